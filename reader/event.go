@@ -1,0 +1,116 @@
+package reader
+
+import (
+	"encoding/json"
+	"strconv"
+)
+
+// The message types that do not depend on the source.
+const (
+	TypeSubscribed = "subscribed"
+	TypeProgress   = "progress"
+	TypeFork       = "fork"
+)
+
+// Event is one message of a stream. Subscribers share it, so nobody changes it.
+type Event struct {
+	Type string
+	// Cursor resumes right after the event.
+	Cursor Cursor
+	// JSON is the whole message, on one line.
+	JSON []byte
+	// Data is the part of JSON that is the value of "data", if it has one.
+	Data []byte
+	// Value holds the message's other fields: a [Progress] for "subscribed"
+	// and "progress", a [Fork], or a type of the source's package.
+	Value any
+	// Keys are what a [Filter] finds the event by.
+	Keys []string
+
+	cursorAt int
+}
+
+// Fork tells a client to drop everything at or above a block.
+type Fork struct {
+	BlockNum int64
+}
+
+// Progress tells a client where its stream stands.
+type Progress struct {
+	Head int64
+	// Final is the block up to which no fork will reach this client.
+	Final int64
+	// Live says that the client has all there is.
+	Live bool
+}
+
+const (
+	cursorOpening = `,"cursor":"`
+	cursorClosing = `"}`
+	// Room for the punctuation and a usual cursor, so that a message is allocated once.
+	envelopeLength = 112
+)
+
+// NewEvent encodes a message. Each of the fields is a comma and a JSON member.
+// The data is copied, and may be nil.
+func NewEvent(eventType string, cursor Cursor, value any, fields, data []byte) *Event {
+	message := make([]byte, 0, len(eventType)+len(fields)+len(data)+envelopeLength)
+	message = append(append(append(message, `{"type":"`...), eventType...), '"')
+	message = append(message, fields...)
+	if data != nil {
+		message = append(append(message, `,"data":`...), data...)
+	}
+	event := &Event{Type: eventType, Value: value}
+	event.seal(message, len(data), cursor)
+	return event
+}
+
+// seal ends the message with its cursor. The data, if any, comes right before.
+func (e *Event) seal(message []byte, dataLength int, cursor Cursor) {
+	dataEnd := len(message)
+	message = append(message, cursorOpening...)
+	e.Cursor, e.cursorAt = cursor, len(message)
+	e.JSON = append(cursor.appendText(message), cursorClosing...)
+	if dataLength > 0 {
+		e.Data = e.JSON[dataEnd-dataLength : dataEnd : dataEnd]
+	}
+}
+
+// CursorText returns the cursor as the message spells it.
+func (e *Event) CursorText() []byte {
+	return e.JSON[e.cursorAt : len(e.JSON)-len(cursorClosing)]
+}
+
+// WithCursor returns a copy of the event that carries another cursor.
+func (e *Event) WithCursor(cursor Cursor) *Event {
+	copied := *e
+	message := make([]byte, 0, len(e.JSON)+16)
+	copied.seal(append(message, e.JSON[:e.cursorAt-len(cursorOpening)]...), len(e.Data), cursor)
+	return &copied
+}
+
+// NewFork encodes a fork. Its cursor stands at the end of the block below.
+func NewFork(cursor Cursor) *Event {
+	fork := Fork{BlockNum: cursor.Block + 1}
+	fields := strconv.AppendInt([]byte(`,"block_num":`), fork.BlockNum, 10)
+	return NewEvent(TypeFork, cursor, fork, fields, []byte("null"))
+}
+
+// NewSubscribed encodes the first message of a stream.
+func NewSubscribed(cursor Cursor, progress Progress, generation string) *Event {
+	quoted, _ := json.Marshal(generation) // A string always marshals.
+	fields := append(append(progress.appendPositions(nil), `,"generation":`...), quoted...)
+	return NewEvent(TypeSubscribed, cursor, progress, fields, nil)
+}
+
+// NewProgress encodes a progress message.
+func NewProgress(cursor Cursor, progress Progress) *Event {
+	fields := progress.appendPositions(make([]byte, 0, 64))
+	fields = strconv.AppendBool(append(fields, `,"live":`...), progress.Live)
+	return NewEvent(TypeProgress, cursor, progress, fields, nil)
+}
+
+func (p Progress) appendPositions(fields []byte) []byte {
+	fields = strconv.AppendInt(append(fields, `,"head":`...), p.Head, 10)
+	return strconv.AppendInt(append(fields, `,"final":`...), p.Final, 10)
+}

@@ -1,0 +1,59 @@
+package pgread
+
+import "time"
+
+// RowSizer turns a budget in bytes into a LIMIT, from the rows seen last.
+type RowSizer struct {
+	rowBytes int
+}
+
+// Limit returns how many rows to ask for: at least one, and at most maxRows.
+func (s *RowSizer) Limit(maxBytes, maxRows int) int {
+	const assumedRowBytes = 2048
+	if s.rowBytes == 0 {
+		s.rowBytes = assumedRowBytes
+	}
+	return min(maxBytes/s.rowBytes+1, maxRows)
+}
+
+// Observe takes note of a read. One huge row shrinks the reads that follow by
+// half at most, so that they stay bulk reads.
+func (s *RowSizer) Observe(rows, bytes int) {
+	if rows > 0 {
+		s.rowBytes = max(1, min(bytes/rows, 2*s.rowBytes))
+	}
+}
+
+// Span is how far one filtered read looks. It widens over sparse history and
+// narrows over dense, so that no query is long and few are wasted.
+type Span struct {
+	width, most int64
+}
+
+// NewSpan returns a narrow span that may grow to most.
+func NewSpan(most int64) Span {
+	const first = 256
+	return Span{width: min(first, most), most: most}
+}
+
+// Width is the present span.
+func (s *Span) Width() int64 { return s.width }
+
+// Filled follows a read that reached its limit after covering this much.
+func (s *Span) Filled(covered int64) { s.resize(min(s.width, 2*covered)) }
+
+// Exhausted follows a read that covered the span and had room left.
+func (s *Span) Exhausted(took time.Duration) {
+	const comfortable = 250 * time.Millisecond
+	switch {
+	case took < comfortable/4:
+		s.resize(s.width * 4)
+	case took > comfortable:
+		s.resize(s.width / 2)
+	}
+}
+
+// Failed follows a read that may have been too long.
+func (s *Span) Failed() { s.resize(s.width / 8) }
+
+func (s *Span) resize(width int64) { s.width = max(1, min(width, s.most)) }

@@ -1,0 +1,100 @@
+package memento
+
+import (
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// chunk turns the rows of one read into a batch.
+type chunk struct {
+	stream *stream
+	view   view
+	// at is the position after the last event so far.
+	at position
+	// reach is the last block that the chunk may pass.
+	reach             int64
+	maxRows, maxBytes int
+
+	// forks lie above the position, so they undo nothing of this stream's.
+	// They go out all the same, each in its place.
+	forks []int64
+
+	events      []*reader.Event
+	rows, bytes int
+	// malformed are the events whose keys the trace could not give.
+	malformed []*reader.Event
+}
+
+func (s *stream) newChunk(v view, at position, maxRows, maxBytes int) *chunk {
+	c := &chunk{stream: s, view: v, at: v.adopt(at), reach: s.reach(v, at), maxRows: maxRows, maxBytes: maxBytes}
+	// A filtered read skips the trace that such a fork's cursor would have to name.
+	if !at.forkAnnounced && s.filter.passesAll() {
+		c.forks = slices.DeleteFunc(slices.Clone(v.forks), func(block int64) bool { return block <= c.at.final })
+		slices.Sort(c.forks)
+		c.forks = slices.Compact(c.forks)
+	}
+	return c
+}
+
+func (c *chunk) full() bool { return c.rows == c.maxRows || c.bytes >= c.maxBytes }
+
+// collect takes rows of traceColumns, in seq order.
+func (c *chunk) collect(rows pgx.Rows) error {
+	defer rows.Close()
+	var (
+		seq, block    int64
+		blockTime     pgtype.Timestamp
+		trxID, stored pgtype.DriverBytes
+	)
+	columns := []any{&seq, &block, &blockTime, &trxID, &stored}
+	for !c.full() && rows.Next() {
+		if err := rows.Scan(columns...); err != nil {
+			return err
+		}
+		if block > c.reach {
+			break
+		}
+		c.announceForks(block)
+		c.at = c.at.onto(identify(block, seq, blockTime.Time.UnixMicro(), trxID))
+		event := newTraceEvent(c.at, stored, c.stream.withKeys)
+		if c.stream.withKeys && event.Value.(*Trace).Malformed {
+			c.malformed = append(c.malformed, event)
+		}
+		c.events = append(c.events, event)
+		c.rows, c.bytes = c.rows+1, c.bytes+len(stored)
+	}
+	c.stream.sizer.Observe(c.rows, c.bytes)
+	rows.Close()
+	return rows.Err()
+}
+
+// announceForks adds the forks at or below a block that is about to be passed.
+func (c *chunk) announceForks(block int64) {
+	for len(c.forks) > 0 && c.forks[0] <= block {
+		c.at = c.at.through(c.forks[0] - 1)
+		c.events = append(c.events, reader.NewFork(c.at.cursor()))
+		c.forks = c.forks[1:]
+	}
+}
+
+// finish ends the batch after its last event if it is full, and else at the
+// end of the last block read, whose last trace is anchor.
+func (c *chunk) finish(block int64, anchor traceID) reader.Batch {
+	state := reader.More
+	if !c.full() {
+		c.announceForks(block)
+		c.at = c.at.through(block)
+		c.at.anchor = anchor
+		if !c.stream.reversible && block == c.view.final {
+			c.at.emptyThrough = min(c.view.firstReversible-1, c.view.head)
+		}
+		state = c.stream.stateAt(c.view, c.at)
+	}
+	batch := c.view.batch(c.at, state)
+	batch.Events = c.events
+	return batch
+}

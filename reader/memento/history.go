@@ -1,0 +1,149 @@
+package memento
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+)
+
+const traceColumns = `seq, block_num, block_time, trx_id, trace`
+
+// Going by seq skips empty blocks for nothing and cuts a block of any size.
+const (
+	tracesToHeadSQL = `
+		SELECT ` + traceColumns + ` FROM transactions WHERE seq > $1 AND block_time >= $2 ORDER BY seq LIMIT $3`
+
+	// The bound on seq ends the scan in the first reversible block.
+	tracesToFinalSQL = `
+		WITH final AS (SELECT min(least(block_num, irreversible)) AS block_num FROM sync WHERE is_master = 1)
+		SELECT ` + traceColumns + ` FROM transactions
+		WHERE seq > $1 AND block_time >= $2 AND block_num + 0 <= (SELECT block_num FROM final)
+		  AND seq < coalesce((SELECT seq FROM transactions WHERE block_num > (SELECT block_num FROM final)
+		                      ORDER BY block_num LIMIT 1), 9223372036854775807)
+		ORDER BY seq LIMIT $3`
+)
+
+func (s *stream) allTracesSQL() string {
+	if s.reversible {
+		return tracesToHeadSQL
+	}
+	return tracesToFinalSQL
+}
+
+func allTracesArguments(at position, limit int) []any {
+	seq, blockTime := at.anchor.lowerBounds()
+	return []any{seq, blockTime, limit}
+}
+
+func (c *chunk) readAll(ctx context.Context, db pgread.Querier) (reader.Batch, error) {
+	rows, err := db.Query(ctx, c.stream.allTracesSQL(), allTracesArguments(c.at, c.maxRows)...)
+	if err != nil {
+		return reader.Batch{}, err
+	}
+	if err := c.collect(rows); err != nil {
+		return reader.Batch{}, err
+	}
+	for _, event := range c.malformed {
+		if err := keysFromReceipts(ctx, db, event); err != nil {
+			return reader.Batch{}, err
+		}
+	}
+	return c.finish(c.reach, c.at.anchor), nil
+}
+
+// readMatching finds the stream's traces through RECEIPTS, within one span of blocks.
+func (c *chunk) readMatching(ctx context.Context, db pgread.Querier) (reader.Batch, error) {
+	first, span := c.view.next, &c.stream.span
+	if first > c.reach {
+		return c.finish(c.reach, c.at.anchor), nil
+	}
+	through := min(c.reach, first+span.Width()-1)
+	last, err := lastTraceThrough(ctx, db, through)
+	if err != nil {
+		return reader.Batch{}, err
+	}
+
+	began := time.Now()
+	sql, arguments := c.matchingSQL(first, last)
+	rows, err := db.Query(ctx, sql, arguments...)
+	if err != nil {
+		return reader.Batch{}, err
+	}
+	if err := c.collect(rows); err != nil {
+		return reader.Batch{}, err
+	}
+	if c.full() {
+		span.Filled(c.at.Block - first + 1)
+	} else {
+		span.Exhausted(time.Since(began))
+	}
+	return c.finish(through, last), nil
+}
+
+// With up to this many accounts, the index by receiver and time alone finds
+// their receipts. With more, the planner may prefer to go by block.
+const fewAccounts = 32
+
+func (c *chunk) matchingSQL(firstBlock int64, last traceID) (sql string, arguments []any) {
+	// The best plan depends on the values, so the statement is not prepared.
+	arguments = []any{pgx.QueryExecModeCacheDescribe}
+	param := func(value any) string {
+		arguments = append(arguments, value)
+		return "$" + strconv.Itoa(len(arguments)-1)
+	}
+	afterSeq, fromTime := c.at.anchor.lowerBounds()
+	lastSeq, lastTime := last.lowerBounds()
+	where := c.stream.filter.condition(param) +
+		" AND seq > " + param(afterSeq) + " AND seq <= " + param(lastSeq) +
+		" AND block_time BETWEEN " + param(fromTime) + " AND " + param(lastTime)
+	if accounts := len(c.stream.filter.accounts); accounts == 0 || accounts > fewAccounts {
+		where += " AND block_num BETWEEN " + param(firstBlock) + " AND " + param(last.block)
+	}
+	return `
+		SELECT found.* FROM (
+			SELECT DISTINCT seq, block_time FROM receipts WHERE ` + where + ` ORDER BY seq LIMIT ` + param(c.maxRows) + `
+		) receipt CROSS JOIN LATERAL (
+			SELECT ` + traceColumns + ` FROM transactions WHERE seq = receipt.seq AND block_time = receipt.block_time LIMIT 1
+		) found ORDER BY receipt.seq`, arguments
+}
+
+// lastTraceThrough returns the last trace at or below a block, if there is one.
+func lastTraceThrough(ctx context.Context, db pgread.Querier, block int64) (traceID, error) {
+	var (
+		seq       int64
+		blockTime time.Time
+		trxID     []byte
+	)
+	// Adding zero keeps the planner from walking the index on seq down from the head.
+	err := db.QueryRow(ctx, `
+		SELECT block_num, seq, block_time, trx_id FROM transactions
+		WHERE block_num = (SELECT max(block_num) FROM transactions WHERE block_num <= $1)
+		ORDER BY seq + 0 DESC LIMIT 1`, block).Scan(&block, &seq, &blockTime, &trxID)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return traceID{}, nil
+	}
+	return identify(block, seq, blockTime.UnixMicro(), trxID), err
+}
+
+// keysFromReceipts lets a trace that is not JSON reach the same subscribers
+// live as it does from history.
+func keysFromReceipts(ctx context.Context, db pgread.Querier, event *reader.Event) error {
+	trace := event.Value.(*Trace)
+	rows, err := db.Query(ctx, `SELECT receiver, contract, action FROM receipts WHERE block_num = $1 AND seq = $2`,
+		trace.BlockNum, trace.Seq)
+	if err != nil {
+		return err
+	}
+	trace.actions, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (a action, err error) {
+		err = row.Scan(&a.receiver, &a.contract, &a.name)
+		return a, err
+	})
+	event.Keys = keysOf(trace.actions)
+	return err
+}

@@ -1,0 +1,75 @@
+package memento_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	sim "github.com/pgfeed/pgfeed/internal/mementosim"
+	"github.com/pgfeed/pgfeed/internal/pgtest"
+	"github.com/pgfeed/pgfeed/reader/memento"
+)
+
+// Nothing here runs concurrently, so a seed repeats a failure exactly.
+func TestReadersFollowAnyWriter(t *testing.T) {
+	t.Parallel()
+	pgtest.Seeds(t, 6, func(t *testing.T, random *rand.Rand) {
+		c := newChain(t)
+		c.FinalityLag, c.KeepLog = 2+random.Int64N(10), 1+random.Int64N(5)
+		c.source = memento.New(c.db.Pool, memento.Options{
+			HistoryBlocks: 1 + random.Int64N(20), HistoryRows: 1 + random.IntN(30), LogRows: 1 + random.IntN(30),
+		})
+		writer := &sim.Mischief{Writer: c.Writer, Random: random, MostTraces: 1 + random.IntN(3)}
+
+		type follower struct {
+			*client
+			selection sim.Selection
+			// attention is the chance of a read after a commit.
+			attention float64
+		}
+		var followers []follower
+		for _, attention := range []float64{1, 0.4, 0.1} {
+			for _, selection := range []sim.Selection{{}, {Accounts: []string{"alice"}}} {
+				for _, irreversible := range []bool{false, true} {
+					query := fmt.Sprintf("from=oldest&irreversible=%t%s", irreversible, queryOf(selection))
+					followers = append(followers, follower{c.subscribe(query), selection, attention})
+				}
+			}
+		}
+
+		c.write("x" + strings.Repeat(".", int(c.FinalityLag)))
+		for range 120 {
+			must(t, writer.Step(t.Context()))
+			for _, f := range followers {
+				if random.Float64() >= f.attention {
+					continue
+				}
+				before, complete := len(f.Forks), f.cursor.Final
+				if random.IntN(3) == 0 {
+					must(t, f.read(1+random.IntN(20_000), random.IntN(4)))
+				} else {
+					f.drain()
+				}
+				for _, block := range f.Forks[before:] {
+					// Where its row is lost or pruned, a fork may be named at the first block that shows it.
+					if !slices.Contains(writer.Forks, block) && block != complete+1 && block != c.Head+1 && writer.LostForkRows == 0 {
+						t.Errorf("a fork at %d is none of %v, with final at %d", block, writer.Forks, complete)
+					}
+				}
+			}
+		}
+
+		must(t, writer.Settle(t.Context()))
+		for _, f := range followers {
+			f.selection.Through = c.Head
+			must(t, f.drain().Differs(sim.Select(c.Chain, f.selection)))
+			if f.request["irreversible"][0] == "true" {
+				f.wantForks()
+			} else if len(f.Forks) > len(writer.Forks) {
+				t.Errorf("%d forks were sent for %d real ones", len(f.Forks), len(writer.Forks))
+			}
+		}
+	})
+}

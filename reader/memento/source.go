@@ -1,0 +1,124 @@
+// Package memento reads the database of Antelope's Memento: the transactions
+// of a chain such as WAX, EOS or Telos, with its forks.
+//
+// TRANSACTIONS holds one branch at a time and decides what is delivered.
+// EVENT_LOG is replayed by id beside it, and tells where that branch changed.
+package memento
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+)
+
+// Memento stores no chain id, and block numbers never lose their meaning. A
+// cursor from another chain is recognised by its last trace.
+const generation = "memento"
+
+// Options bound the size of one read. A zero takes the default.
+type Options struct {
+	// HistoryBlocks is the most blocks that one filtered read looks through: 50,000.
+	HistoryBlocks int64
+	// HistoryRows is the most traces in one read of final blocks: 1,000.
+	HistoryRows int
+	// LogRows is the most traces in one read above the final block: 1,000.
+	LogRows int
+}
+
+type source struct {
+	pool    *pgxpool.Pool
+	options Options
+
+	mu       sync.Mutex
+	tables   tables
+	probedAt time.Time
+	barren   barrenWatch
+}
+
+// tables says which of the optional tables this role can read.
+type tables struct {
+	log, backup bool
+}
+
+// New returns a source that needs only SELECT on the database.
+func New(pool *pgxpool.Pool, options Options) reader.Source {
+	options.HistoryBlocks = cmp.Or(options.HistoryBlocks, 50_000)
+	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
+	options.LogRows = cmp.Or(options.LogRows, 1000)
+	return &source{pool: pool, options: options}
+}
+
+func (s *source) Kind() string { return "memento" }
+
+func (s *source) Status(ctx context.Context) (reader.Status, error) {
+	// A filter makes the view look at RECEIPTS as well.
+	probe := s.newStream(request{filter: filter{contracts: set{}}})
+	v, err := probe.lookOnce(ctx, position{})
+	if err != nil {
+		return reader.Status{}, s.explain(err)
+	}
+	status := v.status()
+	status.Oldest = v.oldestReadable()
+	return status, nil
+}
+
+func (s *source) Channels(ctx context.Context) ([]string, error) {
+	installed, err := pgread.HasTrigger(ctx, s.pool, "sync", "pgfeed_notify")
+	if err != nil {
+		return nil, err
+	}
+	if !installed {
+		return nil, pgread.Misconfigured("SYNC has no enabled pgfeed trigger; run `pgfeed migrate --source memento`")
+	}
+	return []string{"pgfeed_memento"}, nil
+}
+
+func (s *source) Open(raw reader.Request) (reader.Reader, error) {
+	parsed, err := parseRequest(raw)
+	if err != nil {
+		return nil, err
+	}
+	return s.newStream(parsed), nil
+}
+
+func (s *source) Tail(reversible bool) reader.Reader {
+	tail := s.newStream(request{reversible: reversible})
+	tail.withKeys = true
+	return tail
+}
+
+// optionalTables asks the catalog again if the last answer is older than maxAge.
+func (s *source) optionalTables(ctx context.Context, maxAge time.Duration) (tables, error) {
+	s.mu.Lock()
+	known, probedAt := s.tables, s.probedAt
+	s.mu.Unlock()
+	if !probedAt.IsZero() && time.Since(probedAt) < maxAge {
+		return known, nil
+	}
+
+	probe := "SELECT " + pgread.Readable("event_log") + ", " + pgread.Readable("bkp_traces")
+	if err := s.pool.QueryRow(ctx, probe).Scan(&known.log, &known.backup); err != nil {
+		return tables{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tables, s.probedAt = known, time.Now()
+	return known, nil
+}
+
+// explain also forgets the optional tables, since the loss of one may be the cause.
+func (s *source) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.probedAt = time.Time{}
+	return pgread.Explain(err, "a Memento database")
+}

@@ -1,0 +1,177 @@
+package memento
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+)
+
+// stream reads for one subscriber or one tail. All that correctness needs is
+// in the cursor; the stream remembers only how large to make its reads.
+type stream struct {
+	request
+	source   *source
+	withKeys bool
+
+	shape   viewShape
+	viewSQL string
+	sizer   pgread.RowSizer
+	span    pgread.Span
+	// last is the view of the previous read.
+	last view
+}
+
+func (s *source) newStream(r request) *stream {
+	return &stream{request: r, source: s, span: pgread.NewSpan(s.options.HistoryBlocks)}
+}
+
+func (s *stream) Filter() reader.Filter {
+	filter := s.filter.inMemory()
+	filter.Reversible = s.reversible
+	return filter
+}
+
+func (s *stream) Read(ctx context.Context, after reader.Cursor, maxBytes int) (reader.Batch, error) {
+	at, err := decodePosition(after)
+	if err != nil {
+		return reader.Batch{}, err
+	}
+	batch, err := s.read(ctx, at, maxBytes)
+	if err != nil {
+		s.span.Failed()
+	}
+	return batch, s.source.explain(err)
+}
+
+func (s *stream) read(ctx context.Context, at position, maxBytes int) (reader.Batch, error) {
+	if err := s.prepare(ctx, math.MaxInt64); err != nil {
+		return reader.Batch{}, err
+	}
+	if s.filter.passesAll() {
+		if batch, done, err := s.readAtOnce(ctx, at, maxBytes); done || err != nil {
+			return batch, err
+		}
+	}
+	return pgread.Snapshot(ctx, s.source.pool, func(db pgread.Querier) (reader.Batch, error) {
+		return s.readStepwise(ctx, db, at, maxBytes)
+	})
+}
+
+// readAtOnce asks for the view and the traces in one round trip, on the bet
+// that nothing has happened but new blocks. If it loses, it is not done.
+func (s *stream) readAtOnce(ctx context.Context, at position, maxBytes int) (batch reader.Batch, done bool, err error) {
+	var v view
+	limit := s.rowLimit(at, maxBytes)
+	err = pgread.Pipeline(ctx, s.source.pool, func(pipeline *pgx.Batch) {
+		pipeline.Queue(s.viewSQL, viewArguments(at)...).QueryRow(func(row pgx.Row) (err error) {
+			v, err = s.shape.scan(row, at)
+			return err
+		})
+		pipeline.Queue(s.allTracesSQL(), allTracesArguments(at, limit)...).Query(func(rows pgx.Rows) error {
+			if !s.isRoutine(v, at) {
+				return nil
+			}
+			c := s.newChunk(v, at, limit, maxBytes)
+			if err := c.collect(rows); err != nil {
+				return err
+			}
+			if done = len(c.malformed) == 0; done {
+				batch = c.finish(c.reach, c.at.anchor)
+			}
+			return nil
+		})
+	})
+	if done {
+		s.last = v
+	}
+	return batch, done, err
+}
+
+func (s *stream) readStepwise(ctx context.Context, db pgread.Querier, at position, maxBytes int) (reader.Batch, error) {
+	v, err := s.look(ctx, db, at)
+	if err != nil {
+		return reader.Batch{}, err
+	}
+	defer func() { s.last = v }()
+
+	verdict, err := s.verify(ctx, db, v, at)
+	switch {
+	case err != nil:
+		return reader.Batch{}, err
+	case verdict.wait:
+		return v.batch(at, waitingState(v, at)), nil
+	case verdict.moved:
+		batch := v.batch(verdict.at, reader.More)
+		if verdict.forked {
+			batch.Events, batch.FromLog = []*reader.Event{reader.NewFork(batch.End)}, true
+		}
+		return batch, nil
+	}
+
+	c := s.newChunk(v, at, s.rowLimit(at, maxBytes), maxBytes)
+	if s.filter.passesAll() {
+		return c.readAll(ctx, db)
+	}
+	return c.readMatching(ctx, db)
+}
+
+func waitingState(v view, at position) reader.State {
+	if v.head < at.Block && !v.inTakeover {
+		return reader.Ahead
+	}
+	return reader.Held
+}
+
+// reach is the last block that the stream may pass in a view.
+func (s *stream) reach(v view, at position) int64 {
+	// The client was promised no fork up to at.final. A database that is not
+	// that far yet may still be on another branch there.
+	if !s.reversible || at.Block < at.final && v.final < at.final {
+		return v.final
+	}
+	return v.head
+}
+
+func (s *stream) rowLimit(at position, maxBytes int) int {
+	if at.Block < at.final {
+		return s.sizer.Limit(maxBytes, s.source.options.HistoryRows)
+	}
+	return s.sizer.Limit(maxBytes, s.source.options.LogRows)
+}
+
+// prepare fits the view's statement to the tables that can be read.
+func (s *stream) prepare(ctx context.Context, maxProbeAge time.Duration) error {
+	tables, err := s.source.optionalTables(ctx, maxProbeAge)
+	if err != nil {
+		return err
+	}
+	shape := viewShape{tables: tables, reversible: s.reversible, filtered: !s.filter.passesAll()}
+	if s.reversible && !tables.log {
+		return errLogUnreadable
+	}
+	if s.viewSQL == "" || shape != s.shape {
+		s.shape, s.viewSQL = shape, shape.sql()
+	}
+	return nil
+}
+
+func (s *stream) look(ctx context.Context, db pgread.Querier, at position) (view, error) {
+	return s.shape.scan(db.QueryRow(ctx, s.viewSQL, viewArguments(at)...), at)
+}
+
+// How stale the catalog may be when a stream starts or the status is asked for.
+const startProbeAge = time.Second
+
+func (s *stream) lookOnce(ctx context.Context, at position) (view, error) {
+	if err := s.prepare(ctx, startProbeAge); err != nil {
+		return view{}, err
+	}
+	return pgread.Snapshot(ctx, s.source.pool, func(db pgread.Querier) (view, error) {
+		return s.look(ctx, db, at)
+	})
+}

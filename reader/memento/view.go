@@ -1,0 +1,166 @@
+package memento
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+)
+
+// noBlock is what a search for a lowest block finds in no rows.
+const noBlock = math.MaxInt64
+
+// view is what one snapshot says about the database and about one position.
+type view struct {
+	head, final  int64
+	irreversible int64
+	headTime     time.Time
+	master       int64
+	// inTakeover says that head and final were cut back to what is in the tables.
+	inTakeover bool
+
+	// anchorFound says that TRANSACTIONS still has the position's anchor.
+	anchorFound bool
+	// next is the block of the first trace after the anchor, or noBlock.
+	next int64
+	// newest is the block of the last trace, or 0.
+	newest int64
+	// oldest is the first block with traces, or noBlock. It is left at 0 where
+	// the anchor proves that nothing after the position was pruned.
+	oldest int64
+	// firstReversible is the first block with traces above final, or noBlock.
+	// Only irreversible streams ask for it.
+	firstReversible int64
+
+	// logEnd is the last row of the log.
+	logEnd logMark
+	// logMarkHolds says that the position's mark is a place in this log.
+	logMarkHolds bool
+	// forks are the blocks of the fork rows after the mark, in the log's order.
+	forks []int64
+}
+
+// viewShape picks the parts of the statement that a stream needs and may run.
+type viewShape struct {
+	tables
+	reversible, filtered bool
+}
+
+// sql takes the anchor's seq and time as $1 and $2, and the log mark as $3.
+func (shape viewShape) sql() string {
+	none := strconv.FormatInt(noBlock, 10)
+
+	// The tables may be pruned in separate commits.
+	oldest := `CASE WHEN anchor.trx_id IS NULL THEN coalesce((SELECT min(block_num) FROM transactions), ` + none + `) ELSE 0 END`
+	if shape.filtered {
+		oldest = `greatest(coalesce((SELECT min(block_num) FROM transactions), ` + none + `),
+		                   coalesce((SELECT min(block_num) FROM receipts), ` + none + `))`
+	}
+	notYetCopied := `false`
+	if shape.backup {
+		notYetCopied = `EXISTS (SELECT FROM bkp_traces WHERE block_num > newest.block_num AND block_num <= least(m.block_num, m.irreversible))`
+	}
+	firstReversible := `coalesce((SELECT min(block_num) FROM transactions WHERE block_num > least(m.block_num, m.irreversible)), ` + none + `)`
+	log, logJoin := `$3::bigint, 0, NULL::bigint, NULL::bigint[]`, ``
+	if shape.reversible {
+		firstReversible = none
+		log = `coalesce(last.id, 0), coalesce(last.block_num, 0),
+		       (SELECT block_num FROM event_log WHERE id = $3),
+		       ARRAY(SELECT block_num FROM event_log WHERE $3 >= 0 AND id > $3 AND event_type = ` + logFork + ` ORDER BY id)`
+		logJoin = `LEFT JOIN (SELECT id, block_num FROM event_log ORDER BY id DESC LIMIT 1) last ON true`
+	}
+
+	return `
+		SELECT m.sourceid, m.block_num, m.irreversible, m.block_time,
+		       other.block_num, other.irreversible, coalesce(other.xmin = m.xmin, false), ` + notYetCopied + `,
+		       anchor.block_num, anchor.trx_id,
+		       coalesce((SELECT block_num FROM transactions WHERE seq > $1 AND block_time >= $2 ORDER BY seq LIMIT 1), ` + none + `),
+		       newest.block_num, ` + oldest + `, ` + firstReversible + `, ` + log + `
+		FROM sync m
+		CROSS JOIN (SELECT coalesce(max(block_num), 0) AS block_num FROM transactions) newest
+		LEFT JOIN sync other ON other.sourceid <> m.sourceid
+		LEFT JOIN transactions anchor ON anchor.seq = $1 AND anchor.block_time = $2
+		` + logJoin + `
+		WHERE m.is_master = 1
+		ORDER BY m.block_num, other.block_num DESC LIMIT 1`
+}
+
+func viewArguments(at position) []any {
+	seq, blockTime := at.anchor.lowerBounds()
+	return []any{seq, blockTime, at.log.id}
+}
+
+func (shape viewShape) scan(row pgx.Row, at position) (view, error) {
+	var (
+		v           view
+		writers     takeoverSigns
+		anchorBlock *int64
+		anchorTrxID []byte
+		markBlock   *int64
+	)
+	err := row.Scan(&v.master, &v.head, &v.irreversible, &v.headTime,
+		&writers.otherHead, &writers.otherIrreversible, &writers.flippedLast, &writers.notYetCopied,
+		&anchorBlock, &anchorTrxID, &v.next, &v.newest, &v.oldest, &v.firstReversible,
+		&v.logEnd.id, &v.logEnd.block, &markBlock, &v.forks)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return view{}, errNoMaster
+	}
+	if err != nil {
+		return view{}, err
+	}
+
+	v.final = min(v.head, v.irreversible)
+	writers.masterChanged = !shape.backup && at.master != 0 && at.master != v.master
+	writers.correct(&v, at)
+
+	v.anchorFound = anchorBlock != nil && identify(*anchorBlock, at.anchor.seq, at.anchor.micros, anchorTrxID) == at.anchor
+	v.logMarkHolds = at.log.id == 0 || markBlock != nil && *markBlock == at.log.block
+	if !v.logMarkHolds {
+		v.forks = nil
+	}
+	if !shape.reversible {
+		v.logEnd = noLogMark
+	}
+	return v, nil
+}
+
+// errNoMaster passes, since an operator may move the flag in two commits.
+var errNoMaster = errors.New("SYNC has no row with is_master = 1")
+
+func (v view) status() reader.Status {
+	status := reader.Status{Head: v.head, Final: v.final, Generation: generation}
+	if v.head > 0 {
+		status.HeadTime = v.headTime
+	}
+	return status
+}
+
+// oldestReadable is the lowest start_block that is served.
+func (v view) oldestReadable() int64 { return min(v.oldest, v.head+1) }
+
+// batch returns a batch without events.
+func (v view) batch(end position, state reader.State) reader.Batch {
+	return reader.Batch{End: end.cursor(), State: state, Status: v.status(), FromLog: end.Block > v.final}
+}
+
+// adopt notes in a position what the view has shown, once the position has
+// been found to lie on the view's branch.
+func (v view) adopt(at position) position {
+	at.final = max(at.final, v.final)
+	at.log, at.master = v.logEnd, v.master
+	at.emptyAt = 0
+	if v.newest == 0 {
+		at.emptyAt = time.Now().Unix()
+	} else if !at.anchor.exists() {
+		at.emptyThrough = v.oldest - 1
+	}
+	return at
+}
+
+var errLogUnreadable = pgread.Misconfigured("EVENT_LOG is missing or not granted, so forks cannot be followed; " +
+	"run the Memento writer with --events=N and grant SELECT on the table, or subscribe with irreversible=true")

@@ -1,0 +1,86 @@
+// Package reader defines what a source of events is. Each subpackage is one
+// source and owns its SQL, filters, keys and JSON.
+package reader
+
+import (
+	"context"
+	"time"
+)
+
+// Source is a database whose commits can be read as an ordered stream.
+// It is safe for concurrent use.
+type Source interface {
+	// Kind names the sort of source, as in "memento".
+	Kind() string
+	// Status reports where the database stands.
+	Status(ctx context.Context) (Status, error)
+	// Channels names the notification channels that the database's triggers
+	// ring. It returns an [*Error] with the remedy if there is no such trigger.
+	Channels(ctx context.Context) ([]string, error)
+	// Open checks a request, without touching the database.
+	Open(request Request) (Reader, error)
+	// Tail returns a reader of every event from now on, with [Event.Keys] set.
+	Tail(reversible bool) Reader
+}
+
+// Reader reads one stream, one call at a time. An [*Error] ends the stream;
+// any other error passes, and the call may be repeated.
+type Reader interface {
+	// Filter picks this stream's events out of those that a tail has read.
+	Filter() Filter
+	// Start returns a batch without events, whose End is where the stream begins.
+	Start(ctx context.Context) (Batch, error)
+	// Read returns what follows a cursor, stopping at the first event that
+	// brings the batch to maxBytes.
+	Read(ctx context.Context, after Cursor, maxBytes int) (Batch, error)
+}
+
+// Filter selects events in memory. Forks pass every filter.
+type Filter struct {
+	// Reversible says that the stream runs above the final block, with forks.
+	Reversible bool
+	// Keys, unless nil, limits the stream to events that have one of them.
+	Keys map[string]struct{}
+	// Match, unless nil, decides among the events that Keys lets through.
+	Match func(*Event) bool
+}
+
+// Batch is the result of one read, from one snapshot of the database.
+type Batch struct {
+	// Events rise by place. A fork that moves the stream back comes first.
+	Events []*Event
+	// End resumes after the batch. It lies past the last event when the
+	// rest of what was read is empty or does not match.
+	End    Cursor
+	State  State
+	Status Status
+	// FromLog tells a read of the source's recent log from one of its history.
+	FromLog bool
+}
+
+// State says what a reader would find after a batch.
+type State uint8
+
+const (
+	// More means that the next read will find more at once.
+	More State = iota
+	// AtTip means that the reader has all there is.
+	AtTip
+	// Held means that the stream must wait for the writer.
+	Held
+	// Ahead means that the cursor lies beyond what this database has.
+	Ahead
+)
+
+// Status is where a source stands. Positions count blocks, checkpoints or
+// whatever else the source commits as a whole.
+type Status struct {
+	Head  int64
+	Final int64
+	// Oldest is the first position that can be read. Only [Source.Status] sets it.
+	Oldest int64
+	// HeadTime is when the head was produced, or zero before the first commit.
+	HeadTime time.Time
+	// Generation changes when positions lose their meaning.
+	Generation string
+}
