@@ -1,0 +1,48 @@
+package fanout
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// ownRead is a query that runs for one subscriber, beside its goroutine, so
+// that heartbeats go on and one chunk is read while the last is sent.
+type ownRead struct {
+	// done closes when batch and err are set.
+	done  chan struct{}
+	batch reader.Batch
+	err   error
+	// abandon gives up the wait for a turn. A query that has begun runs to its
+	// end, because cancelling it would cost the pool a connection.
+	abandon context.CancelFunc
+}
+
+func (h *Hub) beginRead(kind queryKind, query func(context.Context) (reader.Batch, error)) *ownRead {
+	waiting, abandon := context.WithCancel(h.life)
+	read := &ownRead{done: make(chan struct{}), abandon: abandon}
+	begun := h.spawn(func() {
+		defer close(read.done)
+		if read.err = h.turns.Acquire(waiting, 1); read.err != nil {
+			return
+		}
+		defer h.turns.Release(1)
+		read.batch, read.err = h.query(h.life, kind, query)
+	})
+	if !begun {
+		read.err = errShuttingDown
+		close(read.done)
+	}
+	return read
+}
+
+// query bounds and measures one call of a reader.
+func (h *Hub) query(ctx context.Context, kind queryKind, query func(context.Context) (reader.Batch, error)) (reader.Batch, error) {
+	ctx, cancel := context.WithTimeout(ctx, h.options.QueryTimeout)
+	defer cancel()
+	began := time.Now()
+	batch, err := query(ctx)
+	h.metrics.observeQuery(kind, time.Since(began), batch, err)
+	return batch, err
+}

@@ -1,0 +1,95 @@
+package fanout
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// progress decides when a subscriber is told where it stands: on reaching the
+// tip, when something it received becomes final, and after a silence.
+type progress struct {
+	toldLive bool
+	unfinal  unfinalBlocks
+	// heartbeat is set again only when it fires, which keeps it off the hot path.
+	heartbeat *time.Timer
+	spokeAt   time.Time
+	silent    bool
+}
+
+// finalAt is the last block that is both final and wholly before a cursor.
+func finalAt(cursor reader.Cursor) int64 { return min(cursor.Final, cursor.WholeBlock()) }
+
+func (s *Subscription) startProgress() {
+	s.heartbeat, s.spokeAt = time.NewTimer(s.hub.options.Heartbeat), time.Now()
+	// A client that resumes within a block has had events from it.
+	if s.filter.Reversible && s.cursor.WholeBlock() < s.cursor.Block {
+		s.unfinal = unfinalBlocks{s.cursor.Block}
+	}
+}
+
+func (s *Subscription) onHeartbeat() {
+	left := s.hub.options.Heartbeat - time.Since(s.spokeAt)
+	if left <= 0 {
+		s.silent, left = true, s.hub.options.Heartbeat
+	}
+	s.heartbeat.Reset(left)
+}
+
+func (s *Subscription) progressDue() bool {
+	lowest := s.unfinal.lowest()
+	return s.silent || s.atTip && !s.toldLive || lowest != 0 && lowest <= finalAt(s.cursor)
+}
+
+func (s *Subscription) appendProgress() {
+	if s.filter.Reversible {
+		s.unfinal.note(s.out)
+	}
+	if s.progressDue() {
+		final := finalAt(s.cursor)
+		s.unfinal.dropThrough(final)
+		s.toldLive, s.silent = s.atTip, false
+		s.out = append(s.out, reader.NewProgress(s.cursor, reader.Progress{Head: s.status.Head, Final: max(final, 0), Live: s.atTip}))
+	}
+	if len(s.out) > 0 {
+		s.spokeAt = time.Now()
+	}
+}
+
+// unfinalBlocks are the blocks, rising, from which a subscriber has events that
+// it has not been told are final.
+type unfinalBlocks []int64
+
+// If finality stalls this long, the latest blocks share one report.
+const maxUnfinalBlocks = 1024
+
+func (u unfinalBlocks) lowest() int64 {
+	if len(u) == 0 {
+		return 0
+	}
+	return u[0]
+}
+
+func (u *unfinalBlocks) note(events []*reader.Event) {
+	blocks := *u
+	for _, event := range events {
+		block, last := event.Cursor.Block, len(blocks)-1
+		switch {
+		case last >= 0 && blocks[last] == block:
+		case event.Type == reader.TypeFork:
+			for len(blocks) > 0 && blocks[len(blocks)-1] > block {
+				blocks = blocks[:len(blocks)-1]
+			}
+		case len(blocks) == maxUnfinalBlocks:
+			blocks[last] = block
+		default:
+			blocks = append(blocks, block)
+		}
+	}
+	*u = blocks
+}
+
+func (u *unfinalBlocks) dropThrough(final int64) {
+	*u = slices.DeleteFunc(*u, func(block int64) bool { return block <= final })
+}

@@ -1,0 +1,66 @@
+package fanout
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgfeed/pgfeed/listener"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// A health check would rather hear "no" than wait.
+const statusTimeout = 3 * time.Second
+
+// Status is where a hub and its source stand.
+type Status struct {
+	reader.Status
+	Wake listener.Mode
+}
+
+// Lag is the age of the source's head, or 0 before its first commit.
+func (s Status) Lag() time.Duration {
+	if s.HeadTime.IsZero() {
+		return 0
+	}
+	return max(0, time.Since(s.HeadTime))
+}
+
+// Kind names the sort of source that the hub serves.
+func (h *Hub) Kind() string { return h.source.Kind() }
+
+// Status asks the database, so it also tells whether the hub can serve. Calls
+// that overlap share one query. Its errors are a [*reader.Error] or ctx's.
+func (h *Hub) Status(ctx context.Context) (Status, error) {
+	answer := h.statusCalls.DoChan("", func() (any, error) {
+		asking, cancel := context.WithTimeout(h.life, statusTimeout)
+		defer cancel()
+		select {
+		case <-h.listener.Decided():
+		case <-asking.Done():
+		}
+		status, err := h.source.Status(asking)
+		return Status{Status: status, Wake: h.listener.Mode()}, h.forClient(err)
+	})
+	select {
+	case result := <-answer:
+		return result.Val.(Status), result.Err
+	case <-ctx.Done():
+		return Status{}, ctx.Err()
+	}
+}
+
+// forClient keeps a database's own words in the log.
+func (h *Hub) forClient(err error) error {
+	switch {
+	case err == nil || isLasting(err):
+		return err
+	case h.life.Err() != nil:
+		return errShuttingDown
+	}
+	h.logFailedRead(err)
+	return errDatabase
+}
+
+func (h *Hub) logFailedRead(err error) {
+	h.failureLog.Do(func() { h.options.Logger.Warn("a read failed", "error", err) })
+}

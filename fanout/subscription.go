@@ -1,0 +1,168 @@
+package fanout
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// Subscription is one client's stream. It belongs to one goroutine at a time.
+type Subscription struct {
+	hub    *Hub
+	tail   *tail
+	own    reader.Reader
+	filter reader.Filter
+	// place is set if the subscription gives it back on closing.
+	place    *Place
+	usesTail bool
+
+	// cursor resumes after all that has been put in out.
+	cursor reader.Cursor
+	// floor is the cursor's, for as long as a fork could reach below it.
+	floor  int64
+	status reader.Status
+	atTip  bool
+	// err ends the stream.
+	err error
+
+	// A subscription either has a seat in the tail or is catching up.
+	seat      *seat
+	catchUp   catchUp
+	heldBytes int
+	tier      tier
+
+	progress
+	greeting *reader.Event
+	// wokeAt is when the commit behind the last live events was noticed.
+	wokeAt time.Time
+
+	// These keep their room from one call to the next.
+	out     []*reader.Event
+	batches []*batch
+	scratch []int32
+}
+
+func newSubscription(hub *Hub, own reader.Reader, start reader.Batch) *Subscription {
+	s := &Subscription{hub: hub, own: own, filter: own.Filter(), floor: start.End.Floor}
+	s.tail = hub.tailFor(s.filter)
+	s.moveTo(start.End)
+	s.note(start)
+	s.startProgress()
+	s.greeting = reader.NewSubscribed(s.cursor,
+		reader.Progress{Head: start.Status.Head, Final: s.cursor.Final, Live: s.atTip}, start.Status.Generation)
+	return s
+}
+
+// Next waits for the next messages: first "subscribed", then events, forks and
+// "progress". The slice is valid until the next call; the events stay valid.
+//
+// If ctx ends, Next returns its error and may be called again. Any other error
+// is a [*reader.Error], and ends the stream.
+func (s *Subscription) Next(ctx context.Context) ([]*reader.Event, error) {
+	s.observeWrite()
+	clear(s.out)
+	s.out = s.out[:0]
+	if s.greeting != nil && s.err == nil {
+		s.out, s.greeting = append(s.out, s.greeting), nil
+		return s.out, nil
+	}
+
+	for s.err == nil && len(s.out) == 0 {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		err := s.step(ctx)
+		if isLasting(err) {
+			s.err = err
+			s.hub.metrics.countError(s.hub.metrics.failures, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		s.applyFloor()
+		s.hub.metrics.events.Add(float64(len(s.out)))
+		s.appendProgress()
+	}
+	return s.out, s.err
+}
+
+func (s *Subscription) step(ctx context.Context) error {
+	switch {
+	case s.hub.life.Err() != nil:
+		return errShuttingDown
+	case s.seat != nil:
+		return s.follow(ctx)
+	}
+	return s.readOwn(ctx)
+}
+
+// wait returns when the signal comes, or early for a heartbeat or an ending.
+func (s *Subscription) wait(ctx context.Context, signal <-chan struct{}) (signalled bool, err error) {
+	select {
+	case <-signal:
+		return true, nil
+	case <-s.heartbeat.C:
+		s.onHeartbeat()
+		return false, nil
+	case <-ctx.Done():
+		return false, ctx.Err()
+	case <-s.hub.life.Done():
+		return false, errShuttingDown
+	}
+}
+
+func (s *Subscription) moveTo(cursor reader.Cursor) {
+	s.cursor = s.withFloor(cursor)
+}
+
+// withFloor makes a shared cursor this subscription's own, while it must.
+func (s *Subscription) withFloor(cursor reader.Cursor) reader.Cursor {
+	cursor.Floor = 0
+	if s.floor > finalAt(cursor)+1 {
+		cursor.Floor = s.floor
+	}
+	return cursor
+}
+
+// applyFloor holds back the events below a start that is not yet final.
+func (s *Subscription) applyFloor() {
+	if s.floor == 0 {
+		return
+	}
+	kept := s.out[:0]
+	for _, event := range s.out {
+		if event.Type != reader.TypeFork && event.Cursor.Block < s.floor {
+			continue
+		}
+		if own := s.withFloor(event.Cursor); own.Floor != event.Cursor.Floor {
+			event = event.WithCursor(own)
+		}
+		kept = append(kept, event)
+	}
+	clear(s.out[len(kept):])
+	s.out, s.floor = kept, s.cursor.Floor
+}
+
+// Close ends the subscription. It may be called more than once.
+func (s *Subscription) Close() {
+	if s.tier == tierNone {
+		return
+	}
+	s.err = errClosed
+	s.heartbeat.Stop()
+	if s.catchUp.read != nil {
+		s.catchUp.read.abandon()
+	}
+	if s.seat != nil {
+		s.tail.leave(s.seat)
+	}
+	if s.usesTail {
+		s.tail.removeUser()
+	}
+	if s.place != nil {
+		s.place.Release()
+	}
+	s.holdChunk(0)
+	s.setTier(tierNone)
+}

@@ -1,0 +1,71 @@
+package listener
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// Fetch reads what is new, in bulk. More asks to be called again at once.
+// WokeAt is when the first of the wake-ups that it answers came.
+type Fetch func(ctx context.Context, wokeAt time.Time) (more bool, err error)
+
+// Follower runs one [Fetch] after commits. However many wake-ups come while it
+// runs, they cause one more call; a call that fails is repeated until it works.
+type Follower struct {
+	fetch  Fetch
+	bell   chan time.Time
+	logger *slog.Logger
+}
+
+// Follow adds a follower, and must be called before [Listener.Run].
+func (l *Listener) Follow(name string, fetch Fetch) *Follower {
+	follower := &Follower{fetch: fetch, bell: make(chan time.Time, 1), logger: l.options.Logger.With("follower", name)}
+	l.followers = append(l.followers, follower)
+	return follower
+}
+
+// Wake causes a fetch that begins after this call. It never blocks.
+func (f *Follower) Wake() {
+	select {
+	case f.bell <- time.Now():
+	default:
+	}
+}
+
+func (f *Follower) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case wokeAt := <-f.bell:
+			f.fetchAll(ctx, wokeAt)
+		}
+	}
+}
+
+func (f *Follower) fetchAll(ctx context.Context, wokeAt time.Time) {
+	pauses, failing := newBackOff(), false
+	for {
+		more, err := f.fetch(ctx, wokeAt)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			if !failing {
+				f.logger.Warn("fetch failed; retrying until it works", "error", err)
+			}
+			failing = true
+			if !sleep(ctx, pauses.NextBackOff()) {
+				return
+			}
+			continue
+		case failing:
+			f.logger.Info("fetch works again")
+			failing = false
+		}
+		if !more {
+			return
+		}
+	}
+}

@@ -1,0 +1,225 @@
+// Package listener learns when a database has committed, and drives the reads
+// that follow. A wake-up carries no data, so a missed one costs only time.
+package listener
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// Mode is a way to learn of commits.
+type Mode string
+
+const (
+	// Auto is Notify where that is shown to work, and Poll elsewhere.
+	Auto Mode = "auto"
+	// Notify listens to the source's trigger, and fails at the start if it cannot.
+	Notify Mode = "notify"
+	// Poll needs nothing but SELECT.
+	Poll Mode = "poll"
+)
+
+const (
+	// safetyNet is how often followers read although nothing was heard.
+	safetyNet = 2 * time.Second
+	// recheckInterval is how often a database that cannot notify is tried again.
+	recheckInterval = 10 * time.Second
+)
+
+// Options configure a [Listener]. A zero takes the default.
+type Options struct {
+	// Mode defaults to Auto.
+	Mode Mode
+	// PollInterval applies whenever notifications cannot be heard: 250 ms.
+	PollInterval time.Duration
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+	// Metrics takes the listener's collectors, if it is set.
+	Metrics prometheus.Registerer
+}
+
+// Listener owns the connection that hears commits. Whenever it has none, it polls.
+type Listener struct {
+	pool    *pgxpool.Pool
+	source  reader.Source
+	options Options
+
+	followers []*Follower
+	hearing   atomic.Bool
+	// decided closes when the first attempt to listen has ended either way.
+	decided     chan struct{}
+	markDecided func()
+	// changed tells the poller that hearing has.
+	changed chan struct{}
+
+	notifications, reconnects prometheus.Counter
+}
+
+// New returns a listener for a source. It makes one connection beside the pool's.
+func New(pool *pgxpool.Pool, source reader.Source, options Options) *Listener {
+	options.Mode = cmp.Or(options.Mode, Auto)
+	options.PollInterval = cmp.Or(options.PollInterval, 250*time.Millisecond)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	l := &Listener{pool: pool, source: source, options: options, decided: make(chan struct{}), changed: make(chan struct{}, 1)}
+	l.markDecided = sync.OnceFunc(func() { close(l.decided) })
+
+	metrics := promauto.With(options.Metrics)
+	l.notifications = metrics.NewCounter(prometheus.CounterOpts{
+		Name: "pgfeed_notifications_total", Help: "Commits heard of, before they are merged.",
+	})
+	l.reconnects = metrics.NewCounter(prometheus.CounterOpts{
+		Name: "pgfeed_listener_reconnects_total", Help: "Times that the listening connection was made again.",
+	})
+	for _, mode := range []Mode{Notify, Poll} {
+		metrics.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "pgfeed_wake_mode", Help: "1 for the way in which commits are noticed now.",
+			ConstLabels: prometheus.Labels{"mode": string(mode)},
+		}, func() float64 {
+			if l.Mode() == mode {
+				return 1
+			}
+			return 0
+		})
+	}
+	return l
+}
+
+// Mode returns the way in which commits are noticed now. It is never Auto.
+func (l *Listener) Mode() Mode {
+	if l.hearing.Load() {
+		return Notify
+	}
+	return Poll
+}
+
+// Decided is closed once [Listener.Mode] reflects a first attempt to listen.
+func (l *Listener) Decided() <-chan struct{} { return l.decided }
+
+// Run drives the followers until ctx ends, and then returns nil.
+func (l *Listener) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, follower := range l.followers {
+		group.Go(func() error { follower.run(ctx); return nil })
+	}
+	group.Go(func() error { l.poll(ctx); return nil })
+	group.Go(func() error { return l.keepListening(ctx) })
+	return group.Wait()
+}
+
+func (l *Listener) poll(ctx context.Context) {
+	for {
+		interval := l.options.PollInterval
+		if l.hearing.Load() {
+			interval = max(interval, safetyNet)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.changed:
+		case <-time.After(interval):
+		}
+		l.wakeFollowers()
+	}
+}
+
+func (l *Listener) wakeFollowers() {
+	for _, follower := range l.followers {
+		follower.Wake()
+	}
+}
+
+// setHearing also causes a read, which covers the gap before a LISTEN.
+func (l *Listener) setHearing(hearing bool) {
+	if l.hearing.Swap(hearing) != hearing {
+		select {
+		case l.changed <- struct{}{}:
+		default:
+		}
+	}
+	l.markDecided()
+}
+
+func (l *Listener) keepListening(ctx context.Context) error {
+	switch l.options.Mode {
+	case Auto, Notify:
+	case Poll:
+		l.setHearing(false)
+		return nil
+	default:
+		return fmt.Errorf("%q is not a wake mode", l.options.Mode)
+	}
+
+	var (
+		pauses     = newBackOff()
+		everHeard  bool
+		lastReason string
+	)
+	for {
+		err := l.listen(ctx, func() {
+			if everHeard {
+				l.reconnects.Inc()
+			}
+			everHeard, lastReason = true, ""
+			pauses.Reset()
+			l.setHearing(true)
+			l.options.Logger.Info("listening for commits", "wake", l.Mode())
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+
+		pause, reason := pauses.NextBackOff(), "the listening connection failed"
+		if lasting, ok := errors.AsType[*reader.Error](err); ok {
+			if l.options.Mode != Auto && !everHeard {
+				return fmt.Errorf("--wake %s cannot work: %s; or use --wake poll", l.options.Mode, lasting.Message)
+			}
+			pause, reason, err = recheckInterval, lasting.Message, nil
+		}
+		l.setHearing(false)
+		if reason != lastReason {
+			lastReason = reason
+			logPolling(l.options, reason, err)
+		}
+		if !sleep(ctx, pause) {
+			return nil
+		}
+	}
+}
+
+func logPolling(options Options, reason string, err error) {
+	logger := options.Logger.With("reason", reason, "interval", options.PollInterval)
+	if err != nil {
+		logger = logger.With("error", err)
+	}
+	logger.Warn("polling for commits")
+}
+
+func newBackOff() *backoff.ExponentialBackOff {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, 2*time.Second
+	return pauses
+}
+
+// sleep reports whether ctx outlasted the pause.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
+}
