@@ -1,0 +1,84 @@
+package api
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/pgfeed/pgfeed/api/internal/stall"
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+)
+
+// clients knows the requests under way, since net/http forgets a connection
+// once it has become a WebSocket.
+type clients struct {
+	stallTimeout time.Duration
+
+	mu sync.Mutex
+	// serving is nil once the server drains.
+	serving  map[*http.Request]net.Conn
+	handlers sync.WaitGroup
+}
+
+type connKey struct{}
+
+func newClients(stallTimeout time.Duration) *clients {
+	return &clients{stallTimeout: stallTimeout, serving: map[*http.Request]net.Conn{}}
+}
+
+func (c *clients) admit(ctx context.Context, conn net.Conn) context.Context {
+	// Closing a TLS connection writes to it, which a stalled client would hold up.
+	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		conn = secure.NetConn()
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		stall.Tune(tcp, c.stallTimeout)
+	}
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
+func (c *clients) track(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !c.begin(r) {
+			wire.Refuse(w, r, errShuttingDown)
+			return
+		}
+		defer c.end(r)
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (c *clients) begin(r *http.Request) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.serving == nil {
+		return false
+	}
+	c.serving[r] = r.Context().Value(connKey{}).(net.Conn)
+	c.handlers.Add(1)
+	return true
+}
+
+func (c *clients) end(r *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.serving, r)
+	c.handlers.Done()
+}
+
+// drain waits for every handler, and closes their connections when grace ends.
+func (c *clients) drain(grace context.Context) {
+	c.mu.Lock()
+	serving := c.serving
+	c.serving = nil
+	c.mu.Unlock()
+
+	defer context.AfterFunc(grace, func() {
+		for _, conn := range serving {
+			_ = conn.Close()
+		}
+	})()
+	c.handlers.Wait()
+}

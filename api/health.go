@@ -1,0 +1,52 @@
+package api
+
+import (
+	"io"
+	"net/http"
+
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/listener"
+)
+
+type health struct {
+	hub  *fanout.Hub
+	name string
+}
+
+type statusBody struct {
+	Name       string `json:"name"`
+	Source     string `json:"source"`
+	Head       int64  `json:"head"`
+	Final      int64  `json:"final"`
+	Oldest     int64  `json:"oldest"`
+	Generation string `json:"generation"`
+	// Lag is the head's age in seconds.
+	Lag  float64       `json:"lag"`
+	Wake listener.Mode `json:"wake"`
+}
+
+func (h health) status(w http.ResponseWriter, r *http.Request) {
+	status, err := h.hub.Status(r.Context())
+	if err != nil {
+		wire.Refuse(w, r, err)
+		return
+	}
+	wire.WriteJSON(w, http.StatusOK, statusBody{
+		Name: h.name, Source: h.hub.Kind(),
+		Head: status.Head, Final: status.Final, Oldest: status.Oldest, Generation: status.Generation,
+		Lag: float64(status.Lag().Milliseconds()) / 1000, Wake: status.Wake,
+	})
+}
+
+func (h health) alive(w http.ResponseWriter, _ *http.Request) {
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+func (h health) ready(w http.ResponseWriter, r *http.Request) {
+	if _, err := h.hub.Status(r.Context()); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	h.alive(w, r)
+}

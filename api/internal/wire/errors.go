@@ -1,0 +1,67 @@
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// RetrySeconds is the pause that a client is asked to make after a passing error.
+const RetrySeconds = "2"
+
+// Reportable returns the error to tell a client, or nil if the client has
+// gone. A server that stops gives its reason as the cause of ctx.
+func Reportable(ctx context.Context, err error) *reader.Error {
+	if errors.Is(err, context.Canceled) {
+		err = context.Cause(ctx)
+	}
+	coded, _ := errors.AsType[*reader.Error](err)
+	return coded
+}
+
+// ErrorJSON encodes the message of type "error".
+func ErrorJSON(err *reader.Error) []byte {
+	message, _ := json.Marshal(struct { // These fields always marshal.
+		Type string `json:"type"`
+		*reader.Error
+	}{"error", err})
+	return message
+}
+
+// Refuse answers an HTTP request with an error.
+func Refuse(w http.ResponseWriter, r *http.Request, err error) {
+	coded := Reportable(r.Context(), err)
+	if coded == nil {
+		coded = reader.BadRequest("request", "it was cut short")
+	}
+	if coded.Retry {
+		w.Header().Set("Retry-After", RetrySeconds)
+	}
+	WriteJSON(w, httpStatus(coded), json.RawMessage(ErrorJSON(coded)))
+}
+
+func httpStatus(err *reader.Error) int {
+	switch {
+	case err.Retry:
+		return http.StatusServiceUnavailable
+	case err.Code == reader.CodeUnauthorized:
+		return http.StatusUnauthorized
+	case err.Code == reader.CodeHistoryUnavailable:
+		return http.StatusGone
+	case err.Code == reader.CodeGenerationChanged:
+		return http.StatusConflict
+	case err.Code == reader.CodeUnavailable:
+		return http.StatusFailedDependency
+	}
+	return http.StatusBadRequest
+}
+
+// WriteJSON answers with one JSON value.
+func WriteJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // Only a client that has gone makes it fail.
+}

@@ -1,0 +1,90 @@
+// Package wire has the forms that all protocols share: subscriptions as query
+// strings and as JSON, and errors as JSON and as HTTP answers.
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// MaxMessageBytes bounds whatever a client sends in one piece.
+const MaxMessageBytes = 4 << 20
+
+// ReadMessage reads a message or a body, and refuses one that is over the limit.
+func ReadMessage(source io.Reader) ([]byte, error) {
+	message, err := io.ReadAll(io.LimitReader(source, MaxMessageBytes+1))
+	if len(message) > MaxMessageBytes {
+		return nil, reader.BadRequest("message", "it is over the limit of 4 MiB")
+	}
+	return message, err
+}
+
+// FromQuery returns the subscription in a request's query string.
+func FromQuery(r *http.Request) (reader.Request, error) {
+	values, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, reader.BadRequest("query string", "%v", err)
+	}
+	values.Del("access_token")
+	return reader.Request(values), nil
+}
+
+// FromJSON returns the subscription in a JSON object. A null counts as missing.
+func FromJSON(message []byte) (reader.Request, error) {
+	fields, err := Object(message)
+	if err != nil {
+		return nil, err
+	}
+	return FromObject(fields)
+}
+
+// Object decodes a JSON object, and keeps its numbers as they are written.
+func Object(message []byte) (map[string]any, error) {
+	decoder := json.NewDecoder(bytes.NewReader(message))
+	decoder.UseNumber()
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, reader.BadRequest("message", "it is not JSON: %v", err)
+	}
+	fields, isObject := value.(map[string]any)
+	if _, err := decoder.Token(); !isObject || err != io.EOF {
+		return nil, reader.BadRequest("message", "it must be one JSON object")
+	}
+	return fields, nil
+}
+
+// FromObject is [FromJSON] for the result of [Object].
+func FromObject(fields map[string]any) (reader.Request, error) {
+	request := make(reader.Request, len(fields))
+	for name, value := range fields {
+		if value == nil {
+			continue
+		}
+		items, isList := value.([]any)
+		if !isList {
+			items = []any{value}
+		}
+		texts := make([]string, len(items))
+		for i, item := range items {
+			switch item := item.(type) {
+			case string:
+				texts[i] = item
+			case json.Number:
+				texts[i] = item.String()
+			case bool:
+				texts[i] = strconv.FormatBool(item)
+			default:
+				return nil, reader.BadRequest(fmt.Sprintf("%.64q", name), "it must be a string, a number, true, false or a list of those")
+			}
+		}
+		request[name] = texts
+	}
+	return request, nil
+}

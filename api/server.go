@@ -1,0 +1,89 @@
+// Package api serves a hub over HTTP: its routes, access and limits.
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// Options configure [Serve]. A zero takes the default.
+type Options struct {
+	// Name is the first path segment of the routes. It defaults to the kind of source.
+	Name string
+	// StallTimeout drops a client that neither takes bytes nor answers a ping,
+	// or that connects and never subscribes: 60 s.
+	StallTimeout time.Duration
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+const (
+	handshakeTimeout = 10 * time.Second
+	// shutdownGrace is how long clients get to hear that they should resume.
+	shutdownGrace = 3 * time.Second
+)
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+var errShuttingDown = &reader.Error{
+	Code: reader.CodeShuttingDown, Retry: true,
+	Message: "the server is shutting down; reconnect and resume from your last cursor",
+}
+
+// Serve answers on a listener until ctx ends. It then tells every client to
+// resume, closes the listener and all connections, and returns nil.
+func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options Options) error {
+	options.Name = cmp.Or(options.Name, hub.Kind())
+	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if !namePattern.MatchString(options.Name) {
+		_ = listener.Close()
+		return fmt.Errorf("the name %q is not one path segment of letters, digits, dots, dashes and underscores", options.Name)
+	}
+
+	requests, endRequests := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer endRequests(nil)
+	clients := newClients(options.StallTimeout)
+	server := &http.Server{
+		Handler:           clients.track(newRoutes(hub, options)),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnContext:       clients.admit,
+		ReadHeaderTimeout: handshakeTimeout,
+		IdleTimeout:       options.StallTimeout,
+		MaxHeaderBytes:    wire.MaxMessageBytes,
+		ErrorLog:          slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
+	}
+
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	var err error
+	select {
+	case err = <-served:
+	case <-ctx.Done():
+	}
+
+	endRequests(errShuttingDown)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	_ = server.Shutdown(grace) // What outlasts the grace is closed below.
+	clients.drain(grace)
+	_ = server.Close()
+	if err == nil {
+		err = <-served
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}

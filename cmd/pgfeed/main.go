@@ -1,0 +1,43 @@
+// Command pgfeed turns the commits of a Postgres database into filtered,
+// ordered, resumable streams.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Demo    demoCommand    `cmd:"" help:"Start a throwaway Postgres, a simulated writer and the server."`
+	Migrate migrateCommand `cmd:"" help:"Install a source's triggers, or remove them."`
+	Serve   serveCommand   `cmd:"" help:"Serve a source's streams."`
+}
+
+func newParser(cli *commands) *kong.Kong {
+	return kong.Must(cli,
+		kong.Name("pgfeed"),
+		kong.Description("Turns the commits of a Postgres database into filtered, ordered, resumable streams."),
+		kong.DefaultEnvars("PGFEED"),
+		kong.Vars{"sources": sourceNames()},
+	)
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	parser := newParser(&commands{})
+	arguments := os.Args[1:]
+	if len(arguments) == 0 {
+		arguments = []string{"--help"}
+	}
+	command, err := parser.Parse(arguments)
+	parser.FatalIfErrorf(err)
+	command.BindTo(ctx, (*context.Context)(nil))
+	parser.FatalIfErrorf(command.Run())
+}

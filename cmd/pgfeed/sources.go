@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfeed/pgfeed/internal/demo"
+	"github.com/pgfeed/pgfeed/migrations"
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/memento"
+)
+
+// sourceKind is all that the commands know of one kind of source.
+type sourceKind struct {
+	open       func(*pgxpool.Pool, *serveFlags) reader.Source
+	migrations migrations.Set
+	demo       func(context.Context, *pgxpool.Pool) (demo.Show, error)
+}
+
+var sources = map[string]sourceKind{
+	"memento": {
+		open: func(pool *pgxpool.Pool, flags *serveFlags) reader.Source {
+			return memento.New(pool, memento.Options{
+				HistoryBlocks: int64(flags.HistoryBlocks), HistoryRows: int(flags.HistoryRows), LogRows: int(flags.LogRows),
+			})
+		},
+		migrations: migrations.Memento,
+		demo:       demo.Memento,
+	},
+}
+
+func sourceNames() string { return strings.Join(slices.Sorted(maps.Keys(sources)), ",") }
