@@ -22,14 +22,10 @@ type Page struct {
 	reader.Progress
 }
 
-// Page reads up to limit events without waiting for new ones. It takes a place
-// while it runs. Its errors are a [*reader.Error] or ctx's.
-func (h *Hub) Page(ctx context.Context, request reader.Request, limit int) (Page, error) {
-	place, err := h.Reserve()
-	if err != nil {
-		return Page{}, err
-	}
-	defer place.Release()
+// Page reads up to limit events, at least 1, without waiting for new ones. Its
+// errors are a [*reader.Error] or ctx's.
+func (p *Place) Page(ctx context.Context, request reader.Request, limit int) (Page, error) {
+	h := p.hub
 	s, err := h.open(ctx, request)
 	if err != nil {
 		return Page{}, err

@@ -51,11 +51,3 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL string) error {
 	show.Introduce(os.Stdout, s.clients.Addr().String()+"/"+s.name, s.scrapers.Addr().String())
 	return s.run(ctx, show.Write, func(ctx context.Context) error { return show.Watch(ctx, os.Stdout, s.hub) })
 }
-
-// ignoreInterrupt makes Ctrl-C or a closed pipe a clean exit, whatever it cut short.
-func ignoreInterrupt(ctx context.Context, err error) error {
-	if ctx.Err() != nil || errors.Is(err, syscall.EPIPE) {
-		return nil
-	}
-	return err
-}

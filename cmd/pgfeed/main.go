@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -15,6 +16,7 @@ type commands struct {
 	Demo    demoCommand    `cmd:"" help:"Start a throwaway Postgres, a simulated writer and the server."`
 	Migrate migrateCommand `cmd:"" help:"Install a source's triggers, or remove them."`
 	Serve   serveCommand   `cmd:"" help:"Serve a source's streams."`
+	Tail    tailCommand    `cmd:"" help:"Print a stream as JSON lines."`
 }
 
 func newParser(cli *commands) *kong.Kong {
@@ -40,4 +42,12 @@ func main() {
 	parser.FatalIfErrorf(err)
 	command.BindTo(ctx, (*context.Context)(nil))
 	parser.FatalIfErrorf(command.Run())
+}
+
+// ignoreInterrupt makes Ctrl-C or a closed pipe a clean exit, whatever it cut short.
+func ignoreInterrupt(ctx context.Context, err error) error {
+	if ctx.Err() != nil || errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
 }

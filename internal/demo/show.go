@@ -28,8 +28,10 @@ type Show struct {
 func (s Show) Introduce(out io.Writer, base, metricsAddress string) {
 	text := "\npgfeed is running. Try, in another terminal:\n\n"
 	for _, example := range s.examples {
-		text += fmt.Sprintf("  npx wscat -c 'ws://%s/stream?%s'\n", base, example)
+		text += fmt.Sprintf("  curl -N 'http://%s/stream?%s'\n", base, example)
 	}
+	text += fmt.Sprintf("  pgfeed tail 'ws://%s/stream?%s'\n", base, s.examples[0])
+	text += fmt.Sprintf("  curl 'http://%s/events?from=oldest&limit=2'\n", base)
 	text += fmt.Sprintf("  curl http://%s/status\n  curl http://%s/metrics\n", base, metricsAddress)
 	watched, _ := url.QueryUnescape(s.watched.Encode()) // What was just escaped unescapes.
 	_, _ = fmt.Fprintf(out, "%s\nCtrl-C stops it and removes the database. These are the events for %s:\n\n", text, watched)

@@ -21,3 +21,6 @@ func Seeds(t *testing.T, count int, property func(*testing.T, *rand.Rand)) {
 		})
 	}
 }
+
+// Long reports whether PGFEED_TEST_SEEDS asks for a long run.
+func Long() bool { return os.Getenv("PGFEED_TEST_SEEDS") != "" }

@@ -40,6 +40,9 @@ type Relay struct {
 	SubscribeTimeout time.Duration
 }
 
+// ErrNeverSubscribed ends a connection that holds a place and asks for nothing.
+var ErrNeverSubscribed = reader.BadRequest("subscribe", "no subscription came in time (--stall-timeout); send one right after connecting")
+
 // errReplaced ends a job whose successor is waiting.
 var errReplaced = errors.New("replaced")
 
@@ -92,7 +95,7 @@ func (r Relay) serve(ctx context.Context, inbox *inbox, job *Job) error {
 			case <-ctx.Done():
 				return ctx.Err()
 			case <-time.After(r.SubscribeTimeout):
-				return reader.BadRequest("subscribe", "no subscription came within %s", r.SubscribeTimeout)
+				return ErrNeverSubscribed
 			}
 		}
 		if err := r.stream(ctx, inbox, job); !errors.Is(err, errReplaced) {

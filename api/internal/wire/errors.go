@@ -49,6 +49,8 @@ func httpStatus(err *reader.Error) int {
 		return http.StatusServiceUnavailable
 	case err.Code == reader.CodeUnauthorized:
 		return http.StatusUnauthorized
+	case err.Code == reader.CodeNotFound:
+		return http.StatusNotFound
 	case err.Code == reader.CodeHistoryUnavailable:
 		return http.StatusGone
 	case err.Code == reader.CodeGenerationChanged:

@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -34,6 +36,28 @@ func FromQuery(r *http.Request) (reader.Request, error) {
 	}
 	values.Del("access_token")
 	return reader.Request(values), nil
+}
+
+// FromQueryAndBody adds the names in a JSON body, which win over the query string's.
+func FromQueryAndBody(w http.ResponseWriter, r *http.Request) (reader.Request, error) {
+	request, err := FromQuery(r)
+	if err != nil || r.ContentLength == 0 {
+		return request, err
+	}
+	const bodyTimeout = 30 * time.Second
+	response := http.NewResponseController(w)
+	_ = response.SetReadDeadline(time.Now().Add(bodyTimeout))
+	body, err := ReadMessage(r.Body)
+	if err != nil {
+		return nil, err
+	}
+	_ = response.SetReadDeadline(time.Time{})
+	if len(bytes.TrimSpace(body)) == 0 {
+		return request, nil
+	}
+	fromBody, err := FromJSON(body)
+	maps.Copy(request, fromBody)
+	return request, err
 }
 
 // FromJSON returns the subscription in a JSON object. A null counts as missing.

@@ -1,0 +1,32 @@
+package client
+
+import (
+	"encoding/json"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// Error is a server's refusal, or its reason for ending a stream. Its codes are
+// those of package reader, such as [reader.CodeHistoryUnavailable].
+type Error = reader.Error
+
+// Event is one message of a stream. Its Type says which other fields are set.
+type Event struct {
+	Type string `json:"type"`
+	// Cursor resumes right after the event. Store it with the event's effect.
+	Cursor string          `json:"cursor"`
+	Data   json.RawMessage `json:"data"`
+
+	// BlockNum belongs to "trace" and "fork", and Seq to "trace".
+	BlockNum int64 `json:"block_num"`
+	Seq      int64 `json:"seq"`
+
+	// These belong to "subscribed" and "progress".
+	Head       int64  `json:"head"`
+	Final      int64  `json:"final"`
+	Live       bool   `json:"live"`
+	Generation string `json:"generation"`
+
+	// JSON is the whole message, as it came.
+	JSON []byte `json:"-"`
+}

@@ -1,0 +1,119 @@
+// Package client reads a pgfeed server's streams, and keeps their promise
+// through lost connections and restarts.
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// Options configure a stream. A zero takes the default.
+type Options struct {
+	// Request adds to the URL's query string. It may be far longer than a URL.
+	Request url.Values
+	// Cursor resumes after an earlier event, and wins over any other start.
+	Cursor string
+	// Token is sent as a bearer token.
+	Token string
+	// SilenceTimeout gives up a connection on which nothing arrives: 30 s. A
+	// server with nothing to say sends "progress" every 5 s.
+	SilenceTimeout time.Duration
+	// OnRetry, if set, learns of each failure that will be followed by another attempt.
+	OnRetry func(err error, pause time.Duration)
+	// HTTPClient makes the handshake. It defaults to net/http's.
+	HTTPClient *http.Client
+}
+
+// Stream yields every message from a URL such as
+// ws://localhost:8080/wax/stream?accounts=alice. After any passing failure it
+// connects again and resumes by cursor, which shows as another "subscribed".
+//
+// An error is the last thing yielded: an [*Error] that a retry cannot mend, a
+// fault in the URL or the certificate, or ctx's.
+func Stream(ctx context.Context, streamURL string, options Options) iter.Seq2[Event, error] {
+	options.SilenceTimeout = cmp.Or(options.SilenceTimeout, 30*time.Second)
+	return func(yield func(Event, error) bool) {
+		to, err := parseTarget(streamURL, "stream", options)
+		if err != nil {
+			yield(Event{}, err)
+			return
+		}
+		if options.Cursor != "" {
+			to.request.Set("cursor", options.Cursor)
+		}
+		to.request.Set("type", "subscribe")
+
+		err = retry(ctx, options, func(working func()) error {
+			return follow(ctx, to, options, func(event Event) bool {
+				to.request.Set("cursor", event.Cursor)
+				// A stream that fails right after it begins must not retry at full speed.
+				if event.Type != reader.TypeSubscribed {
+					working()
+				}
+				return yield(event, nil)
+			})
+		})
+		if err != nil {
+			yield(Event{}, err)
+		}
+	}
+}
+
+// follow reads one connection. It returns nil if deliver asks to stop.
+func follow(ctx context.Context, to target, options Options, deliver func(Event) bool) error {
+	l, err := dial(ctx, to, options)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	if err := l.send(to.request); err != nil {
+		return err
+	}
+	for {
+		message, err := l.receive()
+		if err != nil {
+			return err
+		}
+		var decoded struct {
+			Event
+			Error
+		}
+		if err := json.Unmarshal(message, &decoded); err != nil {
+			return lastingError{fmt.Errorf("the server sent something that is not a pgfeed message: %w", err)}
+		}
+		if decoded.Type == "error" {
+			return &decoded.Error
+		}
+		if decoded.Cursor == "" {
+			return lastingError{fmt.Errorf("the server sent a message without a cursor: %.100q", message)}
+		}
+		if decoded.JSON = message; !deliver(decoded.Event) {
+			return nil
+		}
+	}
+}
+
+// retry repeats an attempt that fails in passing. An attempt calls working to
+// start the pauses short again.
+func retry(ctx context.Context, options Options, attempt func(working func()) error) error {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, 10*time.Second
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := attempt(pauses.Reset)
+		if err != nil && !isPassing(err) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0), backoff.WithNotify(options.OnRetry))
+	return err
+}

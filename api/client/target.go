@@ -1,0 +1,54 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// target is where to connect, and what to ask for there.
+type target struct {
+	url     string
+	header  http.Header
+	request url.Values
+}
+
+// parseTarget takes a URL as people have it: with any web scheme or none, and
+// with or without its last segment.
+func parseTarget(typed, route string, options Options) (target, error) {
+	typed = strings.TrimSpace(typed)
+	if !strings.Contains(typed, "://") {
+		typed = "ws://" + typed
+	}
+	address, err := url.Parse(typed)
+	if err != nil {
+		// The outer error quotes the URL, and with it any token.
+		return target{}, fmt.Errorf("the URL is not valid: %w", errors.Unwrap(err))
+	}
+	if !slices.Contains([]string{"ws", "wss", "http", "https"}, address.Scheme) || address.Host == "" {
+		return target{}, errors.New("the URL must look like ws://host:8080/wax/stream; http, https and wss do as well")
+	}
+	request, err := url.ParseQuery(address.RawQuery)
+	if err != nil {
+		return target{}, fmt.Errorf("the URL's query string is not valid: %w", err)
+	}
+	maps.Copy(request, options.Request)
+
+	t := target{header: http.Header{}, request: request}
+	if token := cmp.Or(options.Token, request.Get("access_token")); token != "" {
+		t.header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
+	}
+	request.Del("access_token")
+	if path.Base(address.Path) != route {
+		address = address.JoinPath(route)
+	}
+	address.Path, address.RawQuery, address.Fragment = path.Clean("/"+address.Path), "", ""
+	t.url = address.String()
+	return t, nil
+}

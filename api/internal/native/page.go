@@ -1,0 +1,65 @@
+package native
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+const (
+	defaultPageEvents = 100
+	maxPageEvents     = 10_000
+)
+
+// Page answers with the events after a start, and the cursor for the next page.
+func (h Handlers) Page(w http.ResponseWriter, r *http.Request) {
+	request, limit, err := pageRequest(w, r)
+	if err != nil {
+		wire.Refuse(w, r, err)
+		return
+	}
+	// The place is kept through the write, so that the cap also bounds unread pages.
+	place, err := h.Hub.Reserve()
+	if err != nil {
+		wire.Refuse(w, r, err)
+		return
+	}
+	defer place.Release()
+	page, err := place.Page(r.Context(), request, limit)
+	if err != nil {
+		wire.Refuse(w, r, err)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = h.write(w, func(out *bufio.Writer) { encodePage(out, page) }) // The client has gone if it fails.
+}
+
+func pageRequest(w http.ResponseWriter, r *http.Request) (request reader.Request, limit int, err error) {
+	if request, err = wire.FromQueryAndBody(w, r); err != nil {
+		return nil, 0, err
+	}
+	asked, given, err := request.Number("limit")
+	delete(request, "limit")
+	switch {
+	case !given && err == nil:
+		return request, defaultPageEvents, nil
+	case asked < 1 || asked > maxPageEvents:
+		return nil, 0, reader.BadRequest("limit", "it must be a whole number from 1 to %d", maxPageEvents)
+	}
+	return request, int(asked), nil
+}
+
+func encodePage(out *bufio.Writer, page fanout.Page) {
+	_, _ = out.WriteString(`{"events":[`)
+	for i, event := range page.Events {
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		_, _ = out.Write(event.JSON)
+	}
+	_, _ = fmt.Fprintf(out, `],"cursor":"%s","head":%d,"final":%d,"live":%t}`+"\n", page.Cursor, page.Head, page.Final, page.Live)
+}

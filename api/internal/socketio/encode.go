@@ -1,0 +1,41 @@
+package socketio
+
+import (
+	"strconv"
+
+	"github.com/pgfeed/pgfeed/api/internal/wsconn"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// encoder wraps each event's shared data in an envelope for one connection.
+type encoder struct {
+	// acks numbers the events of transaction_history, whose clients call ack()
+	// on each. Nothing waits for the answers, so they cost nothing.
+	acks   uint64
+	before []byte
+}
+
+var (
+	beforeCursor = []byte(`,"cursor":"`)
+	afterCursor  = []byte(`"}]`)
+)
+
+func (e *encoder) encode(frames *wsconn.Frames, name string, event *reader.Event) {
+	block := event.Cursor.Block
+	switch value := event.Value.(type) {
+	case reader.Progress:
+		return
+	case reader.Fork:
+		block = value.BlockNum
+	}
+
+	text, quote := append(e.before[:0], engineMessage, socketEvent), ""
+	if name == transactionHistory {
+		text, quote = strconv.AppendUint(text, e.acks, 10), `"`
+		e.acks++
+	}
+	text = append(append(append(text, `["`...), name...), `",{"block_num":`...)
+	text = append(strconv.AppendInt(append(text, quote...), block, 10), quote...)
+	e.before = append(append(append(text, `,"type":"`...), event.Type...), `","data":`...)
+	frames.Text(e.before, event.Data, beforeCursor, event.CursorText(), afterCursor)
+}

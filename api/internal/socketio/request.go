@@ -1,0 +1,85 @@
+package socketio
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// The two events that subscribe. Each is answered under its own name.
+const (
+	transactionHistory = "transaction_history"
+	startStreaming     = "startStreaming"
+)
+
+// argumentNames are what transaction_history reads. It has always ignored any other.
+var argumentNames = []string{"accounts", "start_block", "irreversible", "cursor"}
+
+func parseRequest(event string, argument []byte) (reader.Request, error) {
+	fields, err := wire.Object(argument)
+	if err != nil {
+		return nil, err
+	}
+	if event == transactionHistory {
+		maps.DeleteFunc(fields, func(name string, _ any) bool { return !slices.Contains(argumentNames, name) })
+	}
+	if !isListOfStrings(fields["accounts"]) {
+		return nil, reader.BadRequest("accounts", "it must be a list of names")
+	}
+	// Today's clients say "none" with anything that JavaScript takes for false.
+	for _, name := range []string{"start_block", "irreversible", "cursor"} {
+		switch value := fields[name]; value.(type) {
+		case []any, map[string]any:
+			return nil, reader.BadRequest(name, "it must be a single value")
+		default:
+			if value == json.Number("0") || value == "0" || value == "" || value == false {
+				delete(fields, name)
+			}
+		}
+	}
+	if !slices.Contains([]any{nil, true, "true", "false", json.Number("1"), "1"}, fields["irreversible"]) {
+		return nil, reader.BadRequest("irreversible", "it must be true or false")
+	}
+	return wire.FromObject(fields)
+}
+
+func isListOfStrings(value any) bool {
+	items, isList := value.([]any)
+	return isList && !slices.ContainsFunc(items, func(item any) bool {
+		_, isString := item.(string)
+		return !isString
+	})
+}
+
+// subscribe keeps the habit of transaction_history that a start_block below
+// the oldest block starts at the oldest. A cursor gets no such silent gap.
+func subscribe(ctx context.Context, place *fanout.Place, event string, request reader.Request) (*fanout.Subscription, error) {
+	subscription, err := place.Subscribe(ctx, request)
+	refusal, _ := errors.AsType[*reader.Error](err)
+	if event != transactionHistory || refusal == nil || refusal.Code != reader.CodeHistoryUnavailable || request["cursor"] != nil {
+		return subscription, err
+	}
+	delete(request, "start_block")
+	request["from"] = []string{"oldest"}
+	return place.Subscribe(ctx, request)
+}
+
+// errorText is the argument of the event "error". Bad arguments get the words
+// that today's clients know.
+func errorText(err *reader.Error) string {
+	if err.Code != reader.CodeBadRequest {
+		return err.Error()
+	}
+	field, _, _ := strings.Cut(err.Message, ":")
+	if slices.Contains(argumentNames, field) {
+		return "Invalid " + field
+	}
+	return "Invalid arguments"
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/pgfeed/pgfeed/api/client"
+)
+
+type tailCommand struct {
+	URL        string `arg:"" help:"The stream, such as 'ws://127.0.0.1:8080/wax/stream?accounts=alice'."`
+	CursorFile string `type:"path" placeholder:"FILE" help:"Keep the cursor of the last line printed here, and carry on from it."`
+	Token      string `help:"The server's token, if it needs one."`
+}
+
+func (c *tailCommand) Run(ctx context.Context) error {
+	signal.Ignore(syscall.SIGPIPE)
+	saved, err := openCursorFile(c.CursorFile)
+	if err != nil {
+		return fmt.Errorf("--cursor-file: %w", err)
+	}
+	defer saved.close()
+	bar := newCatchUpBar()
+	defer bar.remove()
+
+	options := client.Options{Cursor: saved.cursor, Token: c.Token, OnRetry: func(err error, pause time.Duration) {
+		bar.remove()
+		fmt.Fprintf(os.Stderr, "pgfeed: %v; trying again in %s\n", err, pause.Round(100*time.Millisecond))
+	}}
+	for event, err := range client.Stream(ctx, c.URL, options) {
+		if err != nil {
+			return ignoreInterrupt(ctx, err)
+		}
+		bar.makeRoom()
+		// The line goes first: a kill in between repeats it, and never loses it.
+		if _, err := os.Stdout.Write(append(event.JSON, '\n')); err != nil {
+			return ignoreInterrupt(ctx, err)
+		}
+		if err := saved.save(event.Cursor); err != nil {
+			return fmt.Errorf("--cursor-file: %w", err)
+		}
+		bar.update(event)
+	}
+	return nil
+}

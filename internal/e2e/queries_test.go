@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+
+	"github.com/pgfeed/pgfeed/internal/pgtest"
+)
+
+// spy counts, in Postgres itself, what one role asks of it.
+type spy struct {
+	*chain
+	reader *pgtest.Database
+}
+
+func newSpy(t *testing.T) spy {
+	db := pgtest.NewIn(t, pgtest.Own(t, "shared_preload_libraries=pg_stat_statements"))
+	if _, err := db.Exec(t.Context(), "CREATE EXTENSION pg_stat_statements"); err != nil {
+		pgtest.Missing(t, err.Error())
+	}
+	c := newChainIn(t, db)
+	return spy{chain: c, reader: db.As("SELECT ON ALL TABLES IN SCHEMA public")}
+}
+
+func (s spy) reset() { s.db.Do("SELECT pg_stat_statements_reset()") }
+
+func (s spy) queries() int64 {
+	return s.db.Count(`SELECT coalesce(sum(calls), 0) FROM pg_stat_statements
+		WHERE userid = to_regrole($1) AND query ~ 'transactions|receipts|event_log|sync'`, s.reader.Config().ConnConfig.User)
+}
+
+func TestQueriesDoNotGrowWithSubscribers(t *testing.T) {
+	t.Parallel()
+	c := newSpy(t)
+	c.pay(12)
+	// The long interval takes the safety net's reads out of the count.
+	s := serve(t, "memento", c.reader.URL, "--wake", "notify", "--poll-interval", "1h")
+
+	const blocks = 10
+	c.reset()
+	c.pay(blocks)
+	// A scrape asks for the status, so it comes after the count.
+	idle := c.queries()
+	s.awaitMetric(blocks, "pgfeed_notifications_total")
+	if read := s.metric("pgfeed_query_seconds_count"); idle != 0 || read != 0 {
+		t.Errorf("with no subscribers there were %d queries and %v reads", idle, read)
+	}
+
+	var head, final []*socket
+	queriesFor := func(subscribers int) int64 {
+		for i := len(head); i < subscribers; i++ {
+			head = append(head, s.socket(fmt.Sprintf("/stream?accounts=bob,user%d", i)))
+			final = append(final, s.socket("/stream?irreversible=true"))
+			head[i].expect("subscribed")
+			final[i].expect("subscribed")
+		}
+		s.awaitMetric(float64(2*subscribers), "pgfeed_subscribers", `tier="buffer"`)
+		c.reset()
+		for range blocks {
+			c.pay(1)
+			for i := range head {
+				head[i].expect("trace")
+				final[i].expect("trace")
+			}
+		}
+		return c.queries()
+	}
+	one, thousand := queriesFor(1), queriesFor(1000)
+	t.Logf("%d blocks took %d queries for one subscriber of each tail, and %d for a thousand", blocks, one, thousand)
+	// A pass that the last newcomer asked for may still be under way: two statements for each tail.
+	if one == 0 || thousand > one+4 {
+		t.Fail()
+	}
+
+	for _, client := range append(head, final...) {
+		_ = client.CloseNow()
+	}
+	s.awaitMetric(0, "pgfeed_places_taken")
+	s.awaitMetric(0, "pgfeed_buffer_bytes")
+	c.reset()
+	c.pay(blocks)
+	must(t, s.End(syscall.SIGTERM))
+	if queries := c.queries(); queries != 0 {
+		t.Errorf("after the last subscriber left there were %d queries", queries)
+	}
+}

@@ -1,0 +1,97 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/coder/websocket"
+	"github.com/tidwall/gjson"
+
+	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+func socketIOArguments(request url.Values) object {
+	arguments := object{}
+	for name, values := range request {
+		if arguments[name] = values[0]; name == "accounts" {
+			arguments[name] = values
+		}
+	}
+	return arguments
+}
+
+// nativeForm turns what a socket.io client saw into the native message.
+func nativeForm(event string, value []byte) []byte {
+	if event == "error" {
+		code, message, coded := strings.Cut(gjson.ParseBytes(value).Str, ": ")
+		if !coded {
+			code, message = "bad_request", code
+		}
+		return errorMessage(client.Error{Code: reader.Code(code), Message: message})
+	}
+	if gjson.GetBytes(value, "type").Str == "subscribed" {
+		return value
+	}
+	fields := gjson.GetManyBytes(value, "type", "block_num", "cursor", "data", "data.trace.action_traces.0.receipt.global_sequence")
+	return fmt.Appendf(nil, `{"type":%s,"block_num":%d,"cursor":%s,"data":%s,"seq":%d}`,
+		fields[0].Raw, fields[1].Int(), fields[2].Raw, fields[3].Raw, fields[4].Int())
+}
+
+const socketIOPath = "/socket.io/?EIO=4&transport=websocket"
+
+// dialSocketIO reads only as fast as its user does, which the stock client cannot.
+func dialSocketIO(ctx context.Context, base string, request url.Values) stream {
+	return streamOf(func(emit func([]byte) error) error {
+		conn, err := openSocket(ctx, "ws://"+base+socketIOPath, emit)
+		if err != nil {
+			return err
+		}
+		defer conn.CloseNow()
+		arguments, _ := json.Marshal(socketIOArguments(request))
+		answers := map[string]string{"0{": "40", "40": `421["startStreaming",` + string(arguments) + "]", "2": "3"}
+		for err == nil {
+			var packet []byte
+			if _, packet, err = conn.Read(ctx); err != nil {
+				break
+			}
+			switch kind := string(packet[:min(2, len(packet))]); kind {
+			case "42":
+				err = emit(nativeForm(gjson.GetBytes(packet[2:], "0").Str, []byte(gjson.GetBytes(packet[2:], "1").Raw)))
+			case "43":
+				err = emit([]byte(gjson.GetBytes(packet[3:], "0").Raw))
+			default:
+				err = conn.Write(ctx, websocket.MessageText, []byte(answers[kind]))
+			}
+		}
+		return err
+	})
+}
+
+func stockSocketIO(t *testing.T) dialer {
+	clients := newBridge(t)
+	return func(ctx context.Context, base string, request url.Values) stream {
+		return streamOf(func(emit func([]byte) error) error {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			socket, err := clients.open(ctx,
+				object{"client": "socketio", "base": base, "options": object{"reconnection": false}},
+				object{"emit": "startStreaming", "args": []any{socketIOArguments(request)}, "callback": true})
+			for err == nil {
+				var seen sighting
+				switch seen, err = socket.next(); seen.Event {
+				case "disconnect", "connect_error":
+					return io.EOF
+				case "startStreaming", "callback", "error":
+					err = emit(nativeForm(seen.Event, seen.Value))
+				}
+			}
+			return err
+		})
+	}
+}
