@@ -37,6 +37,12 @@ func TestForkIsNamedAfterAnAbsence(t *testing.T) {
 			c.fork(1014)
 			c.write("..................")
 		}, []int64{firstReversible}},
+		{"row pruned with its orphan, and a later one is not", "xxxxxxxxxxxxxx...xxx", func(c *chain) {
+			c.fork(1013)
+			c.write("......")
+			c.fork(1017)
+			c.write("............")
+		}, []int64{firstReversible}},
 		{"log pruned altogether", full, func(c *chain) { c.fork(1016); c.write(full + full) }, []int64{firstReversible}},
 		{"restart above final", full, func(c *chain) { must(c.t, c.Restart(c.t.Context(), 1015)); c.write(".") }, []int64{1015}},
 	}

@@ -163,11 +163,11 @@ func (c *chain) wantAll(holder *client, from, through int64) {
 	must(c.t, holder.Differs(sim.Select(c.Chain, sim.Selection{From: from, Through: through})))
 }
 
-func wantError(t *testing.T, err error, code reader.Code, mentions string) *reader.Error {
+func wantError(t *testing.T, err error, code reader.Code, mentions string) reader.Error {
 	t.Helper()
 	coded, ok := errors.AsType[*reader.Error](err)
 	if !ok || coded.Code != code || !strings.Contains(coded.Message, mentions) {
 		t.Fatalf("got %v, want %s that mentions %q", err, code, mentions)
 	}
-	return coded
+	return *coded
 }
