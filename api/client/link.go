@@ -34,7 +34,7 @@ func dial(ctx context.Context, to target, options Options) (*link, error) {
 	l.ctx, l.end = context.WithCancelCause(ctx)
 	l.watch = time.AfterFunc(l.silence, func() { l.end(errSilent) })
 
-	conn, response, err := websocket.Dial(l.ctx, to.url, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.
+	conn, response, err := websocket.Dial(l.ctx, to.url, &websocket.DialOptions{
 		HTTPClient: options.HTTPClient, HTTPHeader: to.header,
 	})
 	if err != nil {

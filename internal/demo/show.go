@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/pgfeed/pgfeed/fanout"
@@ -26,15 +27,16 @@ type Show struct {
 
 // Introduce prints what to try. Base is the address and the name, as in "127.0.0.1:8080/wax".
 func (s Show) Introduce(out io.Writer, base, metricsAddress string) {
-	text := "\npgfeed is running. Try, in another terminal:\n\n"
+	var text strings.Builder
+	text.WriteString("\npgfeed is running. Try, in another terminal:\n\n")
 	for _, example := range s.examples {
-		text += fmt.Sprintf("  curl -N 'http://%s/stream?%s'\n", base, example)
+		fmt.Fprintf(&text, "  curl -N 'http://%s/stream?%s'\n", base, example)
 	}
-	text += fmt.Sprintf("  pgfeed tail 'ws://%s/stream?%s'\n", base, s.examples[0])
-	text += fmt.Sprintf("  curl 'http://%s/events?from=oldest&limit=2'\n", base)
-	text += fmt.Sprintf("  curl http://%s/status\n  curl http://%s/metrics\n", base, metricsAddress)
+	fmt.Fprintf(&text, "  pgfeed tail 'ws://%s/stream?%s'\n", base, s.examples[0])
+	fmt.Fprintf(&text, "  curl 'http://%s/events?from=oldest&limit=2'\n", base)
+	fmt.Fprintf(&text, "  curl http://%s/status\n  curl http://%s/metrics\n", base, metricsAddress)
 	watched, _ := url.QueryUnescape(s.watched.Encode()) // What was just escaped unescapes.
-	_, _ = fmt.Fprintf(out, "%s\nCtrl-C stops it and removes the database. These are the events for %s:\n\n", text, watched)
+	_, _ = fmt.Fprintf(out, "%s\nCtrl-C stops it and removes the database. These are the events for %s:\n\n", &text, watched)
 }
 
 // Write commits until ctx ends.

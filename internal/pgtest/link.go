@@ -33,7 +33,7 @@ func NewLink(t testing.TB, target string) *Link {
 		for {
 			near, err := listener.Accept()
 			if err != nil {
-				return nil //nolint:nilerr // Closing the listener is how it ends.
+				return nil
 			}
 			pumps.Go(func() { l.forward(ctx, near, target) })
 		}

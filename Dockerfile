@@ -1,0 +1,15 @@
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/pgfeed ./cmd/pgfeed
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/pgfeed /pgfeed
+USER 65532:65532
+ENV PGFEED_LISTEN=:8080 PGFEED_METRICS_LISTEN=:8081
+EXPOSE 8080 8081
+ENTRYPOINT ["/pgfeed"]
+CMD ["serve"]
