@@ -118,8 +118,7 @@ func TestDemoShowsEventsAndLeavesNothingBehind(t *testing.T) {
 	for source, sights := range demoSights {
 		t.Run(source, func(t *testing.T) {
 			t.Parallel()
-			// Postgres may run as another user, who cannot enter the test's own folder.
-			scratch, err := os.MkdirTemp("", "pgfeed-demo-")
+			scratch, err := os.MkdirTemp("", "pgfeed-demo-") //nolint:usetesting // Postgres may run as a user who cannot enter the test's folder.
 			must(t, err)
 			defer os.RemoveAll(scratch)
 			must(t, os.Chmod(scratch, 0o755))

@@ -60,7 +60,8 @@ func (f *follower) start(seed uint64) *follower {
 	f.name += " " + f.request.Encode()
 	random := rand.New(rand.NewPCG(seed, 0))
 	f.stop = pgtest.Run(f.t, func(ctx context.Context) error {
-		for ctx.Err() == nil && f.connect(ctx, random) {
+		for again := true; again && ctx.Err() == nil; {
+			again = f.connect(ctx, random)
 		}
 		return nil
 	})

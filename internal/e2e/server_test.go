@@ -21,18 +21,21 @@ var (
 	eventually = pgtest.Eventually
 
 	binaryFolder string
-	// The binary has the race detector if the tests have it.
-	buildBinary = sync.OnceValues(func() (_ string, err error) {
+	buildBinary  = sync.OnceValues(func() (_ string, err error) {
 		if binaryFolder, err = os.MkdirTemp("", "pgfeed-e2e-"); err != nil {
 			return "", err
 		}
-		var flags []string
-		if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-			flags = append(flags, "-race")
-		}
-		return launch.Build(context.Background(), binaryFolder, flags...)
+		return launch.Build(context.Background(), binaryFolder, raceFlags()...)
 	})
 )
+
+// raceFlags gives a binary the race detector if the tests have it.
+func raceFlags() []string {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return []string{"-race"}
+	}
+	return nil
+}
 
 func TestMain(m *testing.M) {
 	pgtest.Main(m, func() { _ = os.RemoveAll(binaryFolder) })

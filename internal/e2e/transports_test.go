@@ -66,8 +66,8 @@ func streamOf(produce func(emit func([]byte) error) error) stream {
 }
 
 // openSocket passes on the body of a refused handshake as a message.
-func openSocket(ctx context.Context, address string, emit func([]byte) error, subprotocols ...string) (*websocket.Conn, error) {
-	conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: launch.HTTP, Subprotocols: subprotocols})
+func openSocket(ctx context.Context, address string, emit func([]byte) error) (*websocket.Conn, error) {
+	conn, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: launch.HTTP})
 	if err != nil && response != nil && response.Body != nil && emit != nil {
 		body, _ := io.ReadAll(response.Body)
 		return nil, cmp.Or(emit(body), err)

@@ -24,10 +24,10 @@ type socket struct {
 	ctx context.Context
 }
 
-func (s *server) socket(path string, subprotocols ...string) *socket {
+func (s *server) socket(path string) *socket {
 	s.t.Helper()
 	ctx := pgtest.Context(s.t)
-	conn, err := openSocket(ctx, "ws://"+s.base()+path, nil, subprotocols...)
+	conn, err := openSocket(ctx, "ws://"+s.base()+path, nil)
 	must(s.t, err)
 	s.t.Cleanup(func() { _ = conn.CloseNow() })
 	return &socket{Conn: conn, t: s.t, ctx: ctx}
@@ -93,7 +93,8 @@ func TestProgressMarksTheTipAndFinality(t *testing.T) {
 		t.Errorf("at the tip, progress is %+v", m)
 	}
 	c.finalise()
-	for client.expect("progress").Final != 1009 {
+	for final := int64(0); final != 1009; {
+		final = client.expect("progress").Final
 	}
 }
 
