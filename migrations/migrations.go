@@ -1,22 +1,21 @@
 // Package migrations installs and removes what pgfeed keeps in a database: the
-// schema pgfeed, and one set of triggers for each source.
+// schema pgfeed, a trigger for each source, and the publication pgfeed.
 package migrations
 
 import (
 	"context"
 	"database/sql"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"github.com/pgfeed/pgfeed/internal/ddl"
+	"github.com/pgfeed/pgfeed/internal/pgcode"
 )
 
 //go:embed */*.sql
@@ -25,25 +24,55 @@ var files embed.FS
 // Set names the migrations of one source.
 type Set string
 
-// Memento notifies when the master writer's head or irreversible block moves.
-const Memento Set = "memento"
-
 const (
-	// DDL that waits for a lock makes every writer wait behind it, so it gives
-	// up soon and tries again.
-	lockTimeout = 100 * time.Millisecond
-	patience    = 2 * time.Minute
-
-	advisoryLock = 0x7067666565640001 // "pgfeed", 1
-
-	codeLockNotAvailable = "55P03"
-	codeDependentObjects = "2BP01"
+	// Memento notifies when the master writer's head or irreversible block moves.
+	Memento Set = "memento"
+	// IOTA notifies once for each checkpoint, unless the indexer does.
+	IOTA Set = "iota"
 )
 
-// Up brings a set up to date. It is safe to repeat and to run twice at once.
+const advisoryLock = 0x7067666565640001 // "pgfeed", 1
+
+// Up brings a set up to date, with the trigger that notifies and, where the
+// role may, the publication. It is safe to repeat and to run twice at once.
 func Up(ctx context.Context, pool *pgxpool.Pool, set Set) error {
-	return migrate(ctx, pool, set, func(_ *sql.DB, provider *goose.Provider) error {
-		_, err := provider.Up(ctx)
+	return up(ctx, pool, set, func(bell doorbell, db *sql.DB) error {
+		if err := bell.addTrigger(ctx, db); err != nil {
+			return err
+		}
+		if err := bell.publish(ctx, db); !pgcode.Is(err, pgcode.NoPrivilege, pgcode.NotInRequiredState) {
+			return err
+		}
+		return nil
+	})
+}
+
+// UpForWAL is [Up] for servers that wake from the WAL. It needs the
+// publication, and takes away the trigger that notifies.
+func UpForWAL(ctx context.Context, pool *pgxpool.Pool, set Set) error {
+	return up(ctx, pool, set, func(bell doorbell, db *sql.DB) error {
+		err := bell.publish(ctx, db)
+		if pgcode.Is(err, pgcode.NoPrivilege) {
+			return fmt.Errorf("%w; run this as the owner of %s, after GRANT CREATE ON DATABASE %s TO that role",
+				err, bell.table, pgx.Identifier{pool.Config().ConnConfig.Database}.Sanitize())
+		}
+		if err != nil {
+			return err
+		}
+		return bell.dropTrigger(ctx, db)
+	})
+}
+
+func up(ctx context.Context, pool *pgxpool.Pool, set Set, ring func(doorbell, *sql.DB) error) error {
+	bell, rings := doorbells[set]
+	return migrate(ctx, pool, set, func(db *sql.DB, provider *goose.Provider) error {
+		if _, err := provider.Up(ctx); err != nil || !rings {
+			return err
+		}
+		err := ring(bell, db)
+		if pgcode.Is(err, pgcode.NoSuchTable) {
+			return fmt.Errorf("%s; check --source and --database-url", pgcode.Message(err))
+		}
 		return err
 	})
 }
@@ -51,13 +80,18 @@ func Up(ctx context.Context, pool *pgxpool.Pool, set Set) error {
 // Down removes a set, and the schema with the last one.
 func Down(ctx context.Context, pool *pgxpool.Pool, set Set) error {
 	return migrate(ctx, pool, set, func(db *sql.DB, provider *goose.Provider) error {
+		if bell, rings := doorbells[set]; rings {
+			if err := bell.unpublish(ctx, db); err != nil {
+				return err
+			}
+		}
 		if _, err := provider.DownTo(ctx, 0); err != nil {
 			return err
 		}
 		if _, err := db.ExecContext(ctx, "DROP TABLE "+set.versionTable()); err != nil {
 			return err
 		}
-		if _, err := db.ExecContext(ctx, "DROP SCHEMA pgfeed"); !hasCode(err, codeDependentObjects) {
+		if _, err := db.ExecContext(ctx, "DROP SCHEMA pgfeed"); !pgcode.Is(err, pgcode.DependentObjects) {
 			return err
 		}
 		return nil
@@ -78,22 +112,8 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, set Set, apply func(*sql.D
 	}
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, folder,
 		goose.WithTableName(set.versionTable()), goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return fmt.Errorf("migrate %s: %w", set, err)
-	}
-
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 2*lockTimeout, 2*time.Second
-	_, err = backoff.Retry(ctx, func() (struct{}, error) {
-		err := apply(db, provider)
-		if err != nil && !hasCode(err, codeLockNotAvailable) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(patience))
-
-	if hasCode(err, codeLockNotAvailable) {
-		return fmt.Errorf("migrate %s: another transaction held its lock for %s; end it and run this again: %w", set, patience, err)
+	if err == nil {
+		err = ddl.Retry(ctx, func() error { return apply(db, provider) })
 	}
 	if err != nil {
 		return fmt.Errorf("migrate %s: %w", set, err)
@@ -106,7 +126,7 @@ func prepareSession(ctx context.Context, conn *pgx.Conn) error {
 		SET lock_timeout = %d;
 		SELECT pg_advisory_lock(%d);
 		SET lock_timeout = %d`,
-		patience.Milliseconds(), advisoryLock, lockTimeout.Milliseconds()))
+		ddl.Patience.Milliseconds(), advisoryLock, ddl.LockTimeout.Milliseconds()))
 	if err != nil {
 		return err
 	}
@@ -115,9 +135,4 @@ func prepareSession(ctx context.Context, conn *pgx.Conn) error {
 		IF to_regnamespace('pgfeed') IS NULL THEN CREATE SCHEMA pgfeed; END IF;
 	END $$`)
 	return err
-}
-
-func hasCode(err error, code string) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && pgErr.Code == code
 }
