@@ -38,7 +38,7 @@ func newBatch(start reader.Cursor, events []*reader.Event, wokeAt time.Time) *ba
 		for _, key := range event.Keys {
 			b.byKey[key] = append(b.byKey[key], index)
 		}
-		b.bytes += cap(event.JSON) + eventOverhead + keyOverhead*len(event.Keys)
+		b.bytes += cap(event.JSON) + event.ValueBytes + eventOverhead + keyOverhead*len(event.Keys)
 	}
 	return b
 }

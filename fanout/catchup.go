@@ -19,6 +19,8 @@ type catchUp struct {
 	// the subscription is resting, and that pass is its wake-up.
 	pass    uint64
 	resting bool
+	// ahead says that the source has yet to reach the cursor, and so to verify it.
+	ahead bool
 	// stuckSince is when the reads stopped getting anywhere.
 	stuckSince time.Time
 }
@@ -58,6 +60,9 @@ func (s *Subscription) readOwn(ctx context.Context) error {
 }
 
 func (s *Subscription) join() bool {
+	if s.catchUp.ahead {
+		return false
+	}
 	if s.seat = s.tail.join(s.filter, s.cursor, s.catchUp.pass); s.seat == nil {
 		return false
 	}
@@ -109,6 +114,7 @@ func (s *Subscription) accept(read reader.Batch) error {
 func (s *Subscription) note(read reader.Batch) {
 	s.status, s.atTip = read.Status, read.State == reader.AtTip
 	s.catchUp.pass, s.catchUp.resting = s.tail.nextPass(), read.State != reader.More
+	s.catchUp.ahead = read.State == reader.Ahead
 	if read.FromLog {
 		s.setTier(tierLog)
 	} else {

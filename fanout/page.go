@@ -69,7 +69,7 @@ func (p *Place) Page(ctx context.Context, request reader.Request, limit int) (Pa
 		page.Events = page.Events[:limit]
 		page.Cursor, page.Live = page.Events[limit-1].Cursor, false
 	}
-	page.Head, page.Final = s.status.Head, max(finalAt(page.Cursor), 0)
+	page.Head, page.Final = s.status.Head, finalAt(page.Cursor)
 	h.metrics.events.Add(float64(len(page.Events)))
 	return page, nil
 }

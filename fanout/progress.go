@@ -50,7 +50,7 @@ func (s *Subscription) appendProgress() {
 		final := finalAt(s.cursor)
 		s.unfinal.dropThrough(final)
 		s.toldLive, s.silent = s.atTip, false
-		s.out = append(s.out, reader.NewProgress(s.cursor, reader.Progress{Head: s.status.Head, Final: max(final, 0), Live: s.atTip}))
+		s.out = append(s.out, reader.NewProgress(s.cursor, reader.Progress{Head: s.status.Head, Final: final, Live: s.atTip}))
 	}
 	if len(s.out) > 0 {
 		s.spokeAt = time.Now()

@@ -33,7 +33,9 @@ type Subscription struct {
 	tier      tier
 
 	progress
-	greeting *reader.Event
+	// unread is what the next call of Next returns without a step.
+	unread []*reader.Event
+	pump   *pump
 	// wokeAt is when the commit behind the last live events was noticed.
 	wokeAt time.Time
 
@@ -49,8 +51,8 @@ func newSubscription(hub *Hub, own reader.Reader, start reader.Batch) *Subscript
 	s.moveTo(start.End)
 	s.note(start)
 	s.startProgress()
-	s.greeting = reader.NewSubscribed(s.cursor,
-		reader.Progress{Head: start.Status.Head, Final: s.cursor.Final, Live: s.atTip}, start.Status.Generation)
+	s.unread = []*reader.Event{reader.NewSubscribed(s.cursor,
+		reader.Progress{Head: start.Status.Head, Final: s.cursor.Final, Live: s.atTip}, start.Status.Generation)}
 	return s
 }
 
@@ -60,13 +62,13 @@ func newSubscription(hub *Hub, own reader.Reader, start reader.Batch) *Subscript
 // If ctx ends, Next returns its error and may be called again. Any other error
 // is a [*reader.Error], and ends the stream.
 func (s *Subscription) Next(ctx context.Context) ([]*reader.Event, error) {
+	if unread := s.unread; len(unread) > 0 && s.err == nil {
+		s.unread = nil
+		return unread, nil
+	}
 	s.observeWrite()
 	clear(s.out)
 	s.out = s.out[:0]
-	if s.greeting != nil && s.err == nil {
-		s.out, s.greeting = append(s.out, s.greeting), nil
-		return s.out, nil
-	}
 
 	for s.err == nil && len(s.out) == 0 {
 		if err := ctx.Err(); err != nil {
@@ -146,6 +148,10 @@ func (s *Subscription) applyFloor() {
 
 // Close ends the subscription. It may be called more than once.
 func (s *Subscription) Close() {
+	if s.pump != nil {
+		s.pump.stop()
+		<-s.pump.done
+	}
 	if s.tier == tierNone {
 		return
 	}

@@ -24,6 +24,8 @@ type Event struct {
 	// Value holds the message's other fields: a [Progress] for "subscribed"
 	// and "progress", a [Fork], or a type of the source's package.
 	Value any
+	// ValueBytes is what Value holds beside JSON, where that is much.
+	ValueBytes int
 	// Keys are what a [Filter] finds the event by.
 	Keys []string
 

@@ -121,6 +121,21 @@ func (r Request) Number(name string) (number int64, given bool, err error) {
 	return number, true, nil
 }
 
+// Start returns which of "from" and the other names of a start is given, or "".
+func (r Request) Start(names ...string) (start string, err error) {
+	for _, name := range append([]string{"from"}, names...) {
+		// An empty "from" counts as none, as an empty cursor does.
+		if texts, given := r[name]; !given || name == "from" && strings.TrimSpace(strings.Join(texts, "")) == "" {
+			continue
+		}
+		if start != "" {
+			return "", BadRequest(name, "it contradicts %s; give one of the two", start)
+		}
+		start = name
+	}
+	return start, nil
+}
+
 // From returns the value of "from", which must be one of choices, or "".
 func (r Request) From(choices ...string) (string, error) {
 	text, err := r.Text("from")

@@ -17,6 +17,8 @@ type Source interface {
 	// Channels names the notification channels that the database's triggers
 	// ring. It returns an [*Error] with the remedy if there is no such trigger.
 	Channels(ctx context.Context) ([]string, error)
+	// CommitTable names the table that every commit of interest writes to.
+	CommitTable() string
 	// Open checks a request, without touching the database.
 	Open(request Request) (Reader, error)
 	// Tail returns a reader of every event from now on, with [Event.Keys] set.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -21,7 +22,20 @@ type Event struct {
 	BlockNum int64 `json:"block_num"`
 	Seq      int64 `json:"seq"`
 
-	// These belong to "subscribed" and "progress".
+	// These belong to "transaction" and "event", and EventSeq to "event" alone.
+	Checkpoint int64  `json:"checkpoint"`
+	TxSeq      int64  `json:"tx_seq"`
+	EventSeq   int64  `json:"event_seq"`
+	Digest     string `json:"digest"`
+
+	// These belong to "change".
+	Table      string            `json:"table"`
+	Op         string            `json:"op"`
+	Key        map[string]string `json:"key"`
+	LocalSeq   int64             `json:"local_seq"`
+	ReceivedAt time.Time         `json:"received_at"`
+
+	// These belong to "subscribed" and "progress", and Generation to "change" too.
 	Head       int64  `json:"head"`
 	Final      int64  `json:"final"`
 	Live       bool   `json:"live"`

@@ -27,7 +27,7 @@ func newCatchUpBar() *catchUpBar {
 }
 
 func (b *catchUpBar) update(event client.Event) {
-	position := event.BlockNum
+	position := max(event.BlockNum, event.Checkpoint, event.LocalSeq)
 	switch event.Type {
 	case reader.TypeSubscribed:
 		b.catchingUp, b.head = b.enabled, event.Head

@@ -11,6 +11,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/demo"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/iotaindexer"
 	"github.com/pgfeed/pgfeed/reader/memento"
 )
 
@@ -30,6 +31,13 @@ var sources = map[string]sourceKind{
 		},
 		migrations: migrations.Memento,
 		demo:       demo.Memento,
+	},
+	"iota": {
+		open: func(pool *pgxpool.Pool, flags *serveFlags) reader.Source {
+			return iotaindexer.New(pool, iotaindexer.Options{HistoryRows: int(flags.HistoryRows)})
+		},
+		migrations: migrations.IOTA,
+		demo:       demo.IOTA,
 	},
 }
 

@@ -110,6 +110,7 @@ func TestSubscribersSitOutADatabaseRestart(t *testing.T) {
 // What each demo must print before it is stopped.
 var demoSights = map[string][]string{
 	"memento": {"eosio.token:transfer", "\nfork "},
+	"iota":    {"\ntransaction ", "::book::Placed"},
 }
 
 func TestDemoShowsEventsAndLeavesNothingBehind(t *testing.T) {

@@ -31,6 +31,7 @@ type wish struct {
 
 var worlds = map[string]func(*testing.T, *pgtest.Database, *rand.Rand) world{
 	"memento": newMementoWorld,
+	"iota":    newIOTAWorld,
 }
 
 // crowd is the clients of one world.

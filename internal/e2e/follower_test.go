@@ -160,3 +160,9 @@ func (f *follower) refused(code string) ledger.Message {
 	f.await(func() error { return unless(f.refusal.Code == code, "got %+v, want %s", f.refusal, code) })
 	return f.refusal
 }
+
+func (f *follower) awaitLive() *follower {
+	f.t.Helper()
+	f.await(func() error { return unless(f.live, "it never reached the tip") })
+	return f
+}

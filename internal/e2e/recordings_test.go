@@ -42,7 +42,7 @@ func readRecording(t *testing.T, name string) (commits []string) {
 
 func (c *chain) stored(account string) []ledger.Entry {
 	rows, err := c.db.Query(c.t.Context(), `
-		SELECT block_num, seq, trx_id FROM transactions
+		SELECT block_num, seq, 0::bigint, trx_id FROM transactions
 		WHERE $1 = '' OR seq IN (SELECT seq FROM receipts WHERE receiver = $1) ORDER BY seq`, account)
 	must(c.t, err)
 	entries, err := pgx.CollectRows(rows, pgx.RowToStructByPos[ledger.Entry])

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Message is any message of a stream.
@@ -17,6 +18,17 @@ type Message struct {
 	BlockNum int64           `json:"block_num"`
 	Seq      int64           `json:"seq"`
 	Data     json.RawMessage `json:"data"`
+
+	Checkpoint int64  `json:"checkpoint"`
+	TxSeq      int64  `json:"tx_seq"`
+	EventSeq   int64  `json:"event_seq"`
+	Digest     string `json:"digest"`
+
+	Table      string            `json:"table"`
+	Op         string            `json:"op"`
+	Key        map[string]string `json:"key"`
+	LocalSeq   int64             `json:"local_seq"`
+	ReceivedAt time.Time         `json:"received_at"`
 
 	Head       int64  `json:"head"`
 	Final      int64  `json:"final"`
@@ -40,7 +52,9 @@ func Parse(text []byte) (message Message, err error) {
 // Entry identifies an event.
 type Entry struct {
 	Block, Seq int64
-	ID         string
+	// Part orders the messages of one transaction.
+	Part int64
+	ID   string
 }
 
 // Ledger is what one client holds.
@@ -52,6 +66,8 @@ type Ledger struct {
 	Forks []int64
 	// Complete is the block through which the client has been told that it has everything.
 	Complete int64
+	// told says that Complete has been set.
+	told bool
 	// promised is the highest block that any message has called final.
 	promised int64
 }
@@ -66,10 +82,10 @@ func (l *Ledger) Apply(m Message) error {
 	case "subscribed":
 		l.promised = max(l.promised, m.Final)
 	case "progress":
-		if m.Final < l.Complete {
+		if l.told && m.Final < l.Complete {
 			return fmt.Errorf("final went back from %d to %d", l.Complete, m.Final)
 		}
-		l.Complete, l.promised = m.Final, max(l.promised, m.Final)
+		l.Complete, l.told, l.promised = m.Final, true, max(l.promised, m.Final)
 	case "fork":
 		if m.BlockNum <= l.promised {
 			return fmt.Errorf("a fork at %d undoes what is final through %d", m.BlockNum, l.promised)
@@ -85,17 +101,24 @@ func (l *Ledger) Apply(m Message) error {
 func (m Message) entry() Entry {
 	var data struct {
 		Trace struct{ ID string }
+		Type  string
 	}
 	_ = json.Unmarshal(m.Data, &data) // A malformed trace has no id.
+	switch m.Type {
+	case "transaction":
+		return Entry{Block: m.Checkpoint, Seq: m.TxSeq, ID: m.Digest}
+	case "event":
+		return Entry{Block: m.Checkpoint, Seq: m.TxSeq, Part: m.EventSeq + 1, ID: m.Digest + " " + data.Type}
+	}
 	return Entry{Block: m.BlockNum, Seq: m.Seq, ID: data.Trace.ID}
 }
 
 func (l *Ledger) append(entry Entry) error {
-	if entry.Block <= l.Complete {
+	if l.told && entry.Block <= l.Complete {
 		return fmt.Errorf("%v came after the stream was complete through %d", entry, l.Complete)
 	}
 	if n := len(l.Entries); n > 0 {
-		if last := l.Entries[n-1]; cmp.Or(cmp.Compare(entry.Block, last.Block), cmp.Compare(entry.Seq, last.Seq)) <= 0 {
+		if last := l.Entries[n-1]; cmp.Or(cmp.Compare(entry.Block, last.Block), cmp.Compare(entry.Seq, last.Seq), cmp.Compare(entry.Part, last.Part)) <= 0 {
 			return fmt.Errorf("%v came after %v", entry, last)
 		}
 	}

@@ -48,22 +48,18 @@ func (r *request) parseStart(raw reader.Request) error {
 		return err
 	}
 
-	from, err := raw.From("now", "oldest")
-	if err != nil {
+	start, err := raw.Start("start_block")
+	switch start {
+	case "from":
+		from, err := raw.From("now", "oldest")
+		r.fromOldest = from == "oldest"
+		return err
+	case "start_block":
+		block, _, err := raw.Number(start)
+		r.startBlock = &block
 		return err
 	}
-	startBlock, given, err := raw.Number("start_block")
-	if err != nil {
-		return err
-	}
-	if given && from != "" {
-		return reader.BadRequest("start_block", "it contradicts from=%s; give one of the two", from)
-	}
-	if given {
-		r.startBlock = &startBlock
-	}
-	r.fromOldest = from == "oldest"
-	return nil
+	return err
 }
 
 func parseFilter(accounts, actions []string) (filter, error) {

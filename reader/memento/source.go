@@ -56,6 +56,8 @@ func New(pool *pgxpool.Pool, options Options) reader.Source {
 
 func (s *source) Kind() string { return "memento" }
 
+func (s *source) CommitTable() string { return "sync" }
+
 func (s *source) Status(ctx context.Context) (reader.Status, error) {
 	// A filter makes the view look at RECEIPTS as well.
 	probe := s.newStream(request{filter: filter{contracts: set{}}})
@@ -69,7 +71,7 @@ func (s *source) Status(ctx context.Context) (reader.Status, error) {
 }
 
 func (s *source) Channels(ctx context.Context) ([]string, error) {
-	installed, err := pgread.HasTrigger(ctx, s.pool, "sync", "pgfeed_notify")
+	installed, err := pgread.HasTrigger(ctx, s.pool, s.CommitTable(), "pgfeed_notify")
 	if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,9 @@ package pgread
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
+	"github.com/pgfeed/pgfeed/internal/pgcode"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -15,11 +13,11 @@ func Readable(table string) string {
 	return fmt.Sprintf("coalesce(has_table_privilege(to_regclass('%s'), 'SELECT'), false)", table)
 }
 
-// HasTrigger reports whether a table has an enabled trigger of that name.
-func HasTrigger(ctx context.Context, db Querier, table, trigger string) (found bool, err error) {
+// HasTrigger reports whether a table has an enabled trigger of one of the names.
+func HasTrigger(ctx context.Context, db Querier, table string, names ...string) (found bool, err error) {
 	err = db.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = to_regclass($1) AND tgname = $2 AND tgenabled IN ('O', 'A'))`,
-		table, trigger).Scan(&found)
+		SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = to_regclass($1) AND tgname::text = ANY ($2) AND tgenabled IN ('O', 'A'))`,
+		table, names).Scan(&found)
 	return found, err
 }
 
@@ -31,15 +29,11 @@ func Misconfigured(format string, args ...any) *reader.Error {
 // Explain turns the failures that no retry will mend into errors with a
 // remedy. The database is described as in "a Memento database".
 func Explain(err error, database string) error {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
-		return err
-	}
-	switch pgErr.Code {
-	case "42P01", "42703", "3F000": // no such table, column or schema
-		return Misconfigured("this is not %s: %s; check --source and --database-url", database, pgErr.Message)
-	case "42501":
-		return Misconfigured("%s; grant SELECT on it to pgfeed's role", pgErr.Message)
+	switch {
+	case pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoSuchSchema):
+		return Misconfigured("this is not %s: %s; check --source and --database-url", database, pgcode.Message(err))
+	case pgcode.Is(err, pgcode.NoPrivilege):
+		return Misconfigured("%s; grant SELECT on it to pgfeed's role", pgcode.Message(err))
 	}
 	return err
 }

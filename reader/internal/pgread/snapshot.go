@@ -9,20 +9,23 @@ import (
 )
 
 // Every query of a source has an index to use. A plan that was cached while a
-// table was still small would otherwise go on scanning it as it grows.
-const planForIndexes = `SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)`
+// table was still small would otherwise go on scanning it as it grows. And a
+// read gives up on a lock before Postgres would pick the writer as a deadlock's victim.
+const readSettings = `
+	SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true), set_config('lock_timeout', '500ms', true)`
 
 // Querier runs statements within a snapshot.
 type Querier interface {
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
 }
 
 // Pipeline runs the statements that queue adds in one snapshot and one round trip.
 func Pipeline(ctx context.Context, pool *pgxpool.Pool, queue func(*pgx.Batch)) error {
 	var batch pgx.Batch
 	batch.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-	batch.Queue(planForIndexes)
+	batch.Queue(readSettings)
 	queue(&batch)
 	batch.Queue("COMMIT")
 	return pool.SendBatch(ctx, &batch).Close()
@@ -30,7 +33,7 @@ func Pipeline(ctx context.Context, pool *pgxpool.Pool, queue func(*pgx.Batch)) e
 
 // Snapshot runs statements that depend on each other's results in one snapshot.
 func Snapshot[T any](ctx context.Context, pool *pgxpool.Pool, read func(Querier) (T, error)) (result T, err error) {
-	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + planForIndexes}
+	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + readSettings}
 	err = pgx.BeginTxFunc(ctx, pool, options, func(tx pgx.Tx) error {
 		result, err = read(tx)
 		return err

@@ -1,0 +1,53 @@
+package iotasim
+
+import (
+	_ "embed"
+	"fmt"
+)
+
+// The columns that pgfeed does not read are left out.
+//
+//go:embed schema.sql
+var commonSchema string
+
+// Layout is one age of the indexer's schema.
+type Layout struct {
+	Name string
+	// digests is the table of digests and its column for the number.
+	digests, digestNumber string
+	// watermark is the column with the first readable transaction, if there is such a table.
+	watermark string
+	// IndexedByNumber says that the tx_* tables have an index on the number alone.
+	IndexedByNumber bool
+}
+
+// The layouts, from the oldest.
+var (
+	Of2024  = Layout{Name: "2024", digests: "tx_digests", digestNumber: "tx_sequence_number"}
+	Of2025  = Layout{Name: "2025", digests: "tx_global_order", digestNumber: "chk_tx_sequence_number", watermark: "reader_lo"}
+	Of2026  = Layout{Name: "2026", digests: "tx_global_order", digestNumber: "tx_sequence_number", watermark: "min_available_tx", IndexedByNumber: true}
+	Layouts = []Layout{Of2024, Of2025, Of2026}
+)
+
+var indexTables = []string{"tx_senders", "tx_recipients", "tx_kinds", "tx_calls_pkg", "tx_calls_mod", "tx_calls_fun"}
+
+func (l Layout) schema() string {
+	sql := fmt.Appendf([]byte(commonSchema), "CREATE TABLE %s (tx_digest bytea PRIMARY KEY, %s bigint);", l.digests, l.digestNumber)
+	if l.watermark != "" {
+		sql = fmt.Appendf(sql, "CREATE TABLE watermarks (entity text PRIMARY KEY, %s bigint NOT NULL);", l.watermark)
+	}
+	for _, table := range indexTables {
+		if l.IndexedByNumber {
+			sql = fmt.Appendf(sql, "CREATE INDEX ON %s (tx_sequence_number);", table)
+		}
+	}
+	return string(sql)
+}
+
+// OwnTrigger installs a trigger that notifies as the indexer's own does.
+const OwnTrigger = `
+	CREATE FUNCTION notify_checkpoint_committed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+		PERFORM pg_notify('checkpoint_committed', json_build_object('checkpoint_sequence_number', NEW.sequence_number)::text);
+		RETURN NULL;
+	END $$;
+	CREATE TRIGGER checkpoint_committed_trigger AFTER INSERT ON checkpoints FOR EACH ROW EXECUTE FUNCTION notify_checkpoint_committed()`

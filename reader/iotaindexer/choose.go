@@ -1,0 +1,175 @@
+package iotaindexer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+)
+
+// choice is the transactions to load: all from first to through that can match.
+type choice struct {
+	first, through int64
+	// numbers rise. They are dense if every transaction is among them.
+	numbers []int64
+	dense   bool
+}
+
+// choose asks each list's index for its next transactions, and goes by the one
+// that gets furthest. So the rarest list sets the pace, whichever it is.
+func (s *stream) choose(ctx context.Context, db pgread.Querier, v view, first int64, limit int) (choice, error) {
+	if len(s.filter.lists) == 0 {
+		all := choice{first: first, through: min(v.tip.tx, first+int64(limit)-1), dense: true}
+		for tx := first; tx <= all.through; tx++ {
+			all.numbers = append(all.numbers, tx)
+		}
+		return all, nil
+	}
+
+	best, last, began := choice{through: -1}, min(v.tip.tx, first+s.span.Width()-1), time.Now()
+	for l := range s.filter.lists {
+		numbers, err := lookUp(ctx, db, indexesFor(l, s.filter.values(l)), first, last, limit)
+		if err != nil {
+			return choice{}, err
+		}
+		found := choice{first: first, through: last}
+		if len(numbers) == limit {
+			found.through = numbers[limit-1]
+		}
+		found.numbers = slices.Compact(numbers)
+		if found.through > best.through || found.through == best.through && len(found.numbers) < len(best.numbers) {
+			best = found
+		}
+	}
+	if best.through < last {
+		s.span.Filled(best.through - first + 1)
+	} else {
+		s.span.Exhausted(time.Since(began))
+	}
+	return best, s.checkEventsKept(ctx, db, v, best)
+}
+
+// checkEventsKept catches a pruner without watermarks that has dropped a
+// partition of events and not yet that of transactions.
+func (s *stream) checkEventsKept(ctx context.Context, db pgread.Querier, v view, c choice) error {
+	if !s.filter.has(eventTypes) && !s.filter.has(modules) {
+		return nil
+	}
+	var tx int64
+	err := db.QueryRow(ctx, `
+		SELECT tx_sequence_number FROM transactions
+		WHERE tx_sequence_number BETWEEN $1 AND least($2, (SELECT min(tx_sequence_number) - 1 FROM events)) AND cardinality(events) > 0
+		ORDER BY 1 DESC LIMIT 1`, c.first, c.through).Scan(&tx)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return v.lost(ctx, db, tx)
+}
+
+// index is a way to find transactions, and the values to find them by.
+type index struct {
+	table string
+	// columns lead the index, and arrays has the values of each.
+	columns []string
+	arrays  []any
+}
+
+func indexesFor(l list, values []string) []index {
+	switch l {
+	case senders:
+		return pathIndexes(values, []string{"sender"}, "tx_senders")
+	case recipients:
+		return pathIndexes(values, []string{"recipient"}, "tx_recipients")
+	case functions:
+		return pathIndexes(values, []string{"package", "module", "func"}, "tx_calls_pkg", "tx_calls_mod", "tx_calls_fun")
+	case modules:
+		return pathIndexes(values, []string{"package", "module"}, "events", "events")
+	case kinds:
+		return []index{{"tx_kinds", []string{"tx_kind"}, []any{kindNumbers(values)}}}
+	}
+	return []index{{"events", []string{"event_type"}, []any{values}}}
+}
+
+// pathIndexes sorts paths by their length. Tables has the table for each length.
+func pathIndexes(paths, columns []string, tables ...string) (indexes []index) {
+	for depth, table := range tables {
+		var addresses [][]byte
+		names := make([][]string, depth)
+		for _, path := range paths {
+			if parts := strings.Split(path, "::"); len(parts) == depth+1 {
+				addresses = append(addresses, rawAddress(parts[0]))
+				for i := range names {
+					names[i] = append(names[i], parts[i+1])
+				}
+			}
+		}
+		if addresses != nil {
+			found := index{table, columns[:depth+1], []any{addresses}}
+			for _, column := range names {
+				found.arrays = append(found.arrays, column)
+			}
+			indexes = append(indexes, found)
+		}
+	}
+	return indexes
+}
+
+// typesSQL steps through the index from each stored type to the next, to find
+// those that begin as a wanted one does. No character of a type sorts after "~".
+const typesSQL = `(
+	WITH RECURSIVE stored (event_type, bound) AS (
+		SELECT (SELECT event_type FROM events WHERE event_type ~>=~ prefix AND event_type ~<~ (prefix || '~')
+		        ORDER BY event_type USING ~<~ LIMIT 1), prefix || '~' FROM %s prefix
+		UNION
+		SELECT (SELECT event_type FROM events WHERE event_type ~>~ stored.event_type AND event_type ~<~ bound
+		        ORDER BY event_type USING ~<~ LIMIT 1), bound FROM stored WHERE stored.event_type IS NOT NULL
+	) SELECT DISTINCT event_type FROM stored)`
+
+// lookUp returns the first numbers, up to limit, that the indexes have in a range. They may repeat.
+func lookUp(ctx context.Context, db pgread.Querier, indexes []index, first, last int64, limit int) ([]int64, error) {
+	// The best plan depends on the range, so the statement is not prepared.
+	arguments := []any{pgx.QueryExecModeCacheDescribe, first, last, limit}
+	selects := make([]string, len(indexes))
+	for i, index := range indexes {
+		selects[i] = index.sql(len(arguments))
+		arguments = append(arguments, index.arrays...)
+	}
+	rows, err := db.Query(ctx, strings.Join(selects, " UNION ALL ")+" ORDER BY 1 LIMIT $3", arguments...)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, pgx.RowTo[int64])
+}
+
+func (i index) sql(firstParameter int) string {
+	var parameters, conditions []string
+	for n, column := range i.columns {
+		parameters = append(parameters, fmt.Sprintf("$%d::%s[]", firstParameter+n, columnTypes[column]))
+		conditions = append(conditions, fmt.Sprintf("%s = wanted.%[1]s", column))
+	}
+	// With a plain "=" the planner may walk the index on the number alone, in the hope of an early match.
+	conditions[0] = fmt.Sprintf("%s = ANY (ARRAY[wanted.%[1]s])", i.columns[0])
+	columns, values := strings.Join(i.columns, ", "), "unnest("+strings.Join(parameters, ", ")+")"
+	order := columns
+	if columns == "event_type" {
+		values, order = fmt.Sprintf(typesSQL, values), "event_type USING ~<~"
+	}
+	return fmt.Sprintf(`
+		SELECT tx_sequence_number FROM %s wanted (%s) CROSS JOIN LATERAL (
+			SELECT tx_sequence_number FROM %s WHERE %s AND tx_sequence_number BETWEEN $1 AND $2
+			ORDER BY %s, tx_sequence_number LIMIT $3) found`, values, columns, i.table, strings.Join(conditions, " AND "), order)
+}
+
+var columnTypes = map[string]string{
+	"sender": "bytea", "recipient": "bytea", "package": "bytea",
+	"module": "text", "func": "text", "event_type": "text", "tx_kind": "smallint",
+}

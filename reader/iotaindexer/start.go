@@ -1,0 +1,123 @@
+package iotaindexer
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+)
+
+func (s *stream) Start(ctx context.Context) (reader.Batch, error) {
+	batch, err := pgread.Snapshot(ctx, s.source.pool, func(db pgread.Querier) (reader.Batch, error) {
+		var at position
+		if s.cursor != nil {
+			at = *s.cursor
+		}
+		v, err := s.look(ctx, db, at)
+		if err == nil && s.cursor == nil {
+			at, err = s.begin(ctx, db, v)
+			v.own.txes = nil
+		}
+		if err == nil {
+			err = v.verify(ctx, db, at)
+		}
+		return v.batch(at), err
+	})
+	return batch, explain(err)
+}
+
+func (s *stream) begin(ctx context.Context, db pgread.Querier, v view) (position, error) {
+	switch {
+	case s.startAfter != nil:
+		return v.afterDigest(ctx, db, s.startAfter)
+	case s.startCheckpoint != nil:
+		return v.before(ctx, db, *s.startCheckpoint)
+	case s.fromOldest:
+		oldest, err := v.oldestCheckpoint(ctx, db)
+		if err != nil {
+			return position{}, err
+		}
+		return v.before(ctx, db, oldest)
+	}
+	return v.tip, nil
+}
+
+// before returns the position from which a checkpoint comes first.
+func (v view) before(ctx context.Context, db pgread.Querier, checkpoint int64) (position, error) {
+	if checkpoint > v.tip.checkpoint {
+		at := v.tip
+		at.floor = checkpoint
+		return at, nil
+	}
+	var (
+		firstTx  int64
+		previous []byte
+	)
+	err := db.QueryRow(ctx, `SELECT min_tx_sequence_number, previous_checkpoint_digest FROM checkpoints WHERE sequence_number = $1`,
+		checkpoint).Scan(&firstTx, &previous)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return position{}, v.historyUnavailable(ctx, db)
+	}
+	return endOf(checkpoint-1, firstTx-1, previous), err
+}
+
+// afterDigest returns the position after a transaction and all its events.
+func (v view) afterDigest(ctx context.Context, db pgread.Querier, digest []byte) (position, error) {
+	tx, err := numberOf(ctx, db, digest)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return position{}, reader.BadRequest("start_after", "this database has no such transaction: it is unknown, or has been pruned")
+	case err != nil:
+		return position{}, err
+	case tx == nil || *tx > v.tip.tx:
+		return position{}, &reader.Error{
+			Code: reader.CodeUnavailable, Retry: true,
+			Message: "start_after: the transaction is not yet in a checkpoint of this database; try again in a moment",
+		}
+	}
+	return v.afterTx(ctx, db, *tx)
+}
+
+func (v view) afterTx(ctx context.Context, db pgread.Querier, tx int64) (position, error) {
+	at := position{tx: tx, events: allEvents}
+	var digest []byte
+	err := db.QueryRow(ctx, `
+		SELECT checkpoint_sequence_number, checkpoint_digest
+		FROM transactions LEFT JOIN checkpoints ON sequence_number = checkpoint_sequence_number
+		WHERE tx_sequence_number = $1`, tx).Scan(&at.checkpoint, &digest)
+	if errors.Is(err, pgx.ErrNoRows) {
+		v.firstTx = max(v.firstTx, tx+1)
+		return position{}, v.historyUnavailable(ctx, db)
+	}
+	at.mark = markOf(digest)
+	return at, err
+}
+
+// An indexer has one of these tables or both. The second was not always filled
+// for old transactions, and its column was renamed.
+var digestLookups = []struct{ table, number string }{
+	{"tx_digests", "tx_sequence_number"},
+	{"tx_global_order", "coalesce(to_jsonb(t) ->> 'tx_sequence_number', to_jsonb(t) ->> 'chk_tx_sequence_number')::bigint"},
+}
+
+// numberOf returns nil for a transaction that has run but is in no checkpoint.
+func numberOf(ctx context.Context, db pgread.Querier, digest []byte) (tx *int64, err error) {
+	outcome := error(pgread.Misconfigured("start_after needs tx_digests or tx_global_order, and neither can be read; grant SELECT on it to pgfeed's role"))
+	for _, lookup := range digestLookups {
+		var readable bool
+		if err := db.QueryRow(ctx, "SELECT "+pgread.Readable(lookup.table)).Scan(&readable); err != nil {
+			return nil, err
+		}
+		if !readable {
+			continue
+		}
+		outcome = db.QueryRow(ctx, "SELECT "+lookup.number+" FROM "+lookup.table+" t WHERE tx_digest = $1", digest).Scan(&tx)
+		if !errors.Is(outcome, pgx.ErrNoRows) {
+			break
+		}
+	}
+	return tx, outcome
+}
