@@ -1,0 +1,68 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// request is a subscription, in the words of pgfeed's own protocol.
+type request struct {
+	Type     string   `json:"type,omitempty"`
+	Accounts []string `json:"accounts,omitempty"`
+	From     string   `json:"from,omitempty"`
+}
+
+func (r request) json() string {
+	text, _ := json.Marshal(r) // Strings always marshal.
+	return string(text)
+}
+
+// protocol is all that differs between the servers, as a client sees them.
+type protocol struct {
+	// open returns where to connect and what to send first.
+	open func(request) (path string, messages []string)
+	// subscribed is part of the answer that confirms a subscription.
+	subscribed string
+	// ping is a message that must be answered with pong, if the protocol has one.
+	ping, pong string
+	deflate    bool
+}
+
+var nativeProtocol = protocol{
+	open: func(r request) (string, []string) {
+		r.Type = "subscribe"
+		return "/memento/stream", []string{r.json()}
+	},
+	subscribed: `"type":"subscribed"`,
+}
+
+func (p protocol) deflated() protocol {
+	p.deflate = true
+	return p
+}
+
+var socketIOProtocol = protocol{
+	open: func(r request) (string, []string) {
+		// Connect to the namespace, then emit an event that asks for an acknowledgement.
+		return "/memento/socket.io/?EIO=4&transport=websocket", []string{"40", `421["startStreaming",` + r.json() + "]"}
+	},
+	subscribed: `"type":"subscribed"`,
+	ping:       "2",
+	pong:       "3",
+}
+
+// The floor and Centrifugo are measured with one account for each subscriber, from now.
+var (
+	floorProtocol = protocol{
+		open:       func(r request) (string, []string) { return "/stream/" + r.Accounts[0], nil },
+		subscribed: `"type":"subscribed"`,
+	}
+	centrifugoProtocol = protocol{
+		open: func(r request) (string, []string) {
+			return "/connection/websocket", []string{`{"id":1,"connect":{}}`, fmt.Sprintf(`{"id":2,"subscribe":{"channel":%q}}`, r.Accounts[0])}
+		},
+		subscribed: `"subscribe":`,
+		ping:       "{}",
+		pong:       "{}",
+	}
+)
