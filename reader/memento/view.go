@@ -82,7 +82,7 @@ func (shape viewShape) sql() string {
 		       coalesce((SELECT block_num FROM transactions WHERE seq > $1 AND block_time >= $2 ORDER BY seq LIMIT 1), ` + none + `),
 		       newest.block_num, ` + oldest + `, ` + firstReversible + `, ` + log + `
 		FROM sync m
-		CROSS JOIN (SELECT coalesce(max(block_num), 0) AS block_num FROM transactions) newest
+		CROSS JOIN (SELECT coalesce((SELECT block_num FROM transactions ORDER BY block_num DESC LIMIT 1), 0) AS block_num) newest
 		LEFT JOIN sync other ON other.sourceid <> m.sourceid
 		LEFT JOIN transactions anchor ON anchor.seq = $1 AND anchor.block_time = $2
 		` + logJoin + `
