@@ -15,10 +15,7 @@ type spy struct {
 }
 
 func newSpy(t *testing.T) spy {
-	db := pgtest.NewIn(t, pgtest.Own(t, "shared_preload_libraries=pg_stat_statements"))
-	if _, err := db.Exec(t.Context(), "CREATE EXTENSION pg_stat_statements"); err != nil {
-		pgtest.Missing(t, err.Error())
-	}
+	db := pgtest.Metered(t)
 	c := newChainIn(t, db)
 	return spy{chain: c, reader: db.As("SELECT ON ALL TABLES IN SCHEMA public")}
 }

@@ -123,3 +123,19 @@ func (w *Writer) rowsOf(t Transaction) []*pgx.QueuedQuery {
 
 // Forget bounds the model's memory to the given number of transactions.
 func (w *Writer) Forget(keep int) { w.Chain = w.Chain[max(0, len(w.Chain)-keep):] }
+
+// Fill commits one checkpoint with many copies of a transaction, quickly. The model has only the first.
+func (w *Writer) Fill(ctx context.Context, copies int64, t Transaction) error {
+	if err := w.Commit(ctx, Checkpoint{t}); err != nil {
+		return err
+	}
+	original := w.nextTx - 1
+	w.nextTx = original + copies
+	sql := fmt.Appendf(nil, "UPDATE checkpoints SET network_total_transactions = %d, max_tx_sequence_number = %[1]d - 1 WHERE sequence_number = %d;", w.nextTx, w.Head)
+	for _, table := range slices.Concat(partitionedTables, indexTables) {
+		sql = fmt.Appendf(sql, `INSERT INTO %s SELECT copy.* FROM %[1]s r, generate_series(%d + 1, %d) n,
+			json_populate_record(r, json_build_object('tx_sequence_number', n)) copy WHERE r.tx_sequence_number = %[2]d;`, table, original, w.nextTx-1)
+	}
+	_, err := w.pool.Exec(ctx, string(sql))
+	return err
+}

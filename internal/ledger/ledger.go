@@ -66,6 +66,11 @@ type Ledger struct {
 	Forks []int64
 	// Complete is the block through which the client has been told that it has everything.
 	Complete int64
+	// Generation is the last one subscribed to.
+	Generation string
+	// Rows is what the changes lead to, and ReceivedAt is the time of the last.
+	Rows       Rows
+	ReceivedAt time.Time
 	// told says that Complete has been set.
 	told bool
 	// promised is the highest block that any message has called final.
@@ -80,7 +85,7 @@ func (l *Ledger) Apply(m Message) error {
 	l.Cursor = m.Cursor
 	switch m.Type {
 	case "subscribed":
-		l.promised = max(l.promised, m.Final)
+		l.promised, l.Generation = max(l.promised, m.Final), m.Generation
 	case "progress":
 		if l.told && m.Final < l.Complete {
 			return fmt.Errorf("final went back from %d to %d", l.Complete, m.Final)
@@ -92,6 +97,9 @@ func (l *Ledger) Apply(m Message) error {
 		}
 		l.Forks = append(l.Forks, m.BlockNum)
 		l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.Block >= m.BlockNum })
+	case "change":
+		entry, err := l.applyChange(m)
+		return cmp.Or(err, l.append(entry))
 	default:
 		return l.append(m.entry())
 	}

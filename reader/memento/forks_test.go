@@ -51,9 +51,9 @@ func TestForkIsNamedAfterAnAbsence(t *testing.T) {
 			t.Parallel()
 			c := newChain(t)
 			c.write(tc.blocks)
-			client := c.subscribe("from=oldest").drain()
+			client := c.subscribe("from=oldest").Drain()
 			tc.writer(c)
-			client.resume().wantForks(tc.forks...)
+			client.Resume().WantForks(tc.forks...)
 			c.wantAll(client, 0, c.Head)
 		})
 	}
@@ -67,10 +67,10 @@ func TestFailedTraceIsNotTakenForAnOrphan(t *testing.T) {
 	failed.Failed = true
 	must(t, c.Commit(t.Context(), sim.Block{failed}))
 	c.write("xx")
-	client := c.subscribe("from=oldest").drain()
+	client := c.subscribe("from=oldest").Drain()
 	c.fork(1011)
 	c.write("xxx")
-	client.resume().wantForks(1011)
+	client.Resume().WantForks(1011)
 	c.wantAll(client, 0, c.Head)
 }
 
@@ -79,13 +79,13 @@ func TestForkSeenAtOnceIsNotRepeatedByItsRow(t *testing.T) {
 	for _, blocks := range []string{"xxxxxxxxxx", "xxxxx....."} {
 		c := newChain(t)
 		c.write(blocks)
-		client := c.subscribe("from=oldest").drain()
+		client := c.subscribe("from=oldest").Drain()
 		c.fork(1008)
-		client.drain()
+		client.Drain()
 		c.fork(1006)
-		client.drain().wantForks(1008, 1006)
+		client.Drain().WantForks(1008, 1006)
 		c.write("xxxxx")
-		client.resume().wantForks(1008, 1006)
+		client.Resume().WantForks(1008, 1006)
 		c.wantAll(client, 0, c.Head)
 	}
 }
@@ -96,9 +96,9 @@ func TestOldForkRowsAreNotReplayedAfterHistory(t *testing.T) {
 	c.write("xxxxxxxxxxxxxxxxxxxx")
 	c.fork(1017)
 	c.write("xxxx")
-	client := c.subscribe("start_block=1000").drain()
+	client := c.subscribe("start_block=1000").Drain()
 	c.write("x")
-	client.drain().wantForks()
+	client.Drain().WantForks()
 	c.wantAll(client, 0, c.Head)
 }
 
@@ -106,26 +106,26 @@ func TestForkReachesAFilterThatMatchesNothing(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)
 	c.write("xxxxxxxxxx")
-	client := c.subscribe("from=oldest&accounts=nobody").drain()
+	client := c.subscribe("from=oldest&accounts=nobody").Drain()
 	c.fork(1007)
 	c.write("xxxx")
-	client.resume().wantForks(1007)
+	client.Resume().WantForks(1007)
 }
 
 func TestRestartBelowFinalUndoesNothingFinal(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)
 	c.write("xxxxxxxxxxxxxxxxxxxx")
-	head, final := c.subscribe("from=oldest").drain(), c.subscribe("from=oldest&irreversible=true").drain()
+	head, final := c.subscribe("from=oldest").Drain(), c.subscribe("from=oldest&irreversible=true").Drain()
 	must(t, c.Restart(t.Context(), 1008))
 	for c.Owed() > 0 {
-		head.drain()
-		final.resume()
+		head.Drain()
+		final.Resume()
 		must(t, c.Replay(t.Context()))
 	}
-	head.drain().wantForks(1012)
+	head.Drain().WantForks(1012)
 	c.wantAll(head, 0, c.Head)
-	final.drain().wantForks()
+	final.Drain().WantForks()
 	c.wantAll(final, 0, c.Final())
 }
 
@@ -133,10 +133,10 @@ func TestFinalDoesNotMoveBackWithIrreversible(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)
 	c.write("xxxxxxxxxxxxxxxxxxxx")
-	client := c.subscribe("from=oldest").drain()
+	client := c.subscribe("from=oldest").Drain()
 	c.Irreversible, c.FinalityLag = 1005, 100
 	c.write("x")
-	c.wantAll(client.drain(), 0, c.Head)
+	c.wantAll(client.Drain(), 0, c.Head)
 	if client.Complete != 1011 {
 		t.Errorf("final is %d, want 1011", client.Complete)
 	}
@@ -147,17 +147,17 @@ func TestCursorAheadOfTheDatabaseWaitsAndInventsNoFork(t *testing.T) {
 	ahead, behind := newChain(t), newChain(t)
 	behind.Time, behind.LastLogID = ahead.Time, 500
 	ahead.write("xxxxxxxxxxxx..")
-	client := ahead.subscribe("from=oldest").drain()
+	client := ahead.subscribe("from=oldest").Drain()
 
-	client.source = behind.source
+	client.Source = behind.source
 	for _, blocks := range []string{"xx", "xxxxxxx", "xxx."} {
 		behind.write(blocks)
-		if client.resume(); client.state != reader.Ahead {
-			t.Fatalf("at head %d the state is %v, want Ahead", behind.Head, client.state)
+		if client.Resume(); client.State != reader.Ahead {
+			t.Fatalf("at head %d the state is %v, want Ahead", behind.Head, client.State)
 		}
 	}
 	behind.write(".xx")
-	client.resume().wantForks()
+	client.Resume().WantForks()
 	behind.wantAll(client, 0, behind.Head)
 }
 
@@ -166,14 +166,14 @@ func TestCursorOnABranchThatTheOtherDatabaseNeverSaw(t *testing.T) {
 	first, second := newChain(t), newChain(t)
 	second.Time = first.Time
 	first.write("xxxxxxxxxxxxxxxx")
-	client := first.subscribe("from=oldest").drain()
+	client := first.subscribe("from=oldest").Drain()
 
 	// The same log ids hold the same block numbers, on another branch from 1012.
 	second.write("xxxxxxxxxxxx")
 	second.Time = second.Time.Add(1e9)
 	second.write("xxxxxx")
-	client.source = second.source
-	client.resume().wantForks(1008)
+	client.Source = second.source
+	client.Resume().WantForks(1008)
 	second.wantAll(client, 0, second.Head)
 }
 
@@ -181,19 +181,19 @@ func TestIrreversibleStreamWithAReversibleCursor(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)
 	c.write("xxxxxxxxxxxx")
-	kept := c.subscribe("from=oldest").drain()
+	kept := c.subscribe("from=oldest").Drain()
 	c.write("xx")
-	orphaned := c.subscribe("from=oldest").drain()
+	orphaned := c.subscribe("from=oldest").Drain()
 	c.fork(1013)
 	c.write("x")
 
 	for _, client := range []*client{kept, orphaned} {
-		client.request["irreversible"] = []string{"true"}
-		if client.resume(); client.state != reader.Held {
-			t.Fatalf("the state is %v, want Held", client.state)
+		client.Request["irreversible"] = []string{"true"}
+		if client.Resume(); client.State != reader.Held {
+			t.Fatalf("the state is %v, want Held", client.State)
 		}
 	}
 	c.write("xxxxxxxxxx")
-	c.wantAll(kept.drain(), 0, c.Final())
-	wantError(t, orphaned.tryDrain(), reader.CodeBadRequest, "orphaned")
+	c.wantAll(kept.Drain(), 0, c.Final())
+	wantError(t, orphaned.TryDrain(), reader.CodeBadRequest, "orphaned")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	sim "github.com/pgfeed/pgfeed/internal/mementosim"
+	"github.com/pgfeed/pgfeed/internal/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/memento"
 )
@@ -22,9 +23,9 @@ func TestHugeBlockAndAMillionEmptyOnesTakeFewReads(t *testing.T) {
 	c.write("x.x")
 	for _, query := range []string{"", "&accounts=alice", "&actions=eosio.token:*"} {
 		client := c.subscribe("start_block=1000" + query)
-		for reads := 0; client.state == reader.More; reads++ {
+		for reads := 0; client.State == reader.More; reads++ {
 			held := len(client.Entries)
-			must(t, client.read(1<<20, math.MaxInt))
+			must(t, client.Read(1<<20, math.MaxInt))
 			if reads > 8 || len(client.Entries)-held > 20 {
 				t.Fatalf("%q: read %d brought %d traces", query, reads, len(client.Entries)-held)
 			}
@@ -39,7 +40,7 @@ func TestHistoryComesInSeqOrderHoweverItIsStored(t *testing.T) {
 	must(t, c.Commit(t.Context(), slices.Repeat(payment, 5), slices.Repeat(payment, 5)))
 	c.db.Do(`WITH moved AS (DELETE FROM transactions RETURNING *) INSERT INTO transactions SELECT * FROM moved ORDER BY seq DESC`)
 	for _, query := range []string{"", "&accounts=alice"} {
-		c.wantAll(c.subscribe("from=oldest"+query).drain(), 0, c.Head)
+		c.wantAll(c.subscribe("from=oldest"+query).Drain(), 0, c.Head)
 	}
 }
 
@@ -72,17 +73,9 @@ func TestFiltersAgreeLiveAndInHistory(t *testing.T) {
 		if len(want) == 0 || len(want) == len(c.Chain) {
 			t.Fatalf("%v selects %d traces, which shows nothing", selection, len(want))
 		}
-		history := c.subscribe("from=oldest" + queryOf(selection)).drain()
+		history := c.subscribe("from=oldest" + queryOf(selection)).Drain()
 		must(t, history.Differs(want))
-
-		filter, matched := history.reader.Filter(), &client{}
-		for _, event := range live.Events {
-			hasKey := slices.ContainsFunc(event.Keys, func(key string) bool { _, has := filter.Keys[key]; return has })
-			if hasKey && (filter.Match == nil || filter.Match(event)) {
-				must(t, matched.apply(event))
-			}
-		}
-		must(t, matched.Differs(want))
+		must(t, history.Pick(live.Events).Differs(want))
 	}
 }
 
@@ -111,7 +104,7 @@ func TestStarts(t *testing.T) {
 	c.write("xxx........")
 	for query, from := range starts {
 		t.Log(query)
-		c.wantAll(clients[query].drain(), from, c.Head)
+		c.wantAll(clients[query].Drain(), from, c.Head)
 	}
 }
 
@@ -119,24 +112,24 @@ func TestPrunedHistoryIsAnErrorAndNeverAGap(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)
 	c.write("xxxxx")
-	overtaken, atTheEdge := c.subscribe("from=oldest").drain(), c.subscribe("from=oldest&accounts=bob")
+	overtaken, atTheEdge := c.subscribe("from=oldest").Drain(), c.subscribe("from=oldest&accounts=bob")
 	c.write("xxxxxxxxxxxxx")
-	atTheEdge.drain()
+	atTheEdge.Drain()
 	c.write("xxxxxxxx")
-	atTheEdge.request["irreversible"] = []string{"1"}
-	atTheEdge.resume()
+	atTheEdge.Request["irreversible"] = []string{"1"}
+	atTheEdge.Resume()
 	c.write("xxxxxxxxxxxx")
 	must(t, c.Prune(t.Context(), 1018))
 
-	c.wantAll(atTheEdge.resume(), 0, c.Final())
+	c.wantAll(atTheEdge.Resume(), 0, c.Final())
 	_, refused := c.open("start_block=1017")
-	for _, err := range []error{refused, overtaken.tryDrain(), overtaken.reconnect()} {
+	for _, err := range []error{refused, overtaken.TryDrain(), overtaken.Reconnect()} {
 		if oldest := wantError(t, err, reader.CodeHistoryUnavailable, "1018").Oldest; oldest != 1018 {
 			t.Errorf("oldest is %d", oldest)
 		}
 	}
-	overtaken.wantForks()
-	c.wantAll(c.subscribe("from=oldest").drain(), 1018, c.Head)
+	overtaken.WantForks()
+	c.wantAll(c.subscribe("from=oldest").Drain(), 1018, c.Head)
 }
 
 func TestReceiptsPrunedBeforeTransactions(t *testing.T) {
@@ -145,7 +138,7 @@ func TestReceiptsPrunedBeforeTransactions(t *testing.T) {
 	c.write("xxxxxxxxxxxxxxxxxxxx")
 	client := c.subscribe("start_block=1002&accounts=alice")
 	c.db.Do("DELETE FROM receipts WHERE block_num < 1005")
-	wantError(t, client.tryDrain(), reader.CodeHistoryUnavailable, "1005")
+	wantError(t, client.TryDrain(), reader.CodeHistoryUnavailable, "1005")
 }
 
 func TestQuietChainOutlivesItsHistory(t *testing.T) {
@@ -155,8 +148,8 @@ func TestQuietChainOutlivesItsHistory(t *testing.T) {
 	head, final := c.subscribe(""), c.subscribe("irreversible=1")
 	for _, blocks := range []string{"............x", ".......", ".......", ".......", ".......", "...x.", ".......", "......."} {
 		must(t, c.Commit(t.Context(), pattern(blocks)...))
-		head.resume()
-		final.resume()
+		head.Resume()
+		final.Resume()
 		must(t, c.Prune(t.Context(), c.Final()))
 	}
 	c.wantAll(head, 0, c.Head)
@@ -169,16 +162,16 @@ func TestCursorFromAnEmptyDatabaseNoticesPruning(t *testing.T) {
 	client := c.subscribe("")
 	c.write("xxxxxxxxxxxx")
 	must(t, c.Prune(t.Context(), 1002))
-	wantError(t, client.reconnect(), reader.CodeHistoryUnavailable, "1002")
+	wantError(t, client.Reconnect(), reader.CodeHistoryUnavailable, "1002")
 }
 
 func TestStartBelowADatabaseThatBeginsLater(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)
-	client := c.subscribe("start_block=5").drain()
+	client := c.subscribe("start_block=5").Drain()
 	c.Head = 1_000_000
 	c.write("x")
-	wantError(t, client.tryDrain(), reader.CodeHistoryUnavailable, "block 5 ")
+	wantError(t, client.TryDrain(), reader.CodeHistoryUnavailable, "block 5 ")
 }
 
 func TestCursorFromAnotherChain(t *testing.T) {
@@ -187,9 +180,9 @@ func TestCursorFromAnotherChain(t *testing.T) {
 	second.Time, second.Head = first.Time.Add(-1e12), 990
 	first.write("xxxxxxxxxxxx")
 	second.write("xxxxxxxxxxxxxxxxxxxxxxxx")
-	client := first.subscribe("from=oldest&irreversible=1").drain()
-	client.source = second.source
-	wantError(t, client.reconnect(), reader.CodeGenerationChanged, "another chain")
+	client := first.subscribe("from=oldest&irreversible=1").Drain()
+	client.Source = second.source
+	wantError(t, client.Reconnect(), reader.CodeGenerationChanged, "another chain")
 }
 
 func TestCursorMovesToADatabaseWithLongerHistory(t *testing.T) {
@@ -200,8 +193,8 @@ func TestCursorMovesToADatabaseWithLongerHistory(t *testing.T) {
 	long.write("xxxxxxxxxxxxxxxxxxxx")
 	must(t, short.Prune(t.Context(), 1005))
 	client := short.subscribe("from=oldest")
-	client.source = long.source
-	long.wantAll(client.resume(), 1005, long.Head)
+	client.Source = long.source
+	long.wantAll(client.Resume(), 1005, long.Head)
 }
 
 func TestOddlyStoredTracesAreDelivered(t *testing.T) {
@@ -233,6 +226,31 @@ func TestOddlyStoredTracesAreDelivered(t *testing.T) {
 		}
 		if tc.malformed && !slices.Contains(event.Keys, "alice") {
 			t.Errorf("%.40q would not reach alice: its keys are %v", tc.stored, event.Keys)
+		}
+	}
+}
+
+func TestReadsDoNotGrowWithTheHistory(t *testing.T) {
+	t.Parallel()
+	c := newChainIn(t, pgtest.Metered(t))
+	c.db.Do(`INSERT INTO transactions SELECT n, 1 + n / 200, timestamp '2020-01-01' + n / 200 * interval '1s', n, '{}' FROM generate_series(1, 150000) n;
+		INSERT INTO receipts SELECT seq, block_num, block_time, 'game', 'play', 'game', seq FROM transactions`)
+	c.write("xxxxxxxxxxxx")
+	for _, analysed := range []bool{false, true} {
+		if analysed {
+			c.db.Do("VACUUM ANALYZE")
+		}
+		for _, query := range []string{"from=now", "irreversible=1", "accounts=bob", "accounts=bob&irreversible=1"} {
+			// From its sixth use, a statement may get a plan that ignores its values.
+			client := c.subscribe(query)
+			for range 8 {
+				c.write("x")
+				client.Drain()
+			}
+			c.write("x")
+			if pages := c.db.PagesRead(func() { client.Drain().Resume() }); pages > 300 {
+				t.Errorf("%s read %d pages for one block", query, pages)
+			}
 		}
 	}
 }

@@ -46,11 +46,11 @@ func TestReadersFollowAnyWriter(t *testing.T) {
 				if random.Float64() >= f.attention {
 					continue
 				}
-				before, complete := len(f.Forks), f.cursor.Final
+				before, complete := len(f.Forks), f.At.Final
 				if random.IntN(3) == 0 {
-					must(t, f.read(1+random.IntN(20_000), random.IntN(4)))
+					must(t, f.Read(1+random.IntN(20_000), random.IntN(4)))
 				} else {
-					f.drain()
+					f.Drain()
 				}
 				for _, block := range f.Forks[before:] {
 					// Where its row is lost or pruned, a fork may be named at the first block that shows it.
@@ -64,9 +64,9 @@ func TestReadersFollowAnyWriter(t *testing.T) {
 		must(t, writer.Settle(t.Context()))
 		for _, f := range followers {
 			f.selection.Through = c.Head
-			must(t, f.drain().Differs(sim.Select(c.Chain, f.selection)))
-			if f.request["irreversible"][0] == "true" {
-				f.wantForks()
+			must(t, f.Drain().Differs(sim.Select(c.Chain, f.selection)))
+			if f.Request["irreversible"][0] == "true" {
+				f.WantForks()
 			} else if len(f.Forks) > len(writer.Forks) {
 				t.Errorf("%d forks were sent for %d real ones", len(f.Forks), len(writer.Forks))
 			}

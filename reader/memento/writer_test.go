@@ -33,7 +33,7 @@ func TestTakeoverIsWaitedOut(t *testing.T) {
 			c := newChain(t)
 			tc.before(c)
 			c.write("xxxxxxxxxxxx")
-			head, final := c.subscribe("from=oldest").drain(), c.subscribe("from=oldest&irreversible=1").drain()
+			head, final := c.subscribe("from=oldest").Drain(), c.subscribe("from=oldest&irreversible=1").Drain()
 
 			finish, err := c.BeginTakeover(t.Context(), pattern(strings.Repeat(".x", 30))...)
 			must(t, err)
@@ -44,16 +44,16 @@ func TestTakeoverIsWaitedOut(t *testing.T) {
 				clients = append(clients, c.subscribe("from=oldest&irreversible=1"))
 			}
 			for _, client := range clients {
-				if client.drain(); client.Complete != 1003 {
+				if client.Drain(); client.Complete != 1003 {
 					t.Fatalf("final is %d in the takeover, want the old master's 1003", client.Complete)
 				}
 			}
 
 			must(t, finish(t.Context()))
-			head.drain().wantForks(1004)
+			head.Drain().WantForks(1004)
 			c.wantAll(head, 0, c.Head)
 			for _, client := range clients[1:] {
-				c.wantAll(client.drain(), 0, c.Final())
+				c.wantAll(client.Drain(), 0, c.Final())
 			}
 		})
 	}
@@ -64,9 +64,9 @@ func TestStandbyThatRunsAheadIsIgnored(t *testing.T) {
 	c := newChain(t)
 	c.write("xxxxxxxxxxxx")
 	c.db.Do("INSERT INTO sync VALUES (0, 5000, now(), '', 4992, 0, now()), (2, 900, now(), '', 892, 0, now())")
-	client := c.subscribe("from=oldest&irreversible=1").drain()
+	client := c.subscribe("from=oldest&irreversible=1").Drain()
 	c.write("xx")
-	c.wantAll(client.drain(), 0, c.Final())
+	c.wantAll(client.Drain(), 0, c.Final())
 }
 
 func TestCatchUpIsFinalOnlyUpToTheHead(t *testing.T) {
@@ -74,9 +74,9 @@ func TestCatchUpIsFinalOnlyUpToTheHead(t *testing.T) {
 	c := newChain(t)
 	c.Irreversible = 2000
 	c.write("xxx")
-	client := c.subscribe("from=oldest&irreversible=1").drain()
+	client := c.subscribe("from=oldest&irreversible=1").Drain()
 	c.write("xxx")
-	c.wantAll(client.drain(), 0, c.Head)
+	c.wantAll(client.Drain(), 0, c.Head)
 }
 
 func TestIrreversibleStreamStopsAtFinal(t *testing.T) {
@@ -84,7 +84,7 @@ func TestIrreversibleStreamStopsAtFinal(t *testing.T) {
 	c := newChain(t)
 	c.write("xxxxxxxxxxxx")
 	for _, query := range []string{"", "&accounts=alice"} {
-		c.wantAll(c.subscribe("from=oldest&irreversible=1"+query).drain(), 0, 1003)
+		c.wantAll(c.subscribe("from=oldest&irreversible=1"+query).Drain(), 0, 1003)
 	}
 }
 
@@ -116,12 +116,12 @@ func TestOneReadSeesOneSnapshot(t *testing.T) {
 	defer pool.Close()
 	c.source = memento.New(pool, memento.Options{})
 
-	client := c.subscribe("from=oldest&accounts=alice&irreversible=1").drain()
+	client := c.subscribe("from=oldest&accounts=alice&irreversible=1").Drain()
 	if c.Owed() == 0 {
 		t.Fatal("the restart did not happen")
 	}
 	c.write(".")
-	c.wantAll(client.drain(), 0, c.Final())
+	c.wantAll(client.Drain(), 0, c.Final())
 }
 
 func TestWithoutALogOnlyIrreversibleStreamsWork(t *testing.T) {
@@ -146,7 +146,7 @@ func TestWithoutALogOnlyIrreversibleStreamsWork(t *testing.T) {
 			c.write("xxxxxxxxxxxx")
 			_, err := c.open("from=oldest")
 			wantError(t, err, reader.CodeUnavailable, "--events")
-			c.wantAll(c.subscribe("from=oldest&irreversible=1").drain(), 0, c.Final())
+			c.wantAll(c.subscribe("from=oldest&irreversible=1").Drain(), 0, c.Final())
 		})
 	}
 }
@@ -156,9 +156,9 @@ func TestWriterOptionsAreFoundOutByStreamsThatStartedFirst(t *testing.T) {
 	noLog, noTraces := newChain(t), newChain(t)
 	noLog.KeepLog, noTraces.NoTraces = 0, true
 	for c, option := range map[*chain]string{noLog: "--events", noTraces: "--notraces"} {
-		client := c.subscribe("").drain()
+		client := c.subscribe("").Drain()
 		c.write("xx")
-		wantError(t, client.tryDrain(), reader.CodeUnavailable, option)
+		wantError(t, client.TryDrain(), reader.CodeUnavailable, option)
 	}
 }
 
