@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/native"
 	"github.com/pgfeed/pgfeed/api/internal/socketio"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
@@ -13,25 +14,25 @@ import (
 )
 
 func newRoutes(hub *fanout.Hub, options Options) http.Handler {
-	mux, prefix := http.NewServeMux(), "/"+options.Name
+	mux, prefix, tokens := http.NewServeMux(), "/"+options.Name, access.NewTokens(options.Tokens)
 	streams := native.Handlers{Hub: hub, StallTimeout: options.StallTimeout}
 	health := health{hub: hub, name: options.Name}
 
-	mux.HandleFunc("GET "+prefix+"/stream", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET "+prefix+"/stream", needing(tokens, func(w http.ResponseWriter, r *http.Request) {
 		if wsconn.IsUpgrade(r) {
 			streams.WebSocket(w, r)
 		} else {
 			streams.ServerSentEvents(w, r)
 		}
-	})
-	mux.HandleFunc("GET "+prefix+"/events", streams.Page)
-	mux.HandleFunc("POST "+prefix+"/events", streams.Page)
+	}))
+	mux.Handle("GET "+prefix+"/events", needing(tokens, streams.Page))
+	mux.Handle("POST "+prefix+"/events", needing(tokens, streams.Page))
+	mux.Handle("GET "+prefix+"/status", needing(tokens, health.status))
 	if hub.Kind() == "memento" {
-		sockets := socketio.Handler{Hub: hub, StallTimeout: options.StallTimeout}
+		sockets := socketio.Handler{Hub: hub, Tokens: tokens, StallTimeout: options.StallTimeout}
 		mux.Handle(prefix+"/socket.io", sockets)
 		mux.Handle(prefix+"/socket.io/{$}", sockets)
 	}
-	mux.HandleFunc("GET "+prefix+"/status", health.status)
 	// A proxy that forwards only the prefix can reach these too.
 	for _, base := range []string{"", prefix} {
 		mux.HandleFunc("GET "+base+"/healthz", health.alive)
@@ -42,18 +43,15 @@ func newRoutes(hub *fanout.Hub, options Options) http.Handler {
 			Code: reader.CodeNotFound, Message: fmt.Sprintf("no such route for %.16s; this server streams at GET %s/stream", r.Method, prefix),
 		})
 	})
+	return mux
+}
 
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		header := w.Header()
-		header.Set("Cache-Control", "no-store")
-		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("Access-Control-Allow-Origin", "*")
-		if r.Method == http.MethodOptions {
-			header.Set("Access-Control-Allow-Methods", "GET, POST")
-			header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID, Cache-Control")
-			w.WriteHeader(http.StatusNoContent)
+func needing(tokens access.Tokens, next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := tokens.Check(access.Shown(r)); err != nil {
+			wire.Refuse(w, r, err)
 			return
 		}
-		mux.ServeHTTP(w, r)
-	})
+		next(w, r)
+	}
 }

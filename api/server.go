@@ -21,6 +21,13 @@ import (
 type Options struct {
 	// Name is the first path segment of the routes. It defaults to the kind of source.
 	Name string
+	// Tokens, if there are any, are the secrets of which every data route needs one.
+	Tokens []string
+	// Public serves the table source without tokens, which is otherwise refused.
+	Public bool
+	// AllowOrigins are the sites whose pages may connect, or "*". The default is
+	// any for a chain, and the server's own for the table source.
+	AllowOrigins []string
 	// StallTimeout drops a client that neither takes bytes nor answers a ping,
 	// or that connects and never subscribes: 60 s.
 	StallTimeout time.Duration
@@ -47,16 +54,20 @@ func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options 
 	options.Name = cmp.Or(options.Name, hub.Kind())
 	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
+	defer func() { _ = listener.Close() }()
 	if !namePattern.MatchString(options.Name) {
-		_ = listener.Close()
 		return fmt.Errorf("the name %q is not one path segment of letters, digits, dots, dashes and underscores", options.Name)
+	}
+	gate, err := newGate(listener.Addr(), hub.Kind(), options, newRoutes(hub, options))
+	if err != nil {
+		return err
 	}
 
 	requests, endRequests := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer endRequests(nil)
 	clients := newClients(options.StallTimeout)
 	server := &http.Server{
-		Handler:           clients.track(newRoutes(hub, options)),
+		Handler:           clients.track(gate),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnContext:       clients.admit,
 		ReadHeaderTimeout: handshakeTimeout,
@@ -67,7 +78,6 @@ func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options 
 
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
-	var err error
 	select {
 	case err = <-served:
 	case <-ctx.Done():

@@ -99,6 +99,13 @@ func New(pool *pgxpool.Pool, source reader.Source, options Options) *Hub {
 	h.failureLog.Interval = 10 * time.Second
 	h.life, h.end = context.WithCancel(context.Background())
 	h.headTail, h.finalTail = newTail(h, "head", true), newTail(h, "final", false)
+	if sequencer, ok := source.(reader.Sequencer); ok {
+		h.listener.Lead("sequencer", func(ctx context.Context, _ time.Time) (bool, error) {
+			ctx, cancel := context.WithTimeout(ctx, options.QueryTimeout)
+			defer cancel()
+			return sequencer.Sequence(ctx)
+		})
+	}
 	h.metrics = newMetrics(h)
 	return h
 }

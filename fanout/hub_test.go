@@ -9,6 +9,7 @@ import (
 	"github.com/pgfeed/pgfeed/fanout"
 	sim "github.com/pgfeed/pgfeed/internal/mementosim"
 	"github.com/pgfeed/pgfeed/internal/pgtest"
+	"github.com/pgfeed/pgfeed/internal/readertest"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/memento"
 )
@@ -166,4 +167,50 @@ func TestNextOutlivesItsContextButNotTheHub(t *testing.T) {
 	r.stop()
 	_, err = readUntil(t, subscription, isTrace)
 	wantCode(t, err, reader.CodeShuttingDown, true)
+}
+
+func TestIteratorGoesOnAfterABreak(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fanout.Options{})
+	r.pay(6)
+	subscription := r.subscribe(reader.Request{"from": {"oldest"}})
+	for want := int64(1000); want <= r.Head; want++ {
+		for event, err := range subscription.All(pgtest.Context(t)) {
+			if must(t, err); !isTrace(event) {
+				continue
+			}
+			if event.Cursor.Block != want {
+				t.Fatalf("got block %d, want %d", event.Cursor.Block, want)
+			}
+			break
+		}
+	}
+}
+
+func TestChannelLosesNothingAndSaysWhyItCloses(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fanout.Options{BufferBytes: 8 << 10, MaxSubscribers: 2})
+	r.pay(1)
+	slow, closed := r.subscribe(nil), r.subscribe(nil)
+	messages, abandoned := slow.Chan(pgtest.Context(t)), closed.Chan(t.Context())
+	r.pay(40)
+	closed.Close()
+	if _, open := <-abandoned; open || !errors.Is(closed.Err(), context.Canceled) {
+		t.Errorf("after Close, the error is %v", closed.Err())
+	}
+	r.subscribe(nil)
+
+	want := int64(1001)
+	for event := range messages {
+		if !isTrace(event) {
+			continue
+		}
+		if event.Cursor.Block != want {
+			t.Fatalf("got block %d, want %d", event.Cursor.Block, want)
+		}
+		if want++; want > r.Head {
+			r.stop()
+		}
+	}
+	readertest.WantError(t, slow.Err(), reader.CodeShuttingDown, "resume")
 }

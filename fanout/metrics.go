@@ -74,6 +74,9 @@ func newMetrics(h *Hub) *metrics {
 	gauge("pgfeed_catch_up_bytes", "Memory set aside for subscribers that read for themselves.", func() int { return int(h.catchUpBytes.Load()) })
 	if h.options.Metrics != nil {
 		h.options.Metrics.MustRegister(statusCollector{h})
+		if own, ok := h.source.(prometheus.Collector); ok {
+			h.options.Metrics.MustRegister(own)
+		}
 	}
 
 	// A series that starts at zero shows its first rise.

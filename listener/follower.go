@@ -20,15 +20,47 @@ type Follower struct {
 
 // Follow adds a follower, and must be called before [Listener.Run].
 func (l *Listener) Follow(name string, fetch Fetch) *Follower {
-	follower := &Follower{fetch: fetch, bell: make(chan time.Time, 1), logger: l.options.Logger.With("follower", name)}
+	follower := l.newFollower(name, fetch)
 	l.followers = append(l.followers, follower)
 	return follower
 }
 
+// Lead sets the one fetch that must run after a commit before the followers
+// can see it. They are woken after each of its calls, also one that fails. It
+// must be called before [Listener.Run].
+func (l *Listener) Lead(name string, fetch Fetch) {
+	l.leader = l.newFollower(name, func(ctx context.Context, wokeAt time.Time) (bool, error) {
+		defer l.wakeFollowers(wokeAt)
+		return fetch(ctx, wokeAt)
+	})
+	l.leader.Wake()
+}
+
+func (l *Listener) newFollower(name string, fetch Fetch) *Follower {
+	return &Follower{fetch: fetch, bell: make(chan time.Time, 1), logger: l.options.Logger.With("follower", name)}
+}
+
+// ring tells of a commit that may have happened.
+func (l *Listener) ring() {
+	if l.leader != nil {
+		l.leader.Wake()
+	} else {
+		l.wakeFollowers(time.Now())
+	}
+}
+
+func (l *Listener) wakeFollowers(at time.Time) {
+	for _, follower := range l.followers {
+		follower.wake(at)
+	}
+}
+
 // Wake causes a fetch that begins after this call. It never blocks.
-func (f *Follower) Wake() {
+func (f *Follower) Wake() { f.wake(time.Now()) }
+
+func (f *Follower) wake(at time.Time) {
 	select {
-	case f.bell <- time.Now():
+	case f.bell <- at:
 	default:
 	}
 }

@@ -29,6 +29,9 @@ const (
 	Auto Mode = "auto"
 	// Notify listens to the source's trigger, and fails at the start if it cannot.
 	Notify Mode = "notify"
+	// WAL follows logical replication, and fails at the start if it cannot.
+	// Writers then need no NOTIFY, whose lock makes them commit one by one.
+	WAL Mode = "wal"
 	// Poll needs nothing but SELECT.
 	Poll Mode = "poll"
 )
@@ -58,6 +61,7 @@ type Listener struct {
 	source  reader.Source
 	options Options
 
+	leader    *Follower
 	followers []*Follower
 	hearing   atomic.Bool
 	// decided closes when the first attempt to listen has ended either way.
@@ -84,7 +88,7 @@ func New(pool *pgxpool.Pool, source reader.Source, options Options) *Listener {
 	l.reconnects = metrics.NewCounter(prometheus.CounterOpts{
 		Name: "pgfeed_listener_reconnects_total", Help: "Times that the listening connection was made again.",
 	})
-	for _, mode := range []Mode{Notify, Poll} {
+	for _, mode := range []Mode{Notify, WAL, Poll} {
 		metrics.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "pgfeed_wake_mode", Help: "1 for the way in which commits are noticed now.",
 			ConstLabels: prometheus.Labels{"mode": string(mode)},
@@ -100,10 +104,13 @@ func New(pool *pgxpool.Pool, source reader.Source, options Options) *Listener {
 
 // Mode returns the way in which commits are noticed now. It is never Auto.
 func (l *Listener) Mode() Mode {
-	if l.hearing.Load() {
-		return Notify
+	switch {
+	case !l.hearing.Load():
+		return Poll
+	case l.options.Mode == WAL:
+		return WAL
 	}
-	return Poll
+	return Notify
 }
 
 // Decided is closed once [Listener.Mode] reflects a first attempt to listen.
@@ -112,8 +119,10 @@ func (l *Listener) Decided() <-chan struct{} { return l.decided }
 // Run drives the followers until ctx ends, and then returns nil.
 func (l *Listener) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, follower := range l.followers {
-		group.Go(func() error { follower.run(ctx); return nil })
+	for _, follower := range append(l.followers, l.leader) {
+		if follower != nil {
+			group.Go(func() error { follower.run(ctx); return nil })
+		}
 	}
 	group.Go(func() error { l.poll(ctx); return nil })
 	group.Go(func() error { return l.keepListening(ctx) })
@@ -132,13 +141,7 @@ func (l *Listener) poll(ctx context.Context) {
 		case <-l.changed:
 		case <-time.After(interval):
 		}
-		l.wakeFollowers()
-	}
-}
-
-func (l *Listener) wakeFollowers() {
-	for _, follower := range l.followers {
-		follower.Wake()
+		l.ring()
 	}
 }
 
@@ -154,8 +157,11 @@ func (l *Listener) setHearing(hearing bool) {
 }
 
 func (l *Listener) keepListening(ctx context.Context) error {
+	hear := l.listen
 	switch l.options.Mode {
 	case Auto, Notify:
+	case WAL:
+		hear = l.replicate
 	case Poll:
 		l.setHearing(false)
 		return nil
@@ -169,7 +175,7 @@ func (l *Listener) keepListening(ctx context.Context) error {
 		lastReason string
 	)
 	for {
-		err := l.listen(ctx, func() {
+		err := hear(ctx, func() {
 			if everHeard {
 				l.reconnects.Inc()
 			}

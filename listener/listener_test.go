@@ -30,8 +30,10 @@ type rig struct {
 	seen atomic.Int64
 }
 
-func newRig(t *testing.T, mode listener.Mode) *rig {
-	r := &rig{t: t, db: pgtest.New(t)}
+func newRig(t *testing.T, mode listener.Mode) *rig { return newRigIn(t, pgtest.New(t), mode) }
+
+func newRigIn(t *testing.T, db *pgtest.Database, mode listener.Mode) *rig {
+	r := &rig{t: t, db: db}
 	var err error
 	r.Writer, err = sim.New(t.Context(), r.db.Pool)
 	must(t, err)

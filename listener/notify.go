@@ -44,7 +44,7 @@ func (l *Listener) listen(ctx context.Context, onListening func()) error {
 				return
 			}
 			l.notifications.Inc()
-			l.wakeFollowers()
+			l.ring()
 		}
 	})
 	if err != nil {

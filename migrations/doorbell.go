@@ -20,7 +20,8 @@ var doorbells = map[Set]doorbell{
 		      (NEW.block_num, NEW.block_id, NEW.irreversible, NEW.is_master) IS DISTINCT FROM
 		      (OLD.block_num, OLD.block_id, OLD.irreversible, OLD.is_master))
 		EXECUTE FUNCTION pgfeed.memento_notify()`},
-	IOTA: {"checkpoints", `AFTER INSERT ON checkpoints FOR EACH ROW EXECUTE FUNCTION pgfeed.iota_notify()`},
+	IOTA:  {"checkpoints", `AFTER INSERT ON checkpoints FOR EACH ROW EXECUTE FUNCTION pgfeed.iota_notify()`},
+	Table: {"pgfeed.inbox", `AFTER INSERT ON pgfeed.inbox EXECUTE FUNCTION pgfeed.table_notify()`},
 }
 
 // do runs statements in which "bell" is the table.

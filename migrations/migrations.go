@@ -29,6 +29,8 @@ const (
 	Memento Set = "memento"
 	// IOTA notifies once for each checkpoint, unless the indexer does.
 	IOTA Set = "iota"
+	// Table is the change log of tracked tables.
+	Table Set = "table"
 )
 
 const advisoryLock = 0x7067666565640001 // "pgfeed", 1
@@ -96,6 +98,15 @@ func Down(ctx context.Context, pool *pgxpool.Pool, set Set) error {
 		}
 		return nil
 	})
+}
+
+// Installed reports whether [Up] or [UpForWAL] has run for a set.
+func Installed(ctx context.Context, pool *pgxpool.Pool, set Set) (installed bool, err error) {
+	err = pool.QueryRow(ctx, "SELECT max(version_id) > 0 FROM "+set.versionTable()).Scan(&installed)
+	if pgcode.Is(err, pgcode.NoSuchTable) {
+		return false, nil
+	}
+	return installed, err
 }
 
 func (s Set) versionTable() string { return "pgfeed." + string(s) + "_version" }

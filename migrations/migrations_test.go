@@ -2,11 +2,13 @@ package migrations_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgfeed/pgfeed/internal/iotasim"
 	sim "github.com/pgfeed/pgfeed/internal/mementosim"
 	"github.com/pgfeed/pgfeed/internal/pgtest"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -28,14 +30,14 @@ func notificationsOn(t *testing.T, db *pgtest.Database, channel string) func() i
 	conn, err := pgx.Connect(t.Context(), db.URL)
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close(t.Context()) })
-	_, err = conn.Exec(t.Context(), "LISTEN fence; LISTEN "+channel)
+	_, err = conn.Exec(t.Context(), "LISTEN "+channel)
 	must(t, err)
 	return func() (count int) {
-		db.Do("NOTIFY fence")
+		db.Do("NOTIFY " + channel + ", 'fence'")
 		for ; ; count++ {
 			notification, err := conn.WaitForNotification(pgtest.Context(t))
 			must(t, err)
-			if notification.Channel == "fence" {
+			if notification.Payload == "fence" {
 				return count
 			}
 		}
@@ -112,4 +114,55 @@ func TestMigrationYieldsToTheWriter(t *testing.T) {
 	must(t, writer.Commit(pgtest.Context(t), nil))
 	must(t, open.Commit(t.Context()))
 	must(t, migration.Wait())
+}
+
+func TestIOTANotifiesOncePerCheckpointBesideTheIndexer(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	writer, err := iotasim.New(t.Context(), db.Pool, iotasim.Of2026)
+	must(t, err)
+	must(t, migrations.Up(t.Context(), db.Pool, migrations.IOTA))
+	ours, theirs := notificationsOn(t, db, "pgfeed_iota"), notificationsOn(t, db, "checkpoint_committed")
+	commit := func() {
+		must(t, writer.Commit(t.Context(), nil, iotasim.Checkpoint{iotasim.Stake(iotasim.Users[0])}, nil))
+	}
+
+	if commit(); ours() != 3 {
+		t.Error("three checkpoints should notify three times")
+	}
+	db.Do(iotasim.OwnTrigger)
+	if commit(); theirs() != 3 || ours() != 0 {
+		t.Error("beside the indexer's trigger, pgfeed's should be silent")
+	}
+	must(t, migrations.Down(t.Context(), db.Pool, migrations.IOTA))
+	if db.Count("SELECT count(*) FROM pg_trigger WHERE tgname = 'checkpoint_committed_trigger'") != 1 {
+		t.Error("the indexer's trigger is gone")
+	}
+}
+
+func TestPublicationIsSharedAndHarmless(t *testing.T) {
+	t.Parallel()
+	db, writer := newMemento(t)
+	published := func() int64 { return db.Count("SELECT count(*) FROM pg_publication_rel") }
+	must(t, migrations.Up(t.Context(), db.Pool, migrations.Memento))
+	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
+	must(t, migrations.UpForWAL(t.Context(), db.Pool, migrations.Memento))
+	if published() != 2 || db.Count("SELECT count(*) FROM pg_trigger WHERE tgrelid = 'sync'::regclass") != 0 {
+		t.Error("both tables should be published, and sync should have no trigger")
+	}
+	must(t, migrations.Down(t.Context(), db.Pool, migrations.Memento))
+	if published() != 1 {
+		t.Error("the other source lost its place in the publication")
+	}
+	must(t, migrations.Down(t.Context(), db.Pool, migrations.Table))
+	if db.Count("SELECT (SELECT count(*) FROM pg_publication) + count(*) FROM pg_namespace WHERE nspname = 'pgfeed'") != 0 {
+		t.Error("the publication or the schema is left")
+	}
+
+	db.Do("ALTER TABLE sync REPLICA IDENTITY NOTHING")
+	must(t, migrations.Up(t.Context(), db.Pool, migrations.Memento))
+	if err := migrations.UpForWAL(t.Context(), db.Pool, migrations.Memento); err == nil || !strings.Contains(err.Error(), "REPLICA IDENTITY FULL") {
+		t.Errorf("without a replica identity, got %v", err)
+	}
+	must(t, writer.Commit(t.Context(), nil))
 }

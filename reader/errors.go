@@ -13,6 +13,7 @@ const (
 	CodeGenerationChanged  Code = "generation_changed"
 	CodeTooManySubscribers Code = "too_many_subscribers"
 	CodeUnavailable        Code = "unavailable"
+	CodeForbidden          Code = "forbidden"
 	CodeNotFound           Code = "not_found"
 	CodeShuttingDown       Code = "shutting_down"
 )

@@ -25,6 +25,12 @@ type Source interface {
 	Tail(reversible bool) Reader
 }
 
+// Sequencer is a [Source] whose commits must be numbered before they can be read.
+type Sequencer interface {
+	// Sequence is called after each commit, whether or not anyone subscribes.
+	Sequence(ctx context.Context) (more bool, err error)
+}
+
 // Reader reads one stream, one call at a time. An [*Error] ends the stream;
 // any other error passes, and the call may be repeated.
 type Reader interface {

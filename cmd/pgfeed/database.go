@@ -15,6 +15,16 @@ type databaseFlags struct {
 	DatabaseURL string `placeholder:"URL" help:"The database, as a URL or as key=value pairs. Without it, libpq's PG* variables apply."`
 }
 
+// withPool serves a command that needs one connection for a moment.
+func (f databaseFlags) withPool(ctx context.Context, use func(*pgxpool.Pool) error) error {
+	pool, err := connect(ctx, f.DatabaseURL, 1)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	return use(pool)
+}
+
 // connect returns a pool that has answered once.
 func connect(ctx context.Context, databaseURL string, maxConns int) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(databaseURL)

@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"github.com/pgfeed/pgfeed/internal/pgtemp"
-	"github.com/pgfeed/pgfeed/migrations"
 )
 
 type demoCommand struct {
@@ -40,10 +39,12 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL string) error {
 	if err != nil {
 		return err
 	}
-	if err := migrations.Up(ctx, writer, kind.migrations); err != nil {
+	if err := install(ctx, writer, kind.migrations, upFor(c.Wake)); err != nil {
 		return err
 	}
 
+	// Its rows are made up, so they need no token.
+	c.Public = len(c.Token) == 0
 	s, err := newServer(ctx, c.Source, databaseURL, &c.serveFlags)
 	if err != nil {
 		return err

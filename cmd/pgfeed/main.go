@@ -16,6 +16,9 @@ type commands struct {
 	Demo    demoCommand    `cmd:"" help:"Start a throwaway Postgres, a simulated writer and the server."`
 	Migrate migrateCommand `cmd:"" help:"Install a source's triggers, or remove them."`
 	Serve   serveCommand   `cmd:"" help:"Serve a source's streams."`
+	Track   trackCommand   `cmd:"" help:"Start to log the changes of tables, for the table source."`
+	Untrack untrackCommand `cmd:"" help:"Stop logging tables."`
+	Reset   resetCommand   `cmd:"" help:"Start a new generation of the table source, so that every client rebuilds."`
 	Tail    tailCommand    `cmd:"" help:"Print a stream as JSON lines."`
 }
 
@@ -24,7 +27,7 @@ func newParser(cli *commands) *kong.Kong {
 		kong.Name("pgfeed"),
 		kong.Description("Turns the commits of a Postgres database into filtered, ordered, resumable streams."),
 		kong.DefaultEnvars("PGFEED"),
-		kong.Vars{"sources": sourceNames()},
+		kong.Vars{"sources": sourceNames(), "wakeModes": "auto,notify,wal,poll"},
 	)
 }
 

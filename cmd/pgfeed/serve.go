@@ -19,8 +19,14 @@ type serveFlags struct {
 	Listen        string `default:"127.0.0.1:8080" help:"Where clients connect."`
 	MetricsListen string `default:"127.0.0.1:8081" help:"Where /metrics is served."`
 
-	Wake         listener.Mode `default:"auto" enum:"auto,notify,poll" help:"How commits are noticed: ${enum}."`
+	Wake         listener.Mode `default:"auto" enum:"${wakeModes}" help:"How commits are noticed: ${enum}."`
 	PollInterval duration      `default:"250ms" help:"The pause between reads when polling."`
+
+	Token       []string `help:"A token that every data route needs. Repeat it to rotate."`
+	Public      bool     `help:"Serve the table source without a token."`
+	AllowOrigin []string `placeholder:"ORIGIN" help:"Sites whose pages may connect, or *. The default is any for a chain, and the server's own for the table source."`
+
+	Retain duration `default:"7d" help:"How long the table source keeps a change."`
 
 	MaxSubscribers count    `default:"10000" help:"The cap on subscriptions, over all protocols."`
 	Buffer         size     `default:"64MiB" help:"Memory for recent events."`

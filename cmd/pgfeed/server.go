@@ -91,6 +91,7 @@ func (s *server) run(ctx context.Context, tasks ...func(context.Context) error) 
 func (s *server) serveClients(ctx context.Context) error {
 	return api.Serve(ctx, s.clients, s.hub, api.Options{
 		Name: s.name, StallTimeout: time.Duration(s.flags.StallTimeout), Logger: s.logger,
+		Tokens: s.flags.Token, Public: s.flags.Public, AllowOrigins: s.flags.AllowOrigin,
 	})
 }
 

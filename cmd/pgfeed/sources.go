@@ -5,12 +5,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/internal/demo"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog"
 	"github.com/pgfeed/pgfeed/reader/iotaindexer"
 	"github.com/pgfeed/pgfeed/reader/memento"
 )
@@ -38,6 +40,13 @@ var sources = map[string]sourceKind{
 		},
 		migrations: migrations.IOTA,
 		demo:       demo.IOTA,
+	},
+	"table": {
+		open: func(pool *pgxpool.Pool, flags *serveFlags) reader.Source {
+			return changelog.New(pool, changelog.Options{Retain: time.Duration(flags.Retain), HistoryRows: int(flags.HistoryRows)})
+		},
+		migrations: migrations.Table,
+		demo:       demo.Table,
 	},
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/xhit/go-str2duration/v2"
 )
 
 // These flag types refuse zero, which the packages would read as "the default".
@@ -36,9 +37,9 @@ func (s *size) UnmarshalText(text []byte) error {
 type duration time.Duration
 
 func (d *duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
+	parsed, err := str2duration.ParseDuration(string(text))
 	if err != nil || parsed <= 0 {
-		return fmt.Errorf("%q is not a duration such as 250ms, 30s or 24h", text)
+		return fmt.Errorf("%q is not a duration such as 250ms, 30s, 24h or 7d", text)
 	}
 	*d = duration(parsed)
 	return nil

@@ -111,6 +111,7 @@ func TestSubscribersSitOutADatabaseRestart(t *testing.T) {
 var demoSights = map[string][]string{
 	"memento": {"eosio.token:transfer", "\nfork "},
 	"iota":    {"\ntransaction ", "::book::Placed"},
+	"table":   {" insert ", " update ", " delete "},
 }
 
 func TestDemoShowsEventsAndLeavesNothingBehind(t *testing.T) {

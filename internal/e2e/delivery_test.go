@@ -32,6 +32,7 @@ type wish struct {
 var worlds = map[string]func(*testing.T, *pgtest.Database, *rand.Rand) world{
 	"memento": newMementoWorld,
 	"iota":    newIOTAWorld,
+	"table":   newTableWorld,
 }
 
 // crowd is the clients of one world.
@@ -79,19 +80,33 @@ func (c *crowd) verify() (events int) {
 	return events
 }
 
+// cramped makes a server use all its tiers on little data.
+var cramped = slices.Clip([]string{
+	"--poll-interval", "15ms", "--buffer", "24KiB", "--history-blocks", "9", "--history-rows", "7", "--log-rows", "5", "--public",
+})
+
+// Making a slot waits for the open transactions of a whole Postgres, and so for other tests.
+func databaseFor(t *testing.T, wake string) *pgtest.Database {
+	if wake == "wal" {
+		return pgtest.NewIn(t, pgtest.Own(t))
+	}
+	return pgtest.New(t)
+}
+
 // The writer's commits and the faults follow from the seed; how they interleave
 // with the clients is up to the machine.
 func TestEveryClientEndsWithExactlyTheModel(t *testing.T) {
 	t.Parallel()
 	for source, newWorld := range worlds {
-		for _, wake := range []string{"notify", "poll"} {
+		for _, wake := range []string{"notify", "wal", "poll"} {
 			t.Run(source+" by "+wake, func(t *testing.T) {
 				t.Parallel()
 				pgtest.Seeds(t, 1, func(t *testing.T, random *rand.Rand) {
-					db := pgtest.New(t)
+					db := databaseFor(t, wake)
 					w := newWorld(t, db, random)
-					s := serve(t, source, db.URL, "--wake", wake, "--poll-interval", "15ms", "--buffer", "24KiB",
-						"--history-blocks", "9", "--history-rows", "7", "--log-rows", "5")
+					mustRun(t, "migrate", "--source", source, "--database-url", db.URL, "--wake", wake)
+					s := serve(t, source, db.URL, append(cramped, "--wake", wake)...)
+					eventually(t, "it wakes by "+wake, func() bool { return s.status().Wake == wake })
 					clients := newCrowd(t, source, w, random, s.base())
 					resume := func() {}
 					for step := range 200 {

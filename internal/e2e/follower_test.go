@@ -70,7 +70,8 @@ func (f *follower) start(seed uint64) *follower {
 
 func (f *follower) connect(ctx context.Context, random *rand.Rand) (again bool) {
 	request := maps.Clone(f.request)
-	if cursor := f.held().Cursor; cursor != "" {
+	// No other goroutine writes the ledger.
+	if cursor := f.ledger.Cursor; cursor != "" {
 		request.Set("cursor", cursor)
 	}
 	for message, err := range f.dial(ctx, f.bases[int(f.connects.Add(1))%len(f.bases)], request) {
@@ -107,6 +108,7 @@ func (f *follower) held() ledger.Ledger {
 	defer f.mu.Unlock()
 	held := f.ledger
 	held.Entries, held.Forks = slices.Clone(held.Entries), slices.Clone(held.Forks)
+	held.Rows = maps.Clone(held.Rows)
 	return held
 }
 

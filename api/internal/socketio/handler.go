@@ -3,6 +3,7 @@
 package socketio
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/relay"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/api/internal/wsconn"
@@ -33,7 +35,8 @@ const (
 
 // Handler serves a Memento hub.
 type Handler struct {
-	Hub *fanout.Hub
+	Hub    *fanout.Hub
+	Tokens access.Tokens
 	// StallTimeout drops a client that takes no bytes, or never subscribes.
 	StallTimeout time.Duration
 }
@@ -58,6 +61,11 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h Handler) serve(w http.ResponseWriter, r *http.Request) {
+	owed, err := h.Tokens.CheckEarly(r)
+	if err != nil {
+		wire.Refuse(w, r, err)
+		return
+	}
 	place, err := h.Hub.Reserve()
 	if err != nil {
 		wire.Refuse(w, r, err)
@@ -72,7 +80,7 @@ func (h Handler) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	defer conn.Close()
 
-	s := &socket{conn: conn, place: place, connecting: time.AfterFunc(connectTimeout, conn.Close)}
+	s := &socket{conn: conn, place: place, owed: owed, connecting: time.AfterFunc(connectTimeout, conn.Close)}
 	defer s.connecting.Stop()
 	err = s.send(`0{"sid":%q,"upgrades":[],"pingInterval":%d,"pingTimeout":%d,"maxPayload":%d}`,
 		rand.Text(), interval.Milliseconds(), min(pingTimeout, interval).Milliseconds(), maxPayload)
@@ -87,8 +95,10 @@ func (h Handler) serve(w http.ResponseWriter, r *http.Request) {
 
 // socket is one client.
 type socket struct {
-	conn       *wsconn.Conn
-	place      *fanout.Place
+	conn  *wsconn.Conn
+	place *fanout.Place
+	// owed are the tokens of which the connect packet must bring one.
+	owed       access.Tokens
 	connecting *time.Timer
 	// connected belongs to the reading goroutine, and encoder to the writing one.
 	connected bool
@@ -121,8 +131,7 @@ func (s *socket) decodeMessage(p packet) (*relay.Job, error) {
 	case p.socket == socketConnect && p.namespace != nil:
 		return nil, s.send(`44%s,{"message":"Invalid namespace"}`, p.namespace)
 	case p.socket == socketConnect && !s.connected:
-		s.connected = s.connecting.Stop()
-		return nil, s.send(`40{"sid":%q}`, rand.Text())
+		return nil, s.connect(p.payload)
 	case p.socket == socketConnect || p.namespace != nil || !s.connected:
 		return nil, errMalformed
 	case p.socket == socketDisconnect:
@@ -151,6 +160,18 @@ func (s *socket) decodeMessage(p packet) (*relay.Job, error) {
 			s.encoder.encode(frames, name, event)
 		},
 	}, nil
+}
+
+// connect takes the client's option "auth".
+func (s *socket) connect(auth []byte) error {
+	var shown struct{ Token string }
+	_ = json.Unmarshal(auth, &shown) // Anything else shows no token.
+	if err := s.owed.Check(shown.Token); err != nil {
+		text, _ := json.Marshal(err.Error()) // A string always marshals.
+		return cmp.Or(s.send(`44{"message":%s}`, text), io.EOF)
+	}
+	s.connected = s.connecting.Stop()
+	return s.send(`40{"sid":%q}`, rand.Text())
 }
 
 // finish sends a disconnect packet only for a lasting error, because the stock

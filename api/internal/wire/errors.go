@@ -40,6 +40,9 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 	if coded.Retry {
 		w.Header().Set("Retry-After", RetrySeconds)
 	}
+	if coded.Code == reader.CodeUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	WriteJSON(w, httpStatus(coded), json.RawMessage(ErrorJSON(coded)))
 }
 
@@ -49,6 +52,8 @@ func httpStatus(err *reader.Error) int {
 		return http.StatusServiceUnavailable
 	case err.Code == reader.CodeUnauthorized:
 		return http.StatusUnauthorized
+	case err.Code == reader.CodeForbidden:
+		return http.StatusForbidden
 	case err.Code == reader.CodeNotFound:
 		return http.StatusNotFound
 	case err.Code == reader.CodeHistoryUnavailable:

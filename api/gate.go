@@ -1,0 +1,69 @@
+package api
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/pgfeed/pgfeed/api/internal/access"
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+)
+
+// gate is what every request passes before its route.
+type gate struct {
+	origins   access.Origins
+	checkHost bool
+	next      http.Handler
+}
+
+func newGate(address net.Addr, kind string, options Options, next http.Handler) (*gate, error) {
+	// A chain is public anyway, and an application's own tables are not.
+	private, open := kind == "table", len(options.Tokens) == 0
+	switch {
+	case private && open && !options.Public:
+		return nil, errors.New("the table source serves an application's own rows; set --token, or --public to serve them to anyone who connects")
+	case !open && options.Public:
+		return nil, errors.New("--public contradicts --token; give one of the two")
+	case slices.ContainsFunc(options.Tokens, isUnusableToken):
+		return nil, errors.New("a token is empty or has white space in it")
+	}
+	if options.AllowOrigins == nil && !private {
+		options.AllowOrigins = []string{access.AnyOrigin}
+	}
+	origins, err := access.NewOrigins(options.AllowOrigins)
+	tcp, _ := address.(*net.TCPAddr)
+	return &gate{origins: origins, checkHost: private && open && tcp != nil && tcp.IP.IsLoopback(), next: next}, err
+}
+
+func isUnusableToken(token string) bool {
+	token = strings.TrimSpace(token)
+	return token == "" || strings.ContainsFunc(token, unicode.IsSpace)
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	allow, err := g.origins.Check(r)
+	if err == nil && g.checkHost {
+		err = g.origins.CheckLocalHost(r)
+	}
+	if allow != "" {
+		header.Set("Access-Control-Allow-Origin", allow)
+		header.Set("Access-Control-Expose-Headers", "Location, Retry-After")
+	}
+
+	switch {
+	case err != nil:
+		wire.Refuse(w, r, err)
+	case r.Method == http.MethodOptions:
+		header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
+		header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID, Cache-Control")
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		g.next.ServeHTTP(w, r)
+	}
+}
