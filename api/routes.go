@@ -33,6 +33,7 @@ func newRoutes(hub *fanout.Hub, options Options) http.Handler {
 		mux.Handle(prefix+"/socket.io", sockets)
 		mux.Handle(prefix+"/socket.io/{$}", sockets)
 	}
+	mountGraphQL(mux, hub, options, tokens)
 	// A proxy that forwards only the prefix can reach these too.
 	for _, base := range []string{"", prefix} {
 		mux.HandleFunc("GET "+base+"/healthz", health.alive)

@@ -23,6 +23,8 @@ type Options struct {
 	TextPing []byte
 	// PingInterval defaults to a quarter of StallTimeout.
 	PingInterval time.Duration
+	// Subprotocols are offered in order of preference. The response's header has the one agreed on.
+	Subprotocols []string
 }
 
 // Conn may be read by one goroutine and written by any.
@@ -41,6 +43,7 @@ func Accept(w http.ResponseWriter, r *http.Request, options Options) (*Conn, err
 	c := &Conn{socket: &socket{stallTimeout: options.StallTimeout}}
 	ws, err := websocket.Accept(hijacker{w, c.socket}, r, &websocket.AcceptOptions{
 		InsecureSkipVerify: true,
+		Subprotocols:       options.Subprotocols,
 		// The library would fail the connection if its pong waited behind data.
 		OnPingReceived: func(_ context.Context, payload []byte) bool {
 			c.socket.heard()

@@ -1,0 +1,79 @@
+package graphql
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/coder/websocket"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// closing ends a whole connection. The statuses from 4400 on are graphql-transport-ws's.
+type closing struct {
+	status websocket.StatusCode
+	reason string
+}
+
+func (c *closing) Error() string { return c.reason }
+
+const (
+	statusBadRequest websocket.StatusCode = 4400
+	statusForbidden  websocket.StatusCode = 4403
+
+	// maxReasonBytes is what a close frame has room for.
+	maxReasonBytes = 123
+)
+
+var (
+	errMalformed   = &closing{statusBadRequest, "bad_request: that is not a message of this subprotocol"}
+	errLongID      = &closing{statusBadRequest, fmt.Sprintf("bad_request: the id is over the limit of %d bytes", maxIDBytes)}
+	errNoInit      = &closing{4401, "bad_request: connection_init must come first"}
+	errSubprotocol = &closing{4406, "bad_request: ask for the subprotocol " + modern.name + " or " + legacy.name}
+	errLateInit    = &closing{4408, "bad_request: connection_init did not come in time"}
+	errIDInUse     = &closing{4409, "bad_request: an operation with that id is running"}
+	errSecondInit  = &closing{4429, "bad_request: connection_init came twice"}
+	errIdle        = &closing{websocket.StatusNormalClosure, "no subscription came in time (--stall-timeout)"}
+	errTerminated  = &closing{websocket.StatusNormalClosure, ""}
+)
+
+// closingFor returns nil if the client has gone. The stock client reconnects after 1001 and 1013.
+func closingFor(err error) *closing {
+	coded, _ := errors.AsType[*reader.Error](err)
+	if coded == nil {
+		known, _ := errors.AsType[*closing](err)
+		return known
+	}
+	status := statusBadRequest
+	switch {
+	case coded.Code == reader.CodeShuttingDown:
+		status = websocket.StatusGoingAway
+	case coded.Retry:
+		status = websocket.StatusTryAgainLater
+	case coded.Code == reader.CodeUnauthorized:
+		status = statusForbidden
+	}
+	return &closing{status, fmt.Sprintf("%.*s", maxReasonBytes, coded.Error())}
+}
+
+// finish tells each subscription, and then the connection, why it ends.
+func (c *connection) finish(cause error) {
+	farewell := closingFor(cause)
+	if farewell == nil {
+		c.conn.Close()
+	}
+	coded, _ := errors.AsType[*reader.Error](cause)
+	for id := range c.running {
+		if c.stop(id); coded != nil {
+			_ = c.send(c.dialect.failure(id, coded))
+		}
+	}
+	c.idle.end()
+	if farewell == nil {
+		return
+	}
+	if c.dialect == legacy && coded != nil && !coded.Retry {
+		_ = c.send(serverMessage{Type: "connection_error", Payload: present(coded)})
+	}
+	c.conn.Finish(farewell.status, farewell.reason)
+}

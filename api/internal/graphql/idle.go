@@ -1,0 +1,33 @@
+package graphql
+
+import (
+	"time"
+
+	"github.com/pgfeed/pgfeed/fanout"
+)
+
+// idleness bounds the connections that have no subscription: in number, since
+// each holds a place meanwhile, and in time.
+type idleness struct {
+	hub     *fanout.Hub
+	timeout time.Duration
+
+	// Both are nil while a subscription runs, on a place of its own.
+	place   *fanout.Place
+	expired <-chan time.Time
+}
+
+func (i *idleness) begin() (err error) {
+	if i.place == nil {
+		i.place, err = i.hub.Reserve()
+		i.expired = time.After(i.timeout)
+	}
+	return err
+}
+
+func (i *idleness) end() {
+	if i.place != nil {
+		i.place.Release()
+	}
+	i.place, i.expired = nil, nil
+}

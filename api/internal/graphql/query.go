@@ -1,0 +1,72 @@
+package graphql
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/pgfeed/pgfeed/api/internal/access"
+	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
+	"github.com/pgfeed/pgfeed/api/internal/stall"
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// serveQuery answers a plain GET or POST, which is how tools fetch a schema.
+func (h Handler) serveQuery(w http.ResponseWriter, r *http.Request) {
+	if err := h.Tokens.Check(access.Shown(r)); err != nil {
+		wire.Refuse(w, r, err)
+		return
+	}
+	data, err := h.answer(w, r)
+	if refusal, _ := errors.AsType[*reader.Error](err); refusal != nil {
+		wire.WriteJSON(w, http.StatusBadRequest, failedResult(refusal))
+		return
+	}
+	if err != nil {
+		wire.Refuse(w, r, err)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	body := stall.Writer{Target: w, SetDeadline: http.NewResponseController(w).SetWriteDeadline, Timeout: h.StallTimeout}
+	_, _ = body.Write(slices.Concat([]byte(`{"data":`), data, []byte("}\n"))) // Only a client that has gone makes it fail.
+}
+
+func (h Handler) answer(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	params, err := h.readParams(w, r)
+	if err != nil {
+		return nil, err
+	}
+	operation, err := h.Schema.Prepare(r.Context(), params)
+	if err != nil {
+		return nil, err
+	}
+	if operation.Request != nil {
+		return nil, reader.BadRequest("query", "a subscription needs a WebSocket, with the subprotocol %s or %s", modern.name, legacy.name)
+	}
+	return operation.Answer(r.Context())
+}
+
+func (h Handler) readParams(w http.ResponseWriter, r *http.Request) (params schema.Params, err error) {
+	switch r.Method {
+	case http.MethodGet, http.MethodHead:
+		query := r.URL.Query()
+		params.Query, params.OperationName = query.Get("query"), query.Get("operationName")
+		if variables := query.Get("variables"); variables != "" {
+			err = decode("variables", []byte(variables), &params.Variables)
+		}
+		return params, err
+	case http.MethodPost:
+		response := http.NewResponseController(w)
+		_ = response.SetReadDeadline(time.Now().Add(h.StallTimeout))
+		body, err := wire.ReadMessage(r.Body)
+		if err != nil {
+			return params, err
+		}
+		_ = response.SetReadDeadline(time.Time{})
+		err = decode("body", body, &params)
+		return params, err
+	}
+	return params, reader.BadRequest("method", "it must be GET or POST")
+}

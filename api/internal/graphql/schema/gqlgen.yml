@@ -1,0 +1,26 @@
+# One executor is generated for the types of all sources. Each source is served
+# its own share of them, with its own root from subscriptions/.
+schema:
+  - types/*.graphqls
+  - subscriptions/generator.graphqls
+exec:
+  filename: generated/generated.go
+  package: generated
+autobind:
+  - github.com/pgfeed/pgfeed/api/internal/graphql/schema/model
+omit_complexity: true
+skip_mod_tidy: true
+
+models:
+  JSON: { model: github.com/pgfeed/pgfeed/api/internal/graphql/schema/model.RawJSON }
+  Int53: { model: github.com/99designs/gqlgen/graphql.Int64 }
+  UInt53: { model: github.com/99designs/gqlgen/graphql.Int64 }
+  Base64: { model: github.com/99designs/gqlgen/graphql.String }
+  DateTime: { model: github.com/99designs/gqlgen/graphql.String }
+  IotaAddress: { model: github.com/99designs/gqlgen/graphql.String }
+  ChangeOp: { model: github.com/99designs/gqlgen/graphql.String }
+  ExecutionStatus: { model: github.com/99designs/gqlgen/graphql.String }
+  TransactionKind: { model: github.com/99designs/gqlgen/graphql.String }
+  MovePackage: { model: github.com/pgfeed/pgfeed/api/internal/graphql/schema/model.Address }
+  EventSubscriptionPayload: { model: github.com/pgfeed/pgfeed/api/internal/graphql/schema/model.Payload }
+  TransactionBlockSubscriptionPayload: { model: github.com/pgfeed/pgfeed/api/internal/graphql/schema/model.Payload }

@@ -1,0 +1,95 @@
+// Package model has a Go type for each GraphQL type. They point into the events
+// that subscribers share, and what is costly is made only if it is selected.
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/99designs/gqlgen/graphql"
+	"github.com/tidwall/gjson"
+
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog"
+	"github.com/pgfeed/pgfeed/reader/iotaindexer"
+	"github.com/pgfeed/pgfeed/reader/memento"
+)
+
+// Message is any message of a stream.
+type Message interface{ Cursor() string }
+
+type message struct{ event *reader.Event }
+
+func (m message) Cursor() string { return string(m.event.CursorText()) }
+
+func (m message) Data() json.RawMessage { return m.event.Data }
+
+// Subscribed is the first message.
+type Subscribed struct {
+	message
+	reader.Progress
+	Generation string
+}
+
+// Progress says where a stream stands.
+type Progress struct {
+	message
+	reader.Progress
+}
+
+// Fork takes blocks back.
+type Fork struct {
+	message
+	reader.Fork
+}
+
+// Trace is Memento's event.
+type Trace struct {
+	message
+	*memento.Trace
+}
+
+// Change is a table's event.
+type Change struct {
+	message
+	Table, Op, Generation, ReceivedAt string
+	Key                               json.RawMessage
+	LocalSeq                          int64
+}
+
+// Of returns the message that an event is.
+func Of(event *reader.Event) (Message, error) {
+	m := message{event}
+	switch value := event.Value.(type) {
+	case reader.Progress:
+		if event.Type == reader.TypeSubscribed {
+			return &Subscribed{m, value, gjson.GetBytes(event.JSON, "generation").Str}, nil
+		}
+		return &Progress{m, value}, nil
+	case reader.Fork:
+		return &Fork{m, value}, nil
+	case *memento.Trace:
+		return &Trace{m, value}, nil
+	case *iotaindexer.Transaction:
+		return newTransactionBlock(m, value), nil
+	case *iotaindexer.Event:
+		return newEvent(m, value), nil
+	case *changelog.Change:
+		return &Change{
+			message: m, Table: value.Table, Op: strings.ToUpper(value.Op), Key: value.Key,
+			Generation: value.Generation, LocalSeq: value.LocalSeq, ReceivedAt: value.ReceivedAt.UTC().Format(time.RFC3339Nano),
+		}, nil
+	}
+	return nil, fmt.Errorf("a message of type %q has no GraphQL type", event.Type)
+}
+
+// MarshalRawJSON writes the scalar JSON byte for byte.
+func MarshalRawJSON(value json.RawMessage) graphql.Marshaler {
+	return graphql.WriterFunc(func(w io.Writer) { _, _ = w.Write(value) })
+}
+
+// UnmarshalRawJSON is the other half that the generator wants of a scalar.
+func UnmarshalRawJSON(value any) (json.RawMessage, error) { return json.Marshal(value) }

@@ -1,0 +1,65 @@
+package schema
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/99designs/gqlgen/graphql"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// What IOTA's own fields and filters are to the source.
+var (
+	iotaTypes   = map[string]string{"transactions": "transaction", "events": "event"}
+	iotaFilters = map[string]string{"kind": "kinds", "signingAddress": "senders", "function": "functions", "emittingModule": "modules"}
+)
+
+// requestOf puts a subscription's arguments under the native names. The source checks their values.
+func requestOf(checked *graphql.OperationContext) (reader.Request, error) {
+	fields := graphql.CollectFields(checked, checked.Operation.SelectionSet, []string{"Subscription"})
+	if len(fields) != 1 {
+		return nil, reader.BadRequest("query", "a subscription selects exactly one field; send an operation for each")
+	}
+	request := reader.Request{}
+	if only, isIOTAs := iotaTypes[fields[0].Name]; isIOTAs {
+		request["types"] = []string{only}
+	}
+	for name, value := range fields[0].ArgumentMap(checked.Variables) {
+		switch {
+		case value == nil:
+		case name == "filter":
+			if err := addFilter(request, value.(map[string]any)); err != nil {
+				return nil, err
+			}
+		default:
+			request[snakeCase(name)] = texts(value)
+		}
+	}
+	return request, nil
+}
+
+// addFilter enforces @oneOf, which the validator does not do for variables.
+func addFilter(request reader.Request, filter map[string]any) error {
+	for name, native := range iotaFilters {
+		if value := filter[name]; value != nil && len(filter) == 1 {
+			request[native] = []string{fmt.Sprint(value)}
+			return nil
+		}
+	}
+	return reader.BadRequest("filter", "it takes exactly one field, which is not null (@oneOf); the field stream combines filters")
+}
+
+var capital = regexp.MustCompile(`[A-Z]`)
+
+func snakeCase(name string) string { return strings.ToLower(capital.ReplaceAllString(name, "_$0")) }
+
+func texts(value any) []string {
+	items := graphql.CoerceList(value)
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = fmt.Sprint(item)
+	}
+	return texts
+}
