@@ -34,7 +34,7 @@ type connection struct {
 	running map[string]*subscription
 	failed  chan *subscription
 	// rendering is held from rendering a batch to writing it, so that a client
-	// that stalls pins one batch's output however many subscriptions it has.
+	// that stalls pins one write's output however many subscriptions it has.
 	rendering sync.Mutex
 }
 

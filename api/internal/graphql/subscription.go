@@ -70,6 +70,8 @@ func (c *connection) write(ctx context.Context, beforeData []byte, operation *sc
 		}
 		full := frames
 		frames, bytes = wsconn.NewFrames(), 0
+		// A ping may get in between two writes, and then waits behind the first.
+		defer c.conn.SentEvents()
 		return c.conn.Send(full)
 	})
 	return cmp.Or(c.conn.Send(frames), err)
