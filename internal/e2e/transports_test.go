@@ -46,6 +46,8 @@ var transports = []transport{
 	{name: "go client", prepare: plain(dialClient)},
 	{name: "socket.io by hand", prepare: plain(dialSocketIO), onlyMemento: true},
 	{name: "socket.io-client", prepare: stockSocketIO, onlyMemento: true, buffered: true},
+	{name: "graphql-transport-ws by hand", prepare: plain(dialGraphQL("graphql-transport-ws", "subscribe"))},
+	{name: "graphql-ws by hand", prepare: plain(dialGraphQL("graphql-ws", "start"))},
 }
 
 // streamOf turns a function that emits JSON messages into a stream.
