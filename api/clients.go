@@ -29,10 +29,7 @@ func newClients(stallTimeout time.Duration) *clients {
 }
 
 func (c *clients) admit(ctx context.Context, conn net.Conn) context.Context {
-	// Closing a TLS connection writes to it, which a stalled client would hold up.
-	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		conn = secure.NetConn()
-	}
+	conn = bare(conn)
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		stall.Tune(tcp, c.stallTimeout)
 	}

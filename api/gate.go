@@ -9,13 +9,17 @@ import (
 	"unicode"
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
+	"github.com/pgfeed/pgfeed/api/internal/native"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/fanout"
 )
 
 // gate is what every request passes before its route.
 type gate struct {
 	origins   access.Origins
 	checkHost bool
+	proxies   access.Proxies
+	pace      access.Pace
 	next      http.Handler
 }
 
@@ -27,15 +31,22 @@ func newGate(address net.Addr, kind string, options Options, next http.Handler) 
 		return nil, errors.New("the table source serves an application's own rows; set --token, or --public to serve them to anyone who connects")
 	case !open && options.Public:
 		return nil, errors.New("--public contradicts --token; give one of the two")
-	case slices.ContainsFunc(options.Tokens, isUnusableToken):
+	case slices.ContainsFunc(slices.Concat(options.Tokens, options.QueueTokens), isUnusableToken):
 		return nil, errors.New("a token is empty or has white space in it")
 	}
 	if options.AllowOrigins == nil && !private {
 		options.AllowOrigins = []string{access.AnyOrigin}
 	}
 	origins, err := access.NewOrigins(options.AllowOrigins)
+	if err != nil {
+		return nil, err
+	}
+	proxies, err := access.NewProxies(options.TrustedProxies)
 	tcp, _ := address.(*net.TCPAddr)
-	return &gate{origins: origins, checkHost: private && open && tcp != nil && tcp.IP.IsLoopback(), next: next}, err
+	return &gate{
+		origins: origins, checkHost: private && open && tcp != nil && tcp.IP.IsLoopback(),
+		proxies: proxies, pace: access.Pace{PerSecond: options.MaxRequestsPerAddress}, next: next,
+	}, err
 }
 
 func isUnusableToken(token string) bool {
@@ -56,7 +67,14 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header.Set("Access-Control-Expose-Headers", "Location, Retry-After")
 	}
 
+	visitor := g.proxies.VisitorOf(r)
+	if err == nil && !strings.HasSuffix(r.URL.Path, "/healthz") {
+		err = g.pace.Allow(visitor)
+	}
+
 	switch {
+	case err != nil && strings.Contains(r.Header.Get("Accept"), "text/event-stream"):
+		native.RefuseEvents(w, r, err)
 	case err != nil:
 		wire.Refuse(w, r, err)
 	case r.Method == http.MethodOptions:
@@ -64,6 +82,6 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID, Cache-Control")
 		w.WriteHeader(http.StatusNoContent)
 	default:
-		g.next.ServeHTTP(w, r)
+		g.next.ServeHTTP(w, r.WithContext(fanout.WithVisitor(r.Context(), visitor)))
 	}
 }

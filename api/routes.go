@@ -13,9 +13,9 @@ import (
 	"github.com/pgfeed/pgfeed/reader"
 )
 
-func newRoutes(hub *fanout.Hub, options Options) http.Handler {
+func newRoutes(hub *fanout.Hub, options Options) *http.ServeMux {
 	mux, prefix, tokens := http.NewServeMux(), "/"+options.Name, access.NewTokens(options.Tokens)
-	streams := native.Handlers{Hub: hub, StallTimeout: options.StallTimeout}
+	streams := native.Handlers{Hub: hub, StallTimeout: options.StallTimeout, Compress: options.Compress}
 	health := health{hub: hub, name: options.Name}
 
 	mux.Handle("GET "+prefix+"/stream", needing(tokens, func(w http.ResponseWriter, r *http.Request) {

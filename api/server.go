@@ -14,6 +14,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/fanout/queue"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -28,6 +29,21 @@ type Options struct {
 	// AllowOrigins are the sites whose pages may connect, or "*". The default is
 	// any for a chain, and the server's own for the table source.
 	AllowOrigins []string
+	// TrustedProxies are the addresses or networks whose X-Forwarded-For names the client.
+	TrustedProxies []string
+	// MaxRequestsPerAddress caps one address's requests a second: no cap.
+	MaxRequestsPerAddress int
+	// Compress offers permessage-deflate on the native WebSocket.
+	Compress bool
+
+	// Queues are served if there are QueueTokens, one of which their routes need.
+	Queues      *queue.Store
+	QueueTokens []string
+	// WebRTC is the UDP socket for watchers that ask for it. Serve closes it.
+	WebRTC net.PacketConn
+	// WebRTCAddress is the IP address to advertise for it, if not its own.
+	WebRTCAddress string
+
 	// StallTimeout drops a client that neither takes bytes nor answers a ping,
 	// or that connects and never subscribes: 60 s.
 	StallTimeout time.Duration
@@ -58,18 +74,25 @@ func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options 
 	if !namePattern.MatchString(options.Name) {
 		return fmt.Errorf("the name %q is not one path segment of letters, digits, dots, dashes and underscores", options.Name)
 	}
-	gate, err := newGate(listener.Addr(), hub.Kind(), options, newRoutes(hub, options))
+	routes := newRoutes(hub, options)
+	gate, err := newGate(listener.Addr(), hub.Kind(), options, routes)
 	if err != nil {
 		return err
 	}
 
 	requests, endRequests := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer endRequests(nil)
+	awaitWatchers, err := mountQueues(requests, routes, hub, options)
+	if err != nil {
+		return err
+	}
+	defer awaitWatchers()
 	clients := newClients(options.StallTimeout)
 	server := &http.Server{
 		Handler:           clients.track(gate),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnContext:       clients.admit,
+		ConnState:         newLoiterers(gate.proxies, 4*options.MaxRequestsPerAddress).note,
 		ReadHeaderTimeout: handshakeTimeout,
 		IdleTimeout:       options.StallTimeout,
 		MaxHeaderBytes:    wire.MaxMessageBytes,

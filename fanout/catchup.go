@@ -78,7 +78,7 @@ func (s *Subscription) beginChunk() {
 	// One chunk is being sent while the next is read.
 	s.holdChunk(2 * c.chunkBytes)
 	own, after, maxBytes := s.own, s.cursor, c.chunkBytes
-	c.read = s.hub.beginRead(queryCatchUp, func(ctx context.Context) (reader.Batch, error) {
+	c.read = s.hub.beginRead(s.visitor, queryCatchUp, func(ctx context.Context) (reader.Batch, error) {
 		return own.Read(ctx, after, maxBytes)
 	})
 }

@@ -29,6 +29,11 @@ type Options struct {
 	PollInterval time.Duration
 	// MaxSubscribers caps the subscriptions of all protocols together: 10,000.
 	MaxSubscribers int
+	// MaxSubscribersPerVisitor caps those made with one [WithVisitor]: no cap.
+	MaxSubscribersPerVisitor int
+	// History, if it is set, is the same source on a replica. Subscribers that
+	// are behind read final events there, as far as it has them.
+	History reader.Source
 	// BufferBytes is the memory for recent events: 64 MiB.
 	BufferBytes int
 	// CatchUpReads is how many subscribers may read for themselves at once. The
@@ -60,9 +65,12 @@ type Hub struct {
 	// headTail follows the head, with forks, and finalTail the final block.
 	headTail, finalTail *tail
 
-	places *semaphore.Weighted
-	// turns lets subscribers read for themselves, first come first served.
-	turns *semaphore.Weighted
+	places   *semaphore.Weighted
+	visitors visitors
+	// turns lets subscribers read for themselves.
+	turns *turns
+	// replicaBackAt is when History may be asked again, in Unix nanoseconds.
+	replicaBackAt atomic.Int64
 	// catchUpBytes is what those reads hold in memory.
 	catchUpBytes atomic.Int64
 	statusCalls  singleflight.Group
@@ -88,10 +96,11 @@ func New(pool *pgxpool.Pool, source reader.Source, options Options) *Hub {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 
 	h := &Hub{
-		source:  source,
-		options: options,
-		places:  semaphore.NewWeighted(int64(options.MaxSubscribers)),
-		turns:   semaphore.NewWeighted(int64(options.CatchUpReads)),
+		source:   source,
+		options:  options,
+		places:   semaphore.NewWeighted(int64(options.MaxSubscribers)),
+		turns:    newTurns(options.CatchUpReads),
+		visitors: visitors{most: options.MaxSubscribersPerVisitor, places: map[string]int{}},
 		listener: listener.New(pool, source, listener.Options{
 			Mode: options.Wake, PollInterval: options.PollInterval, Logger: options.Logger, Metrics: options.Metrics,
 		}),

@@ -35,6 +35,7 @@ type metrics struct {
 	places              prometheus.Gauge
 	refusals, failures  *prometheus.CounterVec
 	events, forks       prometheus.Counter
+	replicaReads        prometheus.Counter
 	rows, failedQueries *prometheus.CounterVec
 	queryTime           *prometheus.HistogramVec
 	wakeToWrite         prometheus.Histogram
@@ -59,6 +60,7 @@ func newMetrics(h *Hub) *metrics {
 		failures:      counters("pgfeed_stream_errors_total", "code", "Streams that ended with an error."),
 		events:        with.NewCounter(prometheus.CounterOpts{Name: "pgfeed_events_delivered_total", Help: "Events and forks handed to subscribers."}),
 		forks:         with.NewCounter(prometheus.CounterOpts{Name: "pgfeed_forks_total", Help: "Forks that the shared tail has seen."}),
+		replicaReads:  with.NewCounter(prometheus.CounterOpts{Name: "pgfeed_replica_reads_total", Help: "Reads of history that the replica served."}),
 		rows:          counters("pgfeed_events_read_total", "kind", "Events read from the database."),
 		failedQueries: counters("pgfeed_query_errors_total", "kind", "Reads that the database failed or did not answer."),
 		queryTime: with.NewHistogramVec(prometheus.HistogramOpts{

@@ -19,15 +19,15 @@ type ownRead struct {
 	abandon context.CancelFunc
 }
 
-func (h *Hub) beginRead(kind queryKind, query func(context.Context) (reader.Batch, error)) *ownRead {
+func (h *Hub) beginRead(visitor string, kind queryKind, query func(context.Context) (reader.Batch, error)) *ownRead {
 	waiting, abandon := context.WithCancel(h.life)
 	read := &ownRead{done: make(chan struct{}), abandon: abandon}
 	begun := h.spawn(func() {
 		defer close(read.done)
-		if read.err = h.turns.Acquire(waiting, 1); read.err != nil {
+		if read.err = h.turns.take(waiting, visitor, kind == queryStart); read.err != nil {
 			return
 		}
-		defer h.turns.Release(1)
+		defer h.turns.give()
 		read.batch, read.err = h.query(h.life, kind, query)
 	})
 	if !begun {

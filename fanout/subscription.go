@@ -9,10 +9,11 @@ import (
 
 // Subscription is one client's stream. It belongs to one goroutine at a time.
 type Subscription struct {
-	hub    *Hub
-	tail   *tail
-	own    reader.Reader
-	filter reader.Filter
+	hub     *Hub
+	tail    *tail
+	own     reader.Reader
+	filter  reader.Filter
+	visitor string
 	// place is set if the subscription gives it back on closing.
 	place    *Place
 	usesTail bool
@@ -45,8 +46,8 @@ type Subscription struct {
 	scratch []int32
 }
 
-func newSubscription(hub *Hub, own reader.Reader, start reader.Batch) *Subscription {
-	s := &Subscription{hub: hub, own: own, filter: own.Filter(), floor: start.End.Floor}
+func newSubscription(hub *Hub, visitor string, own reader.Reader, start reader.Batch) *Subscription {
+	s := &Subscription{hub: hub, visitor: visitor, own: own, filter: own.Filter(), floor: start.End.Floor}
 	s.tail = hub.tailFor(s.filter)
 	s.moveTo(start.End)
 	s.note(start)

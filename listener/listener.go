@@ -55,10 +55,17 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
+// Source says where commits show. Every [reader.Source] is one.
+type Source interface {
+	Kind() string
+	Channels(ctx context.Context) ([]string, error)
+	CommitTable() string
+}
+
 // Listener owns the connection that hears commits. Whenever it has none, it polls.
 type Listener struct {
 	pool    *pgxpool.Pool
-	source  reader.Source
+	source  Source
 	options Options
 
 	leader    *Follower
@@ -74,7 +81,7 @@ type Listener struct {
 }
 
 // New returns a listener for a source. It makes one connection beside the pool's.
-func New(pool *pgxpool.Pool, source reader.Source, options Options) *Listener {
+func New(pool *pgxpool.Pool, source Source, options Options) *Listener {
 	options.Mode = cmp.Or(options.Mode, Auto)
 	options.PollInterval = cmp.Or(options.PollInterval, 250*time.Millisecond)
 	options.Logger = cmp.Or(options.Logger, slog.Default())

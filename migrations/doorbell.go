@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+
+	"github.com/pgfeed/pgfeed/internal/ddl"
 )
 
 // doorbell is how a source's commits are heard: by a trigger on one table, or
@@ -31,7 +33,7 @@ func (d doorbell) do(ctx context.Context, db *sql.DB, statements string) error {
 		has_trigger boolean := EXISTS (SELECT FROM pg_trigger WHERE tgrelid = bell AND tgname = 'pgfeed_notify');
 		is_published boolean := EXISTS (SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
 		                                WHERE prrelid = bell AND pubname = 'pgfeed');
-		BEGIN %s END $$`, d.table, statements))
+		BEGIN SET LOCAL lock_timeout = %d; %s END $$`, d.table, ddl.LockTimeout.Milliseconds(), statements))
 	return err
 }
 

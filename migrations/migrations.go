@@ -1,5 +1,8 @@
 // Package migrations installs and removes what pgfeed keeps in a database: the
 // schema pgfeed, a trigger for each source, and the publication pgfeed.
+//
+// A migration that needs the lock of a table that writers use begins with
+// SET LOCAL lock_timeout = '100ms'. It is tried again until it gets the lock.
 package migrations
 
 import (
@@ -21,7 +24,7 @@ import (
 //go:embed */*.sql
 var files embed.FS
 
-// Set names the migrations of one source.
+// Set names the migrations of one source, or those of the queues.
 type Set string
 
 const (
@@ -31,6 +34,8 @@ const (
 	IOTA Set = "iota"
 	// Table is the change log of tracked tables.
 	Table Set = "table"
+	// Queues is shared by the sources, and may be in a database of its own.
+	Queues Set = "queues"
 )
 
 const advisoryLock = 0x7067666565640001 // "pgfeed", 1
@@ -112,11 +117,8 @@ func Installed(ctx context.Context, pool *pgxpool.Pool, set Set) (installed bool
 func (s Set) versionTable() string { return "pgfeed." + string(s) + "_version" }
 
 func migrate(ctx context.Context, pool *pgxpool.Pool, set Set, apply func(*sql.DB, *goose.Provider) error) error {
-	// One connection of its own carries the lock and the timeout, and ends both when it closes.
-	db := stdlib.OpenDB(*pool.Config().ConnConfig, stdlib.OptionAfterConnect(prepareSession))
+	db := stdlib.OpenDB(*pool.Config().ConnConfig)
 	defer func() { _ = db.Close() }()
-	db.SetMaxOpenConns(1)
-
 	folder, err := fs.Sub(files, string(set))
 	if err != nil {
 		return fmt.Errorf("migrate %s: %w", set, err)
@@ -124,7 +126,13 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, set Set, apply func(*sql.D
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, folder,
 		goose.WithTableName(set.versionTable()), goose.WithDisableGlobalRegistry(true))
 	if err == nil {
-		err = ddl.Retry(ctx, func() error { return apply(db, provider) })
+		err = alone(ctx, pool, func() error {
+			// CREATE SCHEMA IF NOT EXISTS would ask for the right to create one even where it exists.
+			if _, err := db.ExecContext(ctx, `DO $$ BEGIN IF to_regnamespace('pgfeed') IS NULL THEN CREATE SCHEMA pgfeed; END IF; END $$`); err != nil {
+				return err
+			}
+			return ddl.Retry(ctx, func() error { return apply(db, provider) })
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("migrate %s: %w", set, err)
@@ -132,18 +140,10 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, set Set, apply func(*sql.D
 	return nil
 }
 
-func prepareSession(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, fmt.Sprintf(`
-		SET lock_timeout = %d;
-		SELECT pg_advisory_lock(%d);
-		SET lock_timeout = %d`,
-		ddl.Patience.Milliseconds(), advisoryLock, ddl.LockTimeout.Milliseconds()))
-	if err != nil {
-		return err
-	}
-	// CREATE SCHEMA IF NOT EXISTS would ask for the right to create one even where it exists.
-	_, err = conn.Exec(ctx, `DO $$ BEGIN
-		IF to_regnamespace('pgfeed') IS NULL THEN CREATE SCHEMA pgfeed; END IF;
-	END $$`)
-	return err
+// alone keeps other migrations out meanwhile. The lock belongs to a transaction
+// and not to a session, which a pooler would hand on with the lock still taken.
+func alone(ctx context.Context, pool *pgxpool.Pool, work func() error) error {
+	lock := fmt.Sprintf(`BEGIN; SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = 0; SELECT pg_advisory_xact_lock(%d)`,
+		ddl.Patience.Milliseconds(), advisoryLock)
+	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: lock}, func(pgx.Tx) error { return work() })
 }

@@ -15,6 +15,9 @@ const (
 	CodeUnavailable        Code = "unavailable"
 	CodeForbidden          Code = "forbidden"
 	CodeNotFound           Code = "not_found"
+	CodeConflict           Code = "conflict"
+	CodeLeaseExpired       Code = "lease_expired"
+	CodeTooManyRequests    Code = "too_many_requests"
 	CodeShuttingDown       Code = "shutting_down"
 )
 

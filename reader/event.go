@@ -3,6 +3,7 @@ package reader
 import (
 	"encoding/json"
 	"strconv"
+	"sync"
 )
 
 // The message types that do not depend on the source.
@@ -30,6 +31,8 @@ type Event struct {
 	Keys []string
 
 	cursorAt int
+	packing  sync.Once
+	packed   []byte
 }
 
 // Fork tells a client to drop everything at or above a block.
@@ -85,10 +88,17 @@ func (e *Event) CursorText() []byte {
 
 // WithCursor returns a copy of the event that carries another cursor.
 func (e *Event) WithCursor(cursor Cursor) *Event {
-	copied := *e
+	copied := &Event{Type: e.Type, Value: e.Value, ValueBytes: e.ValueBytes, Keys: e.Keys}
 	message := make([]byte, 0, len(e.JSON)+16)
 	copied.seal(append(message, e.JSON[:e.cursorAt-len(cursorOpening)]...), len(e.Data), cursor)
-	return &copied
+	return copied
+}
+
+// Packed returns what pack makes of JSON. Only the first caller's pack runs, so
+// that a message is compressed once however many subscribers share it.
+func (e *Event) Packed(pack func([]byte) []byte) []byte {
+	e.packing.Do(func() { e.packed = pack(e.JSON) })
+	return e.packed
 }
 
 // NewFork encodes a fork. Its cursor stands at the end of the block below.

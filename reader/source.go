@@ -46,6 +46,7 @@ type Reader interface {
 // Filter selects events in memory. Forks pass every filter.
 type Filter struct {
 	// Reversible says that the stream runs above the final block, with forks.
+	// A source that has such streams takes the switch "irreversible" to do without.
 	Reversible bool
 	// Keys, unless nil, limits the stream to events that have one of them.
 	Keys map[string]struct{}

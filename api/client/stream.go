@@ -1,4 +1,4 @@
-// Package client reads a pgfeed server's streams, and keeps their promise
+// Package client reads a pgfeed server's streams and queues, and keeps their promise
 // through lost connections and restarts.
 package client
 
@@ -17,7 +17,9 @@ import (
 	"github.com/pgfeed/pgfeed/reader"
 )
 
-// Options configure a stream. A zero takes the default.
+const defaultSilence = 30 * time.Second
+
+// Options configure a stream, or a call about queues. A zero takes the default.
 type Options struct {
 	// Request adds to the URL's query string. It may be far longer than a URL.
 	Request url.Values
@@ -41,9 +43,9 @@ type Options struct {
 // An error is the last thing yielded: an [*Error] that a retry cannot mend, a
 // fault in the URL or the certificate, or ctx's.
 func Stream(ctx context.Context, streamURL string, options Options) iter.Seq2[Event, error] {
-	options.SilenceTimeout = cmp.Or(options.SilenceTimeout, 30*time.Second)
+	options.SilenceTimeout = cmp.Or(options.SilenceTimeout, defaultSilence)
 	return func(yield func(Event, error) bool) {
-		to, err := parseTarget(streamURL, "stream", options)
+		to, err := parseStreamTarget(streamURL, options)
 		if err != nil {
 			yield(Event{}, err)
 			return

@@ -19,9 +19,23 @@ type target struct {
 	request url.Values
 }
 
-// parseTarget takes a URL as people have it: with any web scheme or none, and
-// with or without its last segment.
-func parseTarget(typed, route string, options Options) (target, error) {
+// parseStreamTarget takes a stream's URL with or without its last segment.
+func parseStreamTarget(typed string, options Options) (target, error) {
+	return parseTarget(typed, options, func(typed string) string { return strings.TrimSuffix(typed, "/stream") + "/stream" })
+}
+
+// parseQueueTarget also returns the name of the queue, if the URL has one.
+func parseQueueTarget(typed string, options Options) (to target, name string, err error) {
+	to, err = parseTarget(typed, options, func(typed string) string {
+		base, below, _ := strings.Cut(typed, "/_queue")
+		name = strings.TrimPrefix(below, "/")
+		return base + "/_queue" + below
+	})
+	return to, name, err
+}
+
+// parseTarget takes a URL as people have it, with any web scheme or none.
+func parseTarget(typed string, options Options, completePath func(string) string) (target, error) {
 	typed = strings.TrimSpace(typed)
 	if !strings.Contains(typed, "://") {
 		typed = "ws://" + typed
@@ -45,10 +59,7 @@ func parseTarget(typed, route string, options Options) (target, error) {
 		t.header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
 	}
 	request.Del("access_token")
-	if path.Base(address.Path) != route {
-		address = address.JoinPath(route)
-	}
-	address.Path, address.RawQuery, address.Fragment = path.Clean("/"+address.Path), "", ""
+	address.Path, address.RawQuery, address.Fragment = path.Clean(completePath(path.Clean("/"+address.Path))), "", ""
 	t.url = address.String()
 	return t, nil
 }

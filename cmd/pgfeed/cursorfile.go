@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // cursorFile holds one cursor. Without a path it holds and saves nothing.
@@ -25,14 +21,14 @@ func openCursorFile(path string) (*cursorFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	const most = 64 << 10
-	stored, err := io.ReadAll(io.LimitReader(file, most))
-	if err != nil {
-		_ = file.Close()
+	saved := &cursorFile{file: file}
+	if saved.cursor, err = readText(file); err != nil {
+		saved.close()
 		return nil, err
 	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), stored) // It replaces what it cannot decode.
-	return &cursorFile{cursor: strings.TrimSpace(string(text)), file: file, length: len(stored)}, nil
+	length, err := file.Seek(0, io.SeekCurrent)
+	saved.length = int(length)
+	return saved, err
 }
 
 // save covers the old cursor in one write, so that no kill leaves half of each.

@@ -7,12 +7,17 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 type databaseFlags struct {
-	DatabaseURL string `placeholder:"URL" help:"The database, as a URL or as key=value pairs. Without it, libpq's PG* variables apply."`
+	DatabaseURL secret `placeholder:"URL" help:"The database, as a URL, key=value pairs or @FILE. Without it, libpq's PG* variables apply."`
+}
+
+type stateFlags struct {
+	StateURL secret `placeholder:"URL" help:"Another database to keep the queues in, or @FILE."`
 }
 
 // withPool serves a command that needs one connection for a moment.
@@ -25,9 +30,8 @@ func (f databaseFlags) withPool(ctx context.Context, use func(*pgxpool.Pool) err
 	return use(pool)
 }
 
-// connect returns a pool that has answered once.
-func connect(ctx context.Context, databaseURL string, maxConns int) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(databaseURL)
+func poolConfig(databaseURL secret, maxConns int) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(string(databaseURL))
 	if err != nil {
 		// The parser's own message can quote the password.
 		return nil, errors.New("the database URL or a PG* variable is not valid: write postgres://user:password@host:5432/database, " +
@@ -40,14 +44,51 @@ func connect(ctx context.Context, databaseURL string, maxConns int) (*pgxpool.Po
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "pgfeed")
 	// A pooler can deliver notifications to any client, and pgx would keep them all.
 	conn.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
+	return config, nil
+}
 
-	pool, err := pgxpool.NewWithConfig(ctx, config)
+// connect returns a pool that has answered once.
+func connect(ctx context.Context, databaseURL secret, maxConns int) (*pgxpool.Pool, error) {
+	config, err := poolConfig(databaseURL, maxConns)
 	if err != nil {
 		return nil, err
 	}
-	if err := pool.Ping(ctx); err != nil {
-		pool.Close()
-		return nil, fmt.Errorf("cannot reach the database; check --database-url: %w", err)
+	probe, err := pgx.ConnectConfig(ctx, config.ConnConfig)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the database; check its URL: %w", err)
 	}
-	return pool, nil
+	defer func() { _ = probe.Close(ctx) }()
+	pooled, err := isPooled(ctx, probe)
+	if err != nil {
+		return nil, err
+	}
+	if pooled {
+		avoidNamedStatements(config)
+	}
+	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// isPooled finds a pooler out by the process id that it makes up for its clients.
+func isPooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, conn.Config().ConnectTimeout)
+	defer cancel()
+	var pid uint32
+	err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeSimpleProtocol).Scan(&pid)
+	return pid != conn.PgConn().PID(), err
+}
+
+// avoidNamedStatements suits a pooler, where the next transaction may meet another backend.
+func avoidNamedStatements(config *pgxpool.Config) {
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+}
+
+// connectReplica does not wait for an answer, since the server can do without it.
+func connectReplica(ctx context.Context, databaseURL secret, maxConns int) (*pgxpool.Pool, error) {
+	config, err := poolConfig(databaseURL, maxConns)
+	if err != nil {
+		return nil, err
+	}
+	// Beside a read of history, its planning costs little.
+	avoidNamedStatements(config)
+	return pgxpool.NewWithConfig(ctx, config)
 }

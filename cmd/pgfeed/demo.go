@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
+	"github.com/pgfeed/pgfeed/internal/demo"
 	"github.com/pgfeed/pgfeed/internal/pgtemp"
 )
 
@@ -25,10 +28,10 @@ func (c *demoCommand) Run(ctx context.Context) (err error) {
 		return ignoreInterrupt(ctx, err)
 	}
 	defer func() { err = errors.Join(err, postgres.Close()) }()
-	return ignoreInterrupt(ctx, c.perform(ctx, postgres.URL("postgres")))
+	return ignoreInterrupt(ctx, c.perform(ctx, secret(postgres.URL("postgres"))))
 }
 
-func (c *demoCommand) perform(ctx context.Context, databaseURL string) error {
+func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 	writer, err := connect(ctx, databaseURL, 2)
 	if err != nil {
 		return err
@@ -39,16 +42,35 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL string) error {
 	if err != nil {
 		return err
 	}
-	if err := install(ctx, writer, kind.migrations, upFor(c.Wake)); err != nil {
+	if err := install(ctx, writer, kind.migrations, c.Wake); err != nil {
 		return err
 	}
 
 	// Its rows are made up, so they need no token.
-	c.Public = len(c.Token) == 0
+	c.Access.Public = c.Access.Token == nil
+	var madeUpToken string
+	if c.Queues.QueueToken == nil {
+		madeUpToken = rand.Text()
+		c.Queues.QueueToken = []secret{secret(madeUpToken)}
+	}
 	s, err := newServer(ctx, c.Source, databaseURL, &c.serveFlags)
 	if err != nil {
 		return err
 	}
-	show.Introduce(os.Stdout, s.clients.Addr().String()+"/"+s.name, s.scrapers.Addr().String())
+	scheme := "http://"
+	if c.Access.TLSCert != "" {
+		scheme = "https://"
+	}
+	show.Introduce(os.Stdout, demo.Where{
+		Base: scheme + s.clients.Addr().String() + "/" + s.name, Metrics: s.scrapers.Addr().String(), Program: invocation(), QueueToken: madeUpToken,
+	})
 	return s.run(ctx, show.Write, func(ctx context.Context) error { return show.Watch(ctx, os.Stdout, s.hub) })
+}
+
+// invocation is the command that runs this program again.
+func invocation() string {
+	if strings.Contains(os.Args[0], "go-build") {
+		return "go run ./cmd/pgfeed"
+	}
+	return os.Args[0]
 }

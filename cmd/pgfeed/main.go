@@ -20,6 +20,7 @@ type commands struct {
 	Untrack untrackCommand `cmd:"" help:"Stop logging tables."`
 	Reset   resetCommand   `cmd:"" help:"Start a new generation of the table source, so that every client rebuilds."`
 	Tail    tailCommand    `cmd:"" help:"Print a stream as JSON lines."`
+	Queue   queueCommands  `cmd:"" help:"Manage and watch work queues."`
 }
 
 func newParser(cli *commands) *kong.Kong {

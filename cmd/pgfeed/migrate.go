@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -13,34 +14,51 @@ import (
 type migrateCommand struct {
 	Source string `required:"" enum:"${sources}" help:"The kind of database: ${enum}."`
 	databaseFlags
-	Wake listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal, nothing notifies."`
-	Down bool          `help:"Remove what was installed for this source."`
+	stateFlags
+	QueuesOnly bool          `help:"Leave the source's database alone, as when it is read-only."`
+	Wake       listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal, nothing notifies."`
+	Down       bool          `help:"Remove what was installed for this source."`
 }
 
 func (c *migrateCommand) Run(ctx context.Context) error {
-	return c.withPool(ctx, func(pool *pgxpool.Pool) (err error) {
-		set, outcome := sources[c.Source].migrations, "installed"
-		if c.Down {
-			err, outcome = migrations.Down(ctx, pool, set), "removed"
-		} else {
-			err = install(ctx, pool, set, upFor(c.Wake))
+	set, outcome := sources[c.Source].migrations, "installed"
+	type step struct {
+		databaseFlags
+		do func(*pgxpool.Pool) error
+	}
+	source := step{c.databaseFlags, func(pool *pgxpool.Pool) error { return upFor(c.Wake)(ctx, pool, set) }}
+	queues := step{databaseFlags{cmp.Or(c.StateURL, c.DatabaseURL)}, func(pool *pgxpool.Pool) error { return migrations.Up(ctx, pool, migrations.Queues) }}
+	steps := []step{source, queues}
+	if c.Down {
+		// The queues go first, since they may refuse.
+		source.do = func(pool *pgxpool.Pool) error { return migrations.Down(ctx, pool, set) }
+		queues.do = func(pool *pgxpool.Pool) error { return migrations.DropQueues(ctx, pool, set) }
+		steps, outcome = []step{queues, source}, "removed"
+	}
+	if c.QueuesOnly {
+		steps = []step{queues}
+	}
+
+	for _, s := range steps {
+		if err := s.withPool(ctx, s.do); err != nil {
+			return err
 		}
-		if err == nil {
-			fmt.Printf("pgfeed's objects for %s are %s.\n", c.Source, outcome)
-		}
-		return err
-	})
+	}
+	fmt.Printf("pgfeed's objects for %s are %s.\n", c.Source, outcome)
+	return nil
 }
 
-type migration func(context.Context, *pgxpool.Pool, migrations.Set) error
-
-func upFor(wake listener.Mode) migration {
+func upFor(wake listener.Mode) func(context.Context, *pgxpool.Pool, migrations.Set) error {
 	if wake == listener.WAL {
 		return migrations.UpForWAL
 	}
 	return migrations.Up
 }
 
-func install(ctx context.Context, pool *pgxpool.Pool, set migrations.Set, up migration) error {
-	return up(ctx, pool, set)
+// install is "migrate" for a source whose queues are kept beside it.
+func install(ctx context.Context, pool *pgxpool.Pool, set migrations.Set, wake listener.Mode) error {
+	if err := upFor(wake)(ctx, pool, set); err != nil {
+		return err
+	}
+	return migrations.Up(ctx, pool, migrations.Queues)
 }

@@ -21,25 +21,50 @@ type serveFlags struct {
 
 	Wake         listener.Mode `default:"auto" enum:"${wakeModes}" help:"How commits are noticed: ${enum}."`
 	PollInterval duration      `default:"250ms" help:"The pause between reads when polling."`
-
-	Token       []string `help:"A token that every data route needs. Repeat it to rotate."`
-	Public      bool     `help:"Serve the table source without a token."`
-	AllowOrigin []string `placeholder:"ORIGIN" help:"Sites whose pages may connect, or *. The default is any for a chain, and the server's own for the table source."`
-
-	Retain duration `default:"7d" help:"How long the table source keeps a change."`
-
-	MaxSubscribers count    `default:"10000" help:"The cap on subscriptions, over all protocols."`
-	Buffer         size     `default:"64MiB" help:"Memory for recent events."`
-	CatchUpReads   count    `default:"4" help:"How many subscribers may read the database for themselves at once."`
-	HistoryBlocks  count    `default:"50000" help:"The most blocks that one filtered read looks through."`
-	HistoryRows    count    `default:"1000" help:"The most rows in one read of history."`
-	LogRows        count    `default:"1000" help:"The most rows in one read near the head."`
-	QueryTimeout   duration `default:"30s" help:"How long one read may take before it is tried again."`
-	CursorWait     duration `default:"30s" help:"How long a cursor that is ahead of the database waits for it."`
-	StallTimeout   duration `default:"60s" help:"How long a client may take no bytes and answer no ping, or stay without subscribing."`
+	HistoryURL   secret        `placeholder:"URL" help:"A replica to read final history from, or @FILE."`
+	Retain       duration      `default:"7d" help:"How long the table source keeps a change."`
+	Compress     bool          `help:"Offer permessage-deflate on the native WebSocket."`
 
 	LogFormat string     `default:"text" enum:"text,json" help:"The form of log lines: ${enum}."`
 	LogLevel  slog.Level `default:"info" help:"The least that is logged: debug, info, warn or error."`
+
+	Access accessFlags     `embed:"" group:"Access:"`
+	Limits limitFlags      `embed:"" group:"Limits:"`
+	Queues queueServeFlags `embed:"" group:"Queues:"`
+}
+
+type accessFlags struct {
+	Token        []secret `help:"A token that every data route needs, or @FILE. Repeat it to rotate."`
+	Public       bool     `help:"Serve the table source without a token."`
+	AllowOrigin  []string `placeholder:"ORIGIN" help:"Sites whose pages may connect, or *. The default is any for a chain, and the server's own for the table source."`
+	TrustedProxy []string `placeholder:"CIDR" help:"Proxies whose X-Forwarded-For names the client."`
+	TLSCert      string   `placeholder:"FILE" and:"tls" help:"A PEM certificate chain, to serve TLS. It is read again when it changes."`
+	TLSKey       string   `placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
+}
+
+type limitFlags struct {
+	MaxSubscribers           count    `default:"10000" help:"The cap on subscriptions, over all protocols."`
+	MaxSubscribersPerAddress uint16   `placeholder:"N" help:"The cap on one address's subscriptions. The default is none."`
+	MaxRequestsPerAddress    uint16   `placeholder:"N" help:"The cap on one address's requests a second. The default is none."`
+	Buffer                   size     `default:"64MiB" help:"Memory for recent events."`
+	CatchUpReads             count    `default:"4" help:"How many subscribers may read the database for themselves at once."`
+	HistoryBlocks            count    `default:"50000" help:"The most Memento blocks that one filtered read looks through."`
+	HistoryRows              count    `default:"1000" help:"The most rows in one read of history."`
+	LogRows                  count    `default:"1000" help:"The most rows in one read above Memento's final block."`
+	QueryTimeout             duration `default:"30s" help:"How long one read may take before it is tried again."`
+	CursorWait               duration `default:"30s" help:"How long a cursor that is ahead of the database waits for it."`
+	StallTimeout             duration `default:"60s" help:"How long a client may take no bytes and answer no ping, or stay without subscribing."`
+}
+
+type queueServeFlags struct {
+	QueueToken []secret `help:"A token that the queue routes need, or @FILE. Without one, queues are off."`
+	stateFlags
+	MaxQueues        count  `default:"1000" help:"The cap on queues."`
+	MaxQueueDepth    count  `default:"1000000" help:"The cap on one queue's items."`
+	MaxBatch         count  `default:"10000" help:"The cap on one pull's items."`
+	QueueConnections count  `default:"8" help:"Database connections for queues."`
+	WebrtcPort       uint16 `placeholder:"PORT" help:"The UDP port for WebRTC, on the address of --listen. The default is any free one."`
+	WebrtcAddress    string `placeholder:"IP" help:"The address at which WebRTC peers reach this server, if it is behind NAT."`
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {

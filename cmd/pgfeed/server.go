@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/api"
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/fanout/queue"
 )
 
 // server is the wiring that serve and demo share.
@@ -26,53 +26,87 @@ type server struct {
 	flags    *serveFlags
 	logger   *slog.Logger
 	registry *prometheus.Registry
-	pool     *pgxpool.Pool
+	pools    []*pgxpool.Pool
 	hub      *fanout.Hub
-
-	clients, scrapers net.Listener
+	// queues is nil while they are off.
+	queues *queue.Store
+	ports
 }
 
-// newServer checks the database and takes the ports. Only run gives them back.
-func newServer(ctx context.Context, kind, databaseURL string, flags *serveFlags) (_ *server, err error) {
+// newServer checks the databases and takes the ports. Only run gives them back.
+func newServer(ctx context.Context, kind string, databaseURL secret, flags *serveFlags) (*server, error) {
 	s := &server{name: cmp.Or(flags.Name, kind), flags: flags, registry: prometheus.NewRegistry()}
 	s.logger = flags.logger().With("name", s.name)
-	defer func() {
-		if err != nil {
-			s.close()
-		}
-	}()
+	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
-	if s.pool, err = connect(ctx, databaseURL, int(flags.CatchUpReads)+fanout.ReservedConnections); err != nil {
+	err := s.openHub(ctx, sources[kind], databaseURL)
+	if err == nil && flags.Queues.QueueToken != nil {
+		err = s.openQueues(ctx, cmp.Or(flags.Queues.StateURL, databaseURL))
+	}
+	if err == nil {
+		err = s.open(ctx, flags)
+	}
+	if err != nil {
+		s.close()
 		return nil, err
 	}
-	source := sources[kind].open(s.pool, flags)
-	checking, cancel := context.WithTimeout(ctx, time.Duration(flags.QueryTimeout))
+	return s, nil
+}
+
+func (s *server) metrics() prometheus.Registerer {
+	return prometheus.WrapRegistererWith(prometheus.Labels{"name": s.name}, s.registry)
+}
+
+func (s *server) openHub(ctx context.Context, kind sourceKind, databaseURL secret) error {
+	limits := s.flags.Limits
+	pool, err := connect(ctx, databaseURL, int(limits.CatchUpReads)+fanout.ReservedConnections)
+	if err != nil {
+		return err
+	}
+	s.pools = append(s.pools, pool)
+	source := kind.open(pool, s.flags)
+	checking, cancel := context.WithTimeout(ctx, time.Duration(limits.QueryTimeout))
 	defer cancel()
 	if _, err := source.Status(checking); err != nil {
-		return nil, err
+		return err
 	}
 
-	var sockets net.ListenConfig
-	if s.clients, err = sockets.Listen(ctx, "tcp", flags.Listen); err != nil {
-		return nil, fmt.Errorf("--listen: %w", err)
+	options := fanout.Options{
+		Wake:                     s.flags.Wake,
+		PollInterval:             time.Duration(s.flags.PollInterval),
+		MaxSubscribers:           int(limits.MaxSubscribers),
+		MaxSubscribersPerVisitor: int(limits.MaxSubscribersPerAddress),
+		BufferBytes:              int(limits.Buffer),
+		CatchUpReads:             int(limits.CatchUpReads),
+		QueryTimeout:             time.Duration(limits.QueryTimeout),
+		Patience:                 time.Duration(limits.CursorWait),
+		Logger:                   s.logger,
+		Metrics:                  s.metrics(),
 	}
-	if s.scrapers, err = sockets.Listen(ctx, "tcp", flags.MetricsListen); err != nil {
-		return nil, fmt.Errorf("--metrics-listen: %w", err)
+	if s.flags.HistoryURL != "" {
+		replica, err := connectReplica(ctx, s.flags.HistoryURL, int(limits.CatchUpReads))
+		if err != nil {
+			return fmt.Errorf("--history-url: %w", err)
+		}
+		s.pools, options.History = append(s.pools, replica), kind.open(replica, s.flags)
 	}
+	s.hub = fanout.New(pool, source, options)
+	return nil
+}
 
-	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.hub = fanout.New(s.pool, source, fanout.Options{
-		Wake:           flags.Wake,
-		PollInterval:   time.Duration(flags.PollInterval),
-		MaxSubscribers: int(flags.MaxSubscribers),
-		BufferBytes:    int(flags.Buffer),
-		CatchUpReads:   int(flags.CatchUpReads),
-		QueryTimeout:   time.Duration(flags.QueryTimeout),
-		Patience:       time.Duration(flags.CursorWait),
-		Logger:         s.logger,
-		Metrics:        prometheus.WrapRegistererWith(prometheus.Labels{"name": s.name}, s.registry),
+// openQueues gives them a pool of their own, so that workers never hold up the streams.
+func (s *server) openQueues(ctx context.Context, databaseURL secret) error {
+	flags := s.flags.Queues
+	pool, err := connect(ctx, databaseURL, int(flags.QueueConnections))
+	if err != nil {
+		return fmt.Errorf("queues: %w", err)
+	}
+	s.pools = append(s.pools, pool)
+	s.queues = queue.New(pool, s.hub, queue.Options{
+		Feed: s.name, MaxQueues: int(flags.MaxQueues), MaxDepth: int64(flags.MaxQueueDepth), MaxBatch: int(flags.MaxBatch),
+		Logger: s.logger, Metrics: s.metrics(),
 	})
-	return s, nil
+	return nil
 }
 
 // run serves, beside any further tasks, until ctx ends or one of them fails.
@@ -81,17 +115,33 @@ func (s *server) run(ctx context.Context, tasks ...func(context.Context) error) 
 	s.logger.Info("serving", "source", s.hub.Kind(), "listen", s.clients.Addr().String(), "metrics", s.scrapers.Addr().String())
 	defer s.logger.Info("stopped")
 
+	tasks = append(tasks, s.hub.Run, s.serveClients, s.serveMetrics)
+	if s.queues != nil {
+		tasks = append(tasks, s.queues.Run)
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, task := range append(tasks, s.hub.Run, s.serveClients, s.serveMetrics) {
+	for _, task := range tasks {
 		group.Go(func() error { return task(ctx) })
 	}
 	return group.Wait()
 }
 
 func (s *server) serveClients(ctx context.Context) error {
+	access, limits := s.flags.Access, s.flags.Limits
 	return api.Serve(ctx, s.clients, s.hub, api.Options{
-		Name: s.name, StallTimeout: time.Duration(s.flags.StallTimeout), Logger: s.logger,
-		Tokens: s.flags.Token, Public: s.flags.Public, AllowOrigins: s.flags.AllowOrigin,
+		Name:                  s.name,
+		Tokens:                lines(access.Token),
+		Public:                access.Public,
+		AllowOrigins:          access.AllowOrigin,
+		TrustedProxies:        access.TrustedProxy,
+		MaxRequestsPerAddress: int(limits.MaxRequestsPerAddress),
+		StallTimeout:          time.Duration(limits.StallTimeout),
+		Compress:              s.flags.Compress,
+		Queues:                s.queues,
+		QueueTokens:           lines(s.flags.Queues.QueueToken),
+		WebRTC:                s.peers,
+		WebRTCAddress:         s.flags.Queues.WebrtcAddress,
+		Logger:                s.logger,
 	})
 }
 
@@ -108,12 +158,8 @@ func (s *server) serveMetrics(ctx context.Context) error {
 }
 
 func (s *server) close() {
-	for _, listener := range []net.Listener{s.clients, s.scrapers} {
-		if listener != nil {
-			_ = listener.Close()
-		}
-	}
-	if s.pool != nil {
-		s.pool.Close()
+	s.ports.close()
+	for _, pool := range s.pools {
+		pool.Close()
 	}
 }

@@ -28,7 +28,7 @@ var sources = map[string]sourceKind{
 	"memento": {
 		open: func(pool *pgxpool.Pool, flags *serveFlags) reader.Source {
 			return memento.New(pool, memento.Options{
-				HistoryBlocks: int64(flags.HistoryBlocks), HistoryRows: int(flags.HistoryRows), LogRows: int(flags.LogRows),
+				HistoryBlocks: int64(flags.Limits.HistoryBlocks), HistoryRows: int(flags.Limits.HistoryRows), LogRows: int(flags.Limits.LogRows),
 			})
 		},
 		migrations: migrations.Memento,
@@ -36,14 +36,14 @@ var sources = map[string]sourceKind{
 	},
 	"iota": {
 		open: func(pool *pgxpool.Pool, flags *serveFlags) reader.Source {
-			return iotaindexer.New(pool, iotaindexer.Options{HistoryRows: int(flags.HistoryRows)})
+			return iotaindexer.New(pool, iotaindexer.Options{HistoryRows: int(flags.Limits.HistoryRows)})
 		},
 		migrations: migrations.IOTA,
 		demo:       demo.IOTA,
 	},
 	"table": {
 		open: func(pool *pgxpool.Pool, flags *serveFlags) reader.Source {
-			return changelog.New(pool, changelog.Options{Retain: time.Duration(flags.Retain), HistoryRows: int(flags.HistoryRows)})
+			return changelog.New(pool, changelog.Options{Retain: time.Duration(flags.Retain), HistoryRows: int(flags.Limits.HistoryRows)})
 		},
 		migrations: migrations.Table,
 		demo:       demo.Table,

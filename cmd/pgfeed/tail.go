@@ -14,7 +14,7 @@ import (
 type tailCommand struct {
 	URL        string `arg:"" help:"The stream, such as 'ws://127.0.0.1:8080/wax/stream?accounts=alice'."`
 	CursorFile string `type:"path" placeholder:"FILE" help:"Keep the cursor of the last line printed here, and carry on from it."`
-	Token      string `help:"The server's token, if it needs one."`
+	Token      secret `help:"The server's token, or @FILE."`
 }
 
 func (c *tailCommand) Run(ctx context.Context) error {
@@ -27,9 +27,9 @@ func (c *tailCommand) Run(ctx context.Context) error {
 	bar := newCatchUpBar()
 	defer bar.remove()
 
-	options := client.Options{Cursor: saved.cursor, Token: c.Token, OnRetry: func(err error, pause time.Duration) {
+	options := client.Options{Cursor: saved.cursor, Token: string(c.Token), OnRetry: func(err error, pause time.Duration) {
 		bar.remove()
-		fmt.Fprintf(os.Stderr, "pgfeed: %v; trying again in %s\n", err, pause.Round(100*time.Millisecond))
+		reportRetry(err, pause)
 	}}
 	for event, err := range client.Stream(ctx, c.URL, options) {
 		if err != nil {
@@ -46,4 +46,8 @@ func (c *tailCommand) Run(ctx context.Context) error {
 		bar.update(event)
 	}
 	return nil
+}
+
+func reportRetry(err error, pause time.Duration) {
+	fmt.Fprintf(os.Stderr, "pgfeed: %v; trying again in %s\n", err, pause.Round(100*time.Millisecond))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
@@ -31,7 +32,7 @@ func (c *trackCommand) Run(ctx context.Context) error {
 		// An operator who has migrated has also chosen how commits are heard.
 		installed, err := migrations.Installed(ctx, pool, migrations.Table)
 		if err == nil && !installed {
-			err = install(ctx, pool, migrations.Table, migrations.Up)
+			err = install(ctx, pool, migrations.Table, listener.Auto)
 		}
 		if err != nil {
 			return err

@@ -25,16 +25,29 @@ type Show struct {
 	describe func(*reader.Event) string
 }
 
-// Introduce prints what to try. Base is the address and the name, as in "127.0.0.1:8080/wax".
-func (s Show) Introduce(out io.Writer, base, metricsAddress string) {
+// Where is how to reach the demo's server.
+type Where struct {
+	// Base is as in http://127.0.0.1:8080/wax, and Metrics is an address.
+	Base, Metrics string
+	// Program is how this user runs pgfeed.
+	Program string
+	// QueueToken is empty if the user has chosen it.
+	QueueToken string
+}
+
+// Introduce prints what to try.
+func (s Show) Introduce(out io.Writer, at Where) {
 	var text strings.Builder
-	text.WriteString("\npgfeed is running. Try, in another terminal:\n\n")
+	fmt.Fprintf(&text, "\npgfeed is running. Open %s/ in a browser, or try in another terminal:\n\n", at.Base)
 	for _, example := range s.examples {
-		fmt.Fprintf(&text, "  curl -N 'http://%s/stream?%s'\n", base, example)
+		fmt.Fprintf(&text, "  curl -N '%s/stream?%s'\n", at.Base, example)
 	}
-	fmt.Fprintf(&text, "  pgfeed tail 'ws://%s/stream?%s'\n", base, s.examples[0])
-	fmt.Fprintf(&text, "  curl 'http://%s/events?from=oldest&limit=2'\n", base)
-	fmt.Fprintf(&text, "  curl http://%s/status\n  curl http://%s/metrics\n", base, metricsAddress)
+	fmt.Fprintf(&text, "  curl '%s/events?from=oldest&limit=2'\n  curl %[1]s/status\n  curl http://%s/metrics\n", at.Base, at.Metrics)
+	fmt.Fprintf(&text, "  %s tail '%s/stream?%s'\n\nAnd a work queue:\n\n", at.Program, at.Base, s.examples[0])
+	if at.QueueToken != "" {
+		fmt.Fprintf(&text, "  export PGFEED_QUEUE_TOKEN=%s\n", at.QueueToken)
+	}
+	fmt.Fprintf(&text, "  %s queue create '%s/_queue/work?%s'\n  %[1]s queue watch %[2]s/_queue/work\n", at.Program, at.Base, s.examples[0])
 	watched, _ := url.QueryUnescape(s.watched.Encode()) // What was just escaped unescapes.
 	_, _ = fmt.Fprintf(out, "%s\nCtrl-C stops it and removes the database. These are the events for %s:\n\n", &text, watched)
 }

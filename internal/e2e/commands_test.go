@@ -131,12 +131,12 @@ func TestDemoShowsEventsAndLeavesNothingBehind(t *testing.T) {
 				eventually(t, "the demo prints "+sight, func() bool { return strings.Contains(demo.Output(), sight) })
 			}
 
-			urls := regexp.MustCompile(`http://[^\s']+`).FindAllString(demo.Output(), -1)
+			urls := regexp.MustCompile(`curl .*(http://[^\s']+)`).FindAllStringSubmatch(demo.Output(), -1)
 			if len(urls) == 0 {
 				t.Errorf("no URL in:\n%s", demo.Output())
 			}
 			for _, url := range urls {
-				request, err := http.NewRequestWithContext(t.Context(), http.MethodHead, url, nil)
+				request, err := http.NewRequestWithContext(t.Context(), http.MethodHead, url[1], nil)
 				must(t, err)
 				if status, _, err := launch.Do(request); err != nil || status != http.StatusOK {
 					t.Errorf("%s got %d, %v", url, status, err)

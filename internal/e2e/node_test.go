@@ -48,6 +48,9 @@ type bridge struct{ address string }
 func newBridge(t *testing.T) bridge {
 	process := background(t, node(t, "bridge.js"))
 	eventually(t, "the bridge listens", func() bool { return strings.Contains(process.Output(), "\n") })
+	if !strings.HasPrefix(process.Output(), "127.0.0.1:") {
+		t.Fatalf("the bridge failed; run `npm ci` in its folder:\n%s", process.Output())
+	}
 	return bridge{address: strings.TrimSpace(process.Output())}
 }
 

@@ -99,12 +99,12 @@ func scribble(t *testing.T, db *pgtest.Database, commits *atomic.Int64) (stop fu
 					var sql strings.Builder
 					sql.WriteString("BEGIN;")
 					for range 1 + random.IntN(3) {
-						sql.WriteString(fmt.Sprintf([]string{
+						fmt.Fprintf(&sql, []string{
 							"INSERT INTO docs VALUES (%d, %d) ON CONFLICT (id) DO UPDATE SET revision = docs.revision + 1;",
 							"UPDATE docs SET revision = revision + %[2]d WHERE id = %[1]d;",
 							"UPDATE docs SET id = %[2]d WHERE id = %[1]d;",
 							"DELETE FROM docs WHERE id = %d AND revision <> %d; SELECT pg_sleep(random() / 100);",
-						}[random.IntN(4)], random.IntN(150), random.IntN(150)))
+						}[random.IntN(4)], random.IntN(150), random.IntN(150))
 					}
 					_, err := pool.Exec(context.Background(), sql.String()+[]string{"ROLLBACK", "COMMIT"}[min(1, random.IntN(6))])
 					if commits.Add(1); err != nil && !pgcode.Is(err, "23505", pgcode.Deadlock) {

@@ -17,4 +17,5 @@ $$;
 
 -- +goose Down
 
+SET LOCAL lock_timeout = '100ms';
 DROP FUNCTION IF EXISTS pgfeed.iota_notify() CASCADE;

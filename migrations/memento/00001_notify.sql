@@ -12,4 +12,5 @@ $$;
 
 -- +goose Down
 
+SET LOCAL lock_timeout = '100ms';
 DROP FUNCTION IF EXISTS pgfeed.memento_notify() CASCADE;

@@ -98,5 +98,6 @@ WHERE t.relation IS NOT NULL;
 
 -- +goose Down
 
+SET LOCAL lock_timeout = '100ms';
 DROP VIEW pgfeed.inspected, pgfeed.members, pgfeed.key_columns;
 DROP TABLE pgfeed.log_state, pgfeed.changes, pgfeed.inbox, pgfeed.tracked;

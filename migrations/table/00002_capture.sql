@@ -162,4 +162,5 @@ REVOKE ALL ON FUNCTION pgfeed.key_sql, pgfeed.data_sql, pgfeed.standing_sql, pgf
 
 -- +goose Down
 
+SET LOCAL lock_timeout = '100ms';
 DROP FUNCTION pgfeed.table_notify, pgfeed.snapshot, pgfeed.capture, pgfeed.standing_sql, pgfeed.data_sql, pgfeed.key_sql CASCADE;

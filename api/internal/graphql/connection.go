@@ -86,7 +86,7 @@ func (c *connection) serve(ctx context.Context, messages <-chan clientMessage) (
 			return ctx.Err()
 		}
 		if err == nil && len(c.running) == 0 {
-			err = c.idle.begin()
+			err = c.idle.begin(ctx)
 		}
 	}
 	return err

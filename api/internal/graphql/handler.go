@@ -41,7 +41,7 @@ func (h Handler) serveSocket(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	idle := &idleness{hub: h.Hub, timeout: h.StallTimeout}
-	if err := idle.begin(); err != nil {
+	if err := idle.begin(r.Context()); err != nil {
 		wire.Refuse(w, r, err)
 		return
 	}

@@ -1,6 +1,7 @@
 package graphql
 
 import (
+	"context"
 	"time"
 
 	"github.com/pgfeed/pgfeed/fanout"
@@ -17,9 +18,9 @@ type idleness struct {
 	expired <-chan time.Time
 }
 
-func (i *idleness) begin() (err error) {
+func (i *idleness) begin(ctx context.Context) (err error) {
 	if i.place == nil {
-		i.place, err = i.hub.Reserve()
+		i.place, err = i.hub.Reserve(ctx)
 		i.expired = time.After(i.timeout)
 	}
 	return err

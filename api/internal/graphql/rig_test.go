@@ -70,7 +70,7 @@ func (r *rig) commit(transactions ...iotasim.Transaction) {
 // awaitFreePlace waits until the hub is below its cap.
 func (r *rig) awaitFreePlace() {
 	pgtest.Eventually(r.t, "a place is free", func() bool {
-		place, err := r.hub.Reserve()
+		place, err := r.hub.Reserve(r.t.Context())
 		if err == nil {
 			place.Release()
 		}

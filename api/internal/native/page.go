@@ -23,7 +23,7 @@ func (h Handlers) Page(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// The place is kept through the write, so that the cap also bounds unread pages.
-	place, err := h.Hub.Reserve()
+	place, err := h.Hub.Reserve(r.Context())
 	if err != nil {
 		wire.Refuse(w, r, err)
 		return

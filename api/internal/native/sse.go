@@ -2,6 +2,7 @@ package native
 
 import (
 	"bufio"
+	"fmt"
 	"net/http"
 	"sync"
 
@@ -15,16 +16,12 @@ import (
 // an EventSource resumes by itself.
 func (h Handlers) ServerSentEvents(w http.ResponseWriter, r *http.Request) {
 	subscription, err := h.subscribeByHTTP(r)
-	if err == nil {
-		defer subscription.Close()
-	} else if refusal := wire.Reportable(r.Context(), err); refusal == nil || !refusal.Retry {
-		// EventSource gives up on any status but 200, which suits only a lasting error.
-		wire.Refuse(w, r, err)
+	if err != nil {
+		RefuseEvents(w, r, err)
 		return
 	}
-
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no")
+	defer subscription.Close()
+	beginEvents(w)
 	if r.Method == http.MethodHead {
 		return
 	}
@@ -35,8 +32,25 @@ func (h Handlers) ServerSentEvents(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if coded := wire.Reportable(r.Context(), err); coded != nil {
-		_ = h.write(w, func(out *bufio.Writer) { encodeError(out, coded) })
+		_ = h.write(w, func(out *bufio.Writer) { _, _ = out.Write(errorEvent(coded)) })
 	}
+}
+
+// RefuseEvents answers an EventSource with an error. That gives up on any status
+// but 200, which suits only a lasting one.
+func RefuseEvents(w http.ResponseWriter, r *http.Request, err error) {
+	refusal := wire.Reportable(r.Context(), err)
+	if refusal == nil || !refusal.Retry {
+		wire.Refuse(w, r, err)
+		return
+	}
+	beginEvents(w)
+	_, _ = w.Write(errorEvent(refusal)) // The client has gone if it fails.
+}
+
+func beginEvents(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Accel-Buffering", "no")
 }
 
 func (h Handlers) subscribeByHTTP(r *http.Request) (*fanout.Subscription, error) {
@@ -60,10 +74,8 @@ func encodeEvents(out *bufio.Writer, events []*reader.Event) {
 	}
 }
 
-func encodeError(out *bufio.Writer, err *reader.Error) {
-	_, _ = out.WriteString("retry: " + wire.RetrySeconds + "000\ndata: ")
-	_, _ = out.Write(wire.ErrorJSON(err))
-	_, _ = out.WriteString("\n\n")
+func errorEvent(err *reader.Error) []byte {
+	return fmt.Appendf(nil, "retry: %s000\ndata: %s\n\n", wire.RetrySeconds, wire.ErrorJSON(err))
 }
 
 // Only a client that is being written to holds one of these.

@@ -21,18 +21,20 @@ type Handlers struct {
 	Hub *fanout.Hub
 	// StallTimeout drops a client that takes no bytes, or never subscribes.
 	StallTimeout time.Duration
+	// Compress offers permessage-deflate.
+	Compress bool
 }
 
 // WebSocket streams what the query string asks for, and then what each
 // "subscribe" message does.
 func (h Handlers) WebSocket(w http.ResponseWriter, r *http.Request) {
-	place, err := h.Hub.Reserve()
+	place, err := h.Hub.Reserve(r.Context())
 	if err != nil {
 		wire.Refuse(w, r, err)
 		return
 	}
 	defer place.Release()
-	conn, err := wsconn.Accept(w, r, wsconn.Options{StallTimeout: h.StallTimeout})
+	conn, err := wsconn.Accept(w, r, wsconn.Options{StallTimeout: h.StallTimeout, Compress: h.Compress})
 	if err != nil {
 		return
 	}
@@ -40,14 +42,14 @@ func (h Handlers) WebSocket(w http.ResponseWriter, r *http.Request) {
 	// A browser cannot read a refused handshake, so errors wait until after it.
 	var first *relay.Job
 	if request, err := wire.FromQuery(r); err != nil || len(request) > 0 {
-		first = newJob(place, request, err)
+		first = newJob(conn, place, request, err)
 	}
 	relay.Relay{
 		Conn:             conn,
 		SubscribeTimeout: h.StallTimeout,
 		Decode: func(message []byte) (*relay.Job, error) {
 			request, err := decodeSubscribe(message)
-			return newJob(place, request, err), nil
+			return newJob(conn, place, request, err), nil
 		},
 		Finish: func(err *reader.Error) {
 			place.Release()
@@ -57,7 +59,7 @@ func (h Handlers) WebSocket(w http.ResponseWriter, r *http.Request) {
 }
 
 // newJob reports a refusal in its turn, after the answers to earlier requests.
-func newJob(place *fanout.Place, request reader.Request, refusal error) *relay.Job {
+func newJob(conn *wsconn.Conn, place *fanout.Place, request reader.Request, refusal error) *relay.Job {
 	return &relay.Job{
 		Subscribe: func(ctx context.Context) (*fanout.Subscription, error) {
 			if refusal != nil {
@@ -65,7 +67,15 @@ func newJob(place *fanout.Place, request reader.Request, refusal error) *relay.J
 			}
 			return place.Subscribe(ctx, request)
 		},
-		Encode: func(frames *wsconn.Frames, event *reader.Event) { frames.Text(event.JSON) },
+		Encode: func(frames *wsconn.Frames, event *reader.Event) {
+			// Shorter messages are mostly cursor, which does not shrink.
+			const worthDeflating = 512
+			if conn.Deflates() && len(event.JSON) >= worthDeflating {
+				frames.Deflated(event.Packed(wsconn.Deflate))
+			} else {
+				frames.Text(event.JSON)
+			}
+		},
 	}
 }
 

@@ -66,7 +66,7 @@ func (h Handler) serve(w http.ResponseWriter, r *http.Request) {
 		wire.Refuse(w, r, err)
 		return
 	}
-	place, err := h.Hub.Reserve()
+	place, err := h.Hub.Reserve(r.Context())
 	if err != nil {
 		wire.Refuse(w, r, err)
 		return

@@ -48,6 +48,8 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 
 func httpStatus(err *reader.Error) int {
 	switch {
+	case err.Code == reader.CodeTooManyRequests:
+		return http.StatusTooManyRequests
 	case err.Retry:
 		return http.StatusServiceUnavailable
 	case err.Code == reader.CodeUnauthorized:
@@ -58,7 +60,7 @@ func httpStatus(err *reader.Error) int {
 		return http.StatusNotFound
 	case err.Code == reader.CodeHistoryUnavailable:
 		return http.StatusGone
-	case err.Code == reader.CodeGenerationChanged:
+	case err.Code == reader.CodeGenerationChanged || err.Code == reader.CodeConflict:
 		return http.StatusConflict
 	case err.Code == reader.CodeUnavailable:
 		return http.StatusFailedDependency

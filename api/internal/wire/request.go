@@ -28,6 +28,18 @@ func ReadMessage(source io.Reader) ([]byte, error) {
 	return message, err
 }
 
+// ReadBody reads a request's body, within the limits of size and time.
+func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	const bodyTimeout = 30 * time.Second
+	response := http.NewResponseController(w)
+	_ = response.SetReadDeadline(time.Now().Add(bodyTimeout))
+	body, err := ReadMessage(r.Body)
+	if err == nil {
+		_ = response.SetReadDeadline(time.Time{})
+	}
+	return body, err
+}
+
 // FromQuery returns the subscription in a request's query string.
 func FromQuery(r *http.Request) (reader.Request, error) {
 	values, err := url.ParseQuery(r.URL.RawQuery)
@@ -44,14 +56,10 @@ func FromQueryAndBody(w http.ResponseWriter, r *http.Request) (reader.Request, e
 	if err != nil || r.ContentLength == 0 {
 		return request, err
 	}
-	const bodyTimeout = 30 * time.Second
-	response := http.NewResponseController(w)
-	_ = response.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := ReadMessage(r.Body)
+	body, err := ReadBody(w, r)
 	if err != nil {
 		return nil, err
 	}
-	_ = response.SetReadDeadline(time.Time{})
 	if len(bytes.TrimSpace(body)) == 0 {
 		return request, nil
 	}

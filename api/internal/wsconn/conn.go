@@ -25,6 +25,8 @@ type Options struct {
 	PingInterval time.Duration
 	// Subprotocols are offered in order of preference. The response's header has the one agreed on.
 	Subprotocols []string
+	// Compress offers permessage-deflate without context takeover.
+	Compress bool
 }
 
 // Conn may be read by one goroutine and written by any.
@@ -32,6 +34,7 @@ type Conn struct {
 	ws        *websocket.Conn
 	socket    *socket
 	keepAlive keepAlive
+	deflates  bool
 	close     func()
 }
 
@@ -41,9 +44,14 @@ func IsUpgrade(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Up
 // Accept answers the request itself if it fails. The origin has been checked before.
 func Accept(w http.ResponseWriter, r *http.Request, options Options) (*Conn, error) {
 	c := &Conn{socket: &socket{stallTimeout: options.StallTimeout}}
+	compression := websocket.CompressionDisabled
+	if options.Compress {
+		compression = websocket.CompressionNoContextTakeover
+	}
 	ws, err := websocket.Accept(hijacker{w, c.socket}, r, &websocket.AcceptOptions{
 		InsecureSkipVerify: true,
 		Subprotocols:       options.Subprotocols,
+		CompressionMode:    compression,
 		// The library would fail the connection if its pong waited behind data.
 		OnPingReceived: func(_ context.Context, payload []byte) bool {
 			c.socket.heard()
@@ -56,7 +64,7 @@ func Accept(w http.ResponseWriter, r *http.Request, options Options) (*Conn, err
 		return nil, err
 	}
 	ws.SetReadLimit(-1)
-	c.ws = ws
+	c.ws, c.deflates = ws, w.Header().Get("Sec-WebSocket-Extensions") != ""
 	c.socket.heard()
 	c.startKeepAlive(options)
 	c.close = sync.OnceFunc(func() {

@@ -1,0 +1,110 @@
+package datachannel
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pion/datachannel"
+	"github.com/pion/webrtc/v4"
+
+	"github.com/pgfeed/pgfeed/api/internal/stall"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// pieceBytes is what every browser takes in one message.
+const pieceBytes = 16 << 10
+
+// Channel carries lines, cut into pieces at any point. One goroutine may read it, and any may write.
+type Channel struct {
+	raw           datachannel.ReadWriteCloserDeadliner
+	channel       *webrtc.DataChannel
+	stallTimeout  time.Duration
+	lines         *bufio.Scanner
+	piece, unread []byte
+
+	writing sync.Mutex
+}
+
+// A watcher's messages are short. This also bounds a piece from one that does not cut them.
+const maxLineBytes = 64 << 10
+
+func newChannel(channel *webrtc.DataChannel, stallTimeout time.Duration) (*Channel, error) {
+	raw, err := channel.DetachWithDeadline()
+	if err != nil {
+		return nil, err
+	}
+	c := &Channel{raw: raw, channel: channel, stallTimeout: stallTimeout, piece: make([]byte, maxLineBytes)}
+	c.lines = bufio.NewScanner(pieces{c})
+	c.lines.Buffer(nil, maxLineBytes)
+	return c, nil
+}
+
+// pieces reads the channel's messages as one stream.
+type pieces struct{ *Channel }
+
+func (p pieces) Read(into []byte) (int, error) {
+	for len(p.unread) == 0 {
+		length, isText, err := p.raw.ReadDataChannel(p.piece)
+		if err != nil {
+			return 0, err
+		}
+		// A whole message, sent as text and without its newline, can mean only one thing.
+		if p.unread = p.piece[:length]; isText && json.Valid(p.unread) {
+			p.unread = append(p.unread, '\n')
+		}
+	}
+	length := copy(into, p.unread)
+	p.unread = p.unread[length:]
+	return length, nil
+}
+
+// Read returns the next line that is not blank. It is valid until the next call.
+func (c *Channel) Read() ([]byte, error) {
+	for c.lines.Scan() {
+		if line := bytes.TrimSpace(c.lines.Bytes()); len(line) > 0 {
+			return line, nil
+		}
+	}
+	if err := c.lines.Err(); errors.Is(err, bufio.ErrTooLong) || errors.Is(err, io.ErrShortBuffer) {
+		return nil, reader.BadRequest("message", "it is over the limit of 64 KiB; end each one with a newline")
+	}
+	return nil, io.EOF
+}
+
+// Write sends the parts as one line.
+func (c *Channel) Write(parts ...[]byte) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	out := stall.Writer{Target: c.raw, SetDeadline: c.raw.SetWriteDeadline, Timeout: c.stallTimeout}
+	for piece := range slices.Chunk(append(bytes.Join(parts, nil), '\n'), pieceBytes) {
+		if _, err := out.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Finish gives what was written a moment to arrive.
+func (c *Channel) Finish() {
+	drained := make(chan struct{})
+	c.channel.OnBufferedAmountLow(sync.OnceFunc(func() { close(drained) }))
+	if c.channel.BufferedAmount() > 0 {
+		select {
+		case <-drained:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// Close ends the reads and writes under way.
+func (c *Channel) Close() {
+	_ = c.raw.SetReadDeadline(time.Now())
+	_ = c.raw.SetWriteDeadline(time.Now())
+	_ = c.raw.Close()
+}

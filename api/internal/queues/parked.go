@@ -1,0 +1,82 @@
+package queues
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+
+	"github.com/pgfeed/pgfeed/api/internal/stall"
+	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+const parkedPageItems = 100
+
+func (h *Handlers) listParked(w http.ResponseWriter, r *http.Request) error {
+	request, err := parkedRequest(w, r, "after")
+	if err != nil {
+		return err
+	}
+	after, _, err := request.Number("after")
+	if err != nil {
+		return err
+	}
+	items, err := h.Store.Parked(r.Context(), r.PathValue("queue"), after, parkedPageItems)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	page := net.Buffers(itemsParts("{", items))
+	// The client has gone if it fails.
+	_, _ = page.WriteTo(stall.Writer{Target: w, SetDeadline: http.NewResponseController(w).SetWriteDeadline, Timeout: h.StallTimeout})
+	return nil
+}
+
+func (h *Handlers) retryParked(w http.ResponseWriter, r *http.Request) error {
+	ids, err := parkedIDs(w, r)
+	if err != nil {
+		return err
+	}
+	retried, err := h.Store.Retry(r.Context(), r.PathValue("queue"), ids)
+	return answer(w, object{"retried": retried}, err)
+}
+
+func (h *Handlers) discardParked(w http.ResponseWriter, r *http.Request) error {
+	ids, err := parkedIDs(w, r)
+	if err != nil {
+		return err
+	}
+	if ids == nil {
+		return reader.BadRequest("ids", "name the items to discard")
+	}
+	discarded, err := h.Store.Discard(r.Context(), r.PathValue("queue"), ids)
+	return answer(w, object{"discarded": discarded}, err)
+}
+
+// parkedRequest refuses any other name, so that a misspelt "ids" does not mean all.
+func parkedRequest(w http.ResponseWriter, r *http.Request, allowed string) (reader.Request, error) {
+	request, err := wire.FromQueryAndBody(w, r)
+	for name := range request {
+		if name != allowed {
+			return nil, reader.BadRequest(fmt.Sprintf("%.64q", name), "unknown name; this route takes %s", allowed)
+		}
+	}
+	return request, err
+}
+
+func parkedIDs(w http.ResponseWriter, r *http.Request) (ids []int64, err error) {
+	request, err := parkedRequest(w, r, "ids")
+	if err != nil {
+		return nil, err
+	}
+	lists, err := request.Lists("ids")
+	for _, text := range lists["ids"] {
+		id, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return nil, reader.BadRequest("ids", "%.64q is not an item's id", text)
+		}
+		ids = append(ids, id)
+	}
+	return ids, err
+}

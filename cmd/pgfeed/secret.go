@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// secret is a flag that may be given as @FILE, which keeps it out of the process list.
+type secret string
+
+func (s *secret) UnmarshalText(text []byte) error {
+	path, inFile := strings.CutPrefix(string(text), "@")
+	if *s = secret(text); !inFile {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	content, err := readText(file)
+	if *s = secret(content); err == nil && content == "" {
+		return fmt.Errorf("%s is empty", path)
+	}
+	return err
+}
+
+// readText reads a short file that any editor may have saved.
+func readText(file *os.File) (string, error) {
+	const most = 64 << 10
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, most), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	return strings.TrimSpace(string(text)), err
+}
+
+// lines lets one file hold several tokens. An empty token stays, to be refused.
+func lines(secrets []secret) (tokens []string) {
+	for _, s := range secrets {
+		if s == "" {
+			tokens = append(tokens, "")
+		}
+		tokens = append(tokens, strings.FieldsFunc(string(s), func(char rune) bool { return char == '\n' || char == '\r' })...)
+	}
+	return tokens
+}

@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// Watcher is one worker on one queue. It may pull in one goroutine while it
+// acks, nacks and extends in others.
+type Watcher struct {
+	store         *Store
+	number, queue int64
+	settings
+	// line is set, under the store's mutex, once the watcher has its row.
+	line *line
+
+	life context.Context
+	end  context.CancelCauseFunc
+
+	mu     sync.Mutex
+	leases map[string]*lease
+	// leased counts the items of the leases.
+	leased int
+}
+
+// Watch begins to watch a queue. On an exclusive one that has a watcher, it
+// fails with [reader.CodeConflict]. Ctx bounds this call alone.
+func (s *Store) Watch(ctx context.Context, name string) (*Watcher, error) {
+	w := &Watcher{store: s, leases: map[string]*lease{}}
+	w.life, w.end = context.WithCancelCause(context.Background())
+	s.mu.Lock()
+	s.lastWatcher++
+	w.number, s.watchers[s.lastWatcher] = s.lastWatcher, w
+	s.mu.Unlock()
+
+	var admitted bool
+	err := s.onQueue(ctx, name, func(tx *pgx.Batch) {
+		tx.Queue(beatSQL, s.instance)
+		tx.Queue(`
+			WITH q AS (SELECT * FROM pgfeed.queues WHERE feed = $1 AND name = $2 FOR KEY SHARE), admitted AS (
+				INSERT INTO pgfeed.queue_watchers SELECT $3, $4, id, CASE WHEN exclusive THEN id END FROM q ON CONFLICT DO NOTHING RETURNING 1)
+			SELECT id, exclusive, ack_timeout, max_attempts, EXISTS (SELECT FROM admitted) FROM q`, s.options.Feed, name, s.instance, w.number).
+			Query(scanInto(&w.queue, &w.exclusive, &w.ackTimeout, &w.maxAttempts, &admitted))
+	})
+	if err == nil && !admitted {
+		err = errOccupied
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		delete(s.watchers, w.number)
+		return nil, err
+	}
+	if s.lines[w.queue] == nil {
+		s.lines[w.queue] = &line{}
+	}
+	w.line = s.lines[w.queue]
+	w.line.watchers++
+	return w, nil
+}
+
+var errOccupied = &reader.Error{
+	Code: reader.CodeConflict, Message: "the queue is exclusive and has a watcher; try again when that one has gone",
+}
+
+// Context ends when the watcher is closed, or with a [*reader.Error] as its
+// cause when it can no longer watch.
+func (w *Watcher) Context() context.Context { return w.life }
+
+// Close gives the leases back. No other call may be under way.
+func (w *Watcher) Close() {
+	s := w.store
+	w.end(nil)
+	s.mu.Lock()
+	_, open := s.watchers[w.number]
+	if delete(s.watchers, w.number); open {
+		if w.line.watchers--; w.line.watchers == 0 {
+			delete(s.lines, w.queue)
+		}
+	}
+	s.mu.Unlock()
+	if !open {
+		return
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	// If it fails, the leases run out and the upkeep removes the row.
+	_ = s.transact(ctx, func(tx *pgx.Batch) {
+		for batch, l := range w.leases {
+			w.queueRelease(tx, batch, l)
+		}
+		tx.Queue(dropWatchersSQL(`instance = $1 AND number = $2`), s.instance, w.number)
+	})
+	s.wake(w.queue)
+}

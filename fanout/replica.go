@@ -1,0 +1,76 @@
+package fanout
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// A replica that fails is left alone by all for this long, and one that has
+// nothing more for a stream is left alone by that stream.
+const (
+	replicaFailurePause = 10 * time.Second
+	replicaLagPause     = time.Second
+)
+
+// withReplica reads final history from a replica for as long as that gets it
+// further. All else is for the source to say: where the data ends, what is
+// pruned, and which branch is the chain.
+type withReplica struct {
+	reader.Reader
+	hub     *Hub
+	replica reader.Reader
+
+	status  reader.Status
+	askedAt time.Time
+}
+
+func (h *Hub) addReplica(own reader.Reader, request reader.Request) (reader.Reader, error) {
+	if final := h.finalOnly(request); final != nil {
+		request = final
+	}
+	replica, err := h.options.History.Open(request)
+	return &withReplica{Reader: own, hub: h, replica: replica}, err
+}
+
+func (r *withReplica) Start(ctx context.Context) (reader.Batch, error) {
+	batch, err := r.Reader.Start(ctx)
+	r.status = batch.Status
+	return batch, err
+}
+
+func (r *withReplica) Read(ctx context.Context, after reader.Cursor, maxBytes int) (reader.Batch, error) {
+	rested := time.Since(r.askedAt) > replicaLagPause && time.Now().UnixNano() > r.hub.replicaBackAt.Load()
+	if rested && after.WholeBlock() < after.Final {
+		if batch, further := r.readReplica(ctx, after, maxBytes); further {
+			return batch, nil
+		}
+		r.askedAt = time.Now()
+	}
+	batch, err := r.Reader.Read(ctx, after, maxBytes)
+	if err == nil {
+		r.status = batch.Status
+	}
+	return batch, err
+}
+
+func (r *withReplica) readReplica(ctx context.Context, after reader.Cursor, maxBytes int) (batch reader.Batch, further bool) {
+	h := r.hub
+	// The source must have time left to step in.
+	ctx, cancel := context.WithTimeout(ctx, h.options.QueryTimeout/2)
+	defer cancel()
+	batch, err := r.replica.Read(ctx, after, maxBytes)
+	if err != nil && !isLasting(err) {
+		h.replicaBackAt.Store(time.Now().Add(replicaFailurePause).UnixNano())
+		h.failureLog.Do(func() {
+			h.options.Logger.Warn("a read of the history database failed; reading the source", "error", err)
+		})
+	}
+	if err != nil || batch.End.Compare(after.Place) <= 0 {
+		return reader.Batch{}, false
+	}
+	h.metrics.replicaReads.Inc()
+	batch.State, batch.Status.Head = reader.More, max(batch.Status.Head, r.status.Head)
+	return batch, true
+}

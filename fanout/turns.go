@@ -1,0 +1,72 @@
+package fanout
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// turns is a semaphore that serves visitors in rotation, and each visitor's
+// reads in order. So one with a thousand replays delays another by one read.
+type turns struct {
+	mu   sync.Mutex
+	free int
+	// rotation has the visitors that wait, the next to be served first.
+	rotation []string
+	waiting  map[string][]chan struct{}
+}
+
+func newTurns(free int) *turns { return &turns{free: free, waiting: map[string][]chan struct{}{}} }
+
+// take waits for a turn. An urgent read goes before its visitor's others.
+func (t *turns) take(ctx context.Context, visitor string, urgent bool) error {
+	granted := make(chan struct{})
+	t.mu.Lock()
+	line := t.waiting[visitor]
+	if len(line) == 0 {
+		t.rotation = append(t.rotation, visitor)
+	}
+	if urgent {
+		t.waiting[visitor] = slices.Insert(line, 0, granted)
+	} else {
+		t.waiting[visitor] = append(line, granted)
+	}
+	t.grant()
+	t.mu.Unlock()
+
+	select {
+	case <-granted:
+		return nil
+	case <-ctx.Done():
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if i := slices.Index(t.waiting[visitor], granted); i < 0 {
+		t.free++
+		t.grant()
+	} else if t.waiting[visitor] = slices.Delete(t.waiting[visitor], i, i+1); len(t.waiting[visitor]) == 0 {
+		delete(t.waiting, visitor)
+		t.rotation = slices.DeleteFunc(t.rotation, func(other string) bool { return other == visitor })
+	}
+	return ctx.Err()
+}
+
+func (t *turns) give() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.free++
+	t.grant()
+}
+
+func (t *turns) grant() {
+	for ; t.free > 0 && len(t.rotation) > 0; t.free-- {
+		visitor := t.rotation[0]
+		line := t.waiting[visitor]
+		close(line[0])
+		if t.rotation, t.waiting[visitor] = t.rotation[1:], line[1:]; len(line) > 1 {
+			t.rotation = append(t.rotation, visitor)
+		} else {
+			delete(t.waiting, visitor)
+		}
+	}
+}

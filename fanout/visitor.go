@@ -1,0 +1,52 @@
+package fanout
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+type visitorKey struct{}
+
+// WithVisitor says on whose behalf the calls with a context are made, as by a
+// network address. Visitors take turns at the database, and may be capped.
+func WithVisitor(ctx context.Context, visitor string) context.Context {
+	return context.WithValue(ctx, visitorKey{}, visitor)
+}
+
+func visitorOf(ctx context.Context) string {
+	visitor, _ := ctx.Value(visitorKey{}).(string)
+	return visitor
+}
+
+// visitors counts the places that each visitor has.
+type visitors struct {
+	most int
+
+	mu     sync.Mutex
+	places map[string]int
+}
+
+// enter never refuses the nameless visitor, which is the program itself.
+func (v *visitors) enter(visitor string) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if visitor != "" && v.most > 0 && v.places[visitor] >= v.most {
+		return &reader.Error{
+			Code: reader.CodeTooManyRequests, Retry: true,
+			Message: fmt.Sprintf("your address has its limit of %d subscriptions (--max-subscribers-per-address); close one, or merge their filters", v.most),
+		}
+	}
+	v.places[visitor]++
+	return nil
+}
+
+func (v *visitors) leave(visitor string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.places[visitor]--; v.places[visitor] == 0 {
+		delete(v.places, visitor)
+	}
+}

@@ -1,0 +1,53 @@
+package migrations
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfeed/pgfeed/internal/pgcode"
+)
+
+// DropQueues deletes the queues of one source, unless any of them holds an item.
+// It removes the set [Queues] too if no other source here has a use for it.
+func DropQueues(ctx context.Context, pool *pgxpool.Pool, source Set) error {
+	var othersLeft bool
+	err := pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		// Whoever adds an item holds its queue's row, so none can come after the check.
+		if _, err := tx.Exec(ctx, `SELECT FROM pgfeed.queues WHERE source = $1 FOR UPDATE`, source); err != nil {
+			return err
+		}
+		var holders string
+		err := tx.QueryRow(ctx, `
+			SELECT coalesce(string_agg(feed || '/' || name, ', '), '') FROM pgfeed.queues q WHERE source = $1
+			AND (EXISTS (SELECT FROM pgfeed.queue_items WHERE queue = q.id) OR EXISTS (SELECT FROM pgfeed.queue_parked WHERE queue = q.id))`,
+			source).Scan(&holders)
+		if err == nil && holders != "" {
+			err = errors.New("these queues still hold items; drain or delete them first: " + holders)
+		}
+		if err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, `
+			WITH gone AS (DELETE FROM pgfeed.queues WHERE source = $1)
+			SELECT EXISTS (SELECT FROM pgfeed.queues WHERE source <> $1)`, source).Scan(&othersLeft)
+	})
+	if pgcode.Is(err, pgcode.NoSuchTable) {
+		return nil
+	}
+	for other := range doorbells {
+		if err == nil && other != source && !othersLeft {
+			othersLeft, err = Installed(ctx, pool, other)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("migrate %s: %w", source, err)
+	}
+	if othersLeft {
+		return nil
+	}
+	return Down(ctx, pool, Queues)
+}
