@@ -82,6 +82,10 @@ func avoidNamedStatements(config *pgxpool.Config) {
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 }
 
+func avoidsNamedStatements(pool *pgxpool.Pool) bool {
+	return pool.Config().ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeCacheDescribe
+}
+
 // connectReplica does not wait for an answer, since the server can do without it.
 func connectReplica(ctx context.Context, databaseURL secret, maxConns int) (*pgxpool.Pool, error) {
 	config, err := poolConfig(databaseURL, maxConns)

@@ -13,9 +13,12 @@ import (
 )
 
 type commands struct {
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
+
 	Demo    demoCommand    `cmd:"" help:"Start a throwaway Postgres, a simulated writer and the server."`
 	Migrate migrateCommand `cmd:"" help:"Install a source's triggers, or remove them."`
 	Serve   serveCommand   `cmd:"" help:"Serve a source's streams."`
+	Doctor  doctorCommand  `cmd:"" help:"Check a database, and say how to mend what is wrong."`
 	Track   trackCommand   `cmd:"" help:"Start to log the changes of tables, for the table source."`
 	Untrack untrackCommand `cmd:"" help:"Stop logging tables."`
 	Reset   resetCommand   `cmd:"" help:"Start a new generation of the table source, so that every client rebuilds."`
@@ -26,9 +29,10 @@ type commands struct {
 func newParser(cli *commands) *kong.Kong {
 	return kong.Must(cli,
 		kong.Name("pgfeed"),
-		kong.Description("Turns the commits of a Postgres database into filtered, ordered, resumable streams."),
+		kong.Description(description),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.DefaultEnvars("PGFEED"),
-		kong.Vars{"sources": sourceNames(), "wakeModes": "auto,notify,wal,poll"},
+		kong.Vars{"version": version(), "sources": sourceNames(), "wakeModes": "auto,notify,wal,poll"},
 	)
 }
 

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfeed/pgfeed/internal/doctor"
+	"github.com/pgfeed/pgfeed/listener"
+)
+
+type doctorCommand struct {
+	Source string `required:"" enum:"${sources}" help:"The kind of database: ${enum}."`
+	databaseFlags
+	stateFlags
+	Wake listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers will notice commits: ${enum}."`
+}
+
+func (c *doctorCommand) Run(ctx context.Context) error {
+	return c.withPool(ctx, func(pool *pgxpool.Pool) error {
+		return databaseFlags{cmp.Or(c.StateURL, c.DatabaseURL)}.withPool(ctx, func(state *pgxpool.Pool) error {
+			return doctor.Examine(ctx, os.Stdout, &doctor.Patient{
+				Pool: pool, State: state, Source: sources[c.Source].open(pool, &serveFlags{}), Wake: c.Wake, Pooled: avoidsNamedStatements(pool),
+			})
+		})
+	})
+}

@@ -1,0 +1,89 @@
+// Package doctor examines a database for what pgfeed needs, and says how to mend what it lacks.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgfeed/pgfeed/listener"
+	"github.com/pgfeed/pgfeed/reader"
+)
+
+// Patient is a database, and how it is to be served.
+type Patient struct {
+	Pool *pgxpool.Pool
+	// State is where the queues are kept.
+	State  *pgxpool.Pool
+	Source reader.Source
+	Wake   listener.Mode
+	Pooled bool
+
+	standby bool
+	status  reader.Status
+}
+
+type verdict string
+
+const (
+	fine    verdict = "ok"
+	warning verdict = "warn"
+	failure verdict = "FAIL"
+)
+
+// finding is the outcome of one check, with the remedy if it needs one.
+type finding struct {
+	verdict verdict
+	text    string
+}
+
+func (v verdict) because(format string, args ...any) finding {
+	return finding{v, fmt.Sprintf(format, args...)}
+}
+
+// unless reports an error in the words that a server would use, or else that all is well.
+func (v verdict) unless(err error, format string, args ...any) finding {
+	if coded, ok := errors.AsType[*reader.Error](err); ok {
+		return finding{v, coded.Message}
+	}
+	if err != nil {
+		return finding{v, err.Error()}
+	}
+	return fine.because(format, args...)
+}
+
+type check struct {
+	name string
+	run  func(*Patient, context.Context) finding
+	// vital says that the later checks mean nothing if this one fails.
+	vital bool
+}
+
+const checkTimeout = 20 * time.Second
+
+// Examine prints a line for each check, and fails if one of them does.
+func Examine(ctx context.Context, out io.Writer, p *Patient) error {
+	failures := 0
+	for _, c := range checksFor(p.Source.Kind()) {
+		bounded, cancel := context.WithTimeout(ctx, checkTimeout)
+		found := c.run(p, bounded)
+		cancel()
+		if _, err := fmt.Fprintf(out, "%-4s  %-13s  %s\n", found.verdict, c.name, found.text); err != nil {
+			return err
+		}
+		if found.verdict != failure {
+			continue
+		}
+		if failures++; c.vital {
+			break
+		}
+	}
+	if failures > 0 {
+		return fmt.Errorf("%d of the checks failed", failures)
+	}
+	return nil
+}
