@@ -28,6 +28,8 @@ var workloads = slices.Concat(standardWorkloads, []workload{
 	{"blocks", blocksWorkload},
 	{"crowded", crowdedWorkload},
 	{"deflate", deflateWorkload},
+	{"writers", writersWorkload},
+	{"queue", queueWorkload},
 })
 
 func chooseWorkloads(names []string) ([]workload, error) {
