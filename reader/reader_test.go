@@ -63,3 +63,18 @@ func TestEventWithAnotherCursorKeepsTheRest(t *testing.T) {
 		t.Errorf("got %s", copied.JSON)
 	}
 }
+
+func FuzzCursor(f *testing.F) {
+	for _, cursor := range cursors {
+		f.Add(cursor.String())
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		parsed, err := parseCursor(text)
+		if err != nil {
+			return
+		}
+		if again, err := parseCursor(parsed.String()); err != nil || again != parsed {
+			t.Errorf("%+v came back as %+v, %v", parsed, again, err)
+		}
+	})
+}

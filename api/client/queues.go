@@ -26,8 +26,10 @@ type QueueStatus struct {
 	Watchers int64 `json:"watchers"`
 	// OldestAge is that of the first item, in seconds.
 	OldestAge float64 `json:"oldest_age"`
-	// Lag is how much of the source has yet to be added, or -1 if that is not known.
-	Lag int64 `json:"lag"`
+	// Position is how far the source has been added, and Lag how much has yet
+	// to be, or -1 if that is not known.
+	Position int64 `json:"position"`
+	Lag      int64 `json:"lag"`
 	// Full says that the queue has stopped filling for now, and Error that it has for good.
 	Full  bool   `json:"full"`
 	Error *Error `json:"error"`

@@ -19,6 +19,8 @@ type world interface {
 	step()
 	// settle makes all that was written final.
 	settle()
+	// prune removes all but the newest history.
+	prune()
 	// wish makes up a subscription.
 	wish(*rand.Rand) wish
 }
@@ -62,11 +64,16 @@ func newCrowd(t *testing.T, source string, w world, random *rand.Rand, bases ...
 func (c *crowd) grow(dropChance float64) {
 	for _, way := range transports {
 		if dial := c.dialers[way.name]; dial != nil {
-			wished := c.world.wish(c.random)
-			f := &follower{t: c.t, name: " over " + way.name, dial: dial, bases: c.bases, request: query(c.t, wished.request), dropChance: dropChance}
-			c.followers, c.checks = append(c.followers, f.start(c.random.Uint64())), append(c.checks, wished.check)
+			c.add(" over "+way.name, dial, dropChance, c.bases...)
 		}
 	}
+}
+
+func (c *crowd) add(name string, dial dialer, dropChance float64, bases ...string) *follower {
+	wished := c.world.wish(c.random)
+	f := &follower{t: c.t, name: name, dial: dial, bases: bases, request: query(c.t, wished.request), dropChance: dropChance}
+	c.followers, c.checks = append(c.followers, f.start(c.random.Uint64())), append(c.checks, wished.check)
+	return f
 }
 
 // verify settles the world, and returns how many events the clients hold.

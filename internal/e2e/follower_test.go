@@ -35,7 +35,9 @@ type follower struct {
 	// gate is locked to stall the client.
 	gate     sync.Mutex
 	connects atomic.Int64
-	stop     func()
+	// greetedOn is the last of those connections to have been subscribed.
+	greetedOn atomic.Int64
+	stop      func()
 
 	mu      sync.Mutex
 	ledger  ledger.Ledger
@@ -79,6 +81,7 @@ func (f *follower) connect(ctx context.Context, random *rand.Rand) (again bool) 
 			time.Sleep(retryPause)
 			return true
 		}
+		f.greetedOn.Store(f.connects.Load())
 		f.gate.Lock()
 		ok := f.apply(message)
 		f.gate.Unlock()

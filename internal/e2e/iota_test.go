@@ -64,6 +64,12 @@ func (w iotaWorld) settle() {
 	w.commit(last)
 }
 
+func (w iotaWorld) prune() {
+	must(w.t, w.EndEpoch(w.t.Context()))
+	w.settle()
+	must(w.t, w.Prune(w.t.Context(), w.Epoch()))
+}
+
 func (w iotaWorld) wish(random *rand.Rand) wish {
 	filters, from := url.Values{}, random.Int64N(w.Head+5)
 	for _, choice := range []struct {

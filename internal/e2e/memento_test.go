@@ -80,6 +80,8 @@ func (w mementoWorld) settle() {
 	w.finalise()
 }
 
+func (w mementoWorld) prune() { must(w.t, w.Prune(w.t.Context(), w.Final())) }
+
 func (w mementoWorld) wish(random *rand.Rand) wish {
 	selection := sim.Selection{Accounts: sim.Accounts[random.IntN(len(sim.Accounts)):], From: 1000 + random.Int64N(w.Head-995)}
 	request := fmt.Sprintf("accounts=%s&start_block=%d&irreversible=%t", strings.Join(selection.Accounts, ","), selection.From, random.IntN(3) == 0)

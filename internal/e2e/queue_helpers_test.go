@@ -34,8 +34,9 @@ type jobs struct {
 	last int
 }
 
-func newJobs(t *testing.T) *jobs {
-	db := pgtest.New(t)
+func newJobs(t *testing.T) *jobs { return newJobsIn(t, pgtest.New(t)) }
+
+func newJobsIn(t *testing.T, db *pgtest.Database) *jobs {
 	db.Do("CREATE TABLE jobs (id int PRIMARY KEY, body text)")
 	mustRun(t, "track", "jobs", "--database-url", db.URL)
 	return &jobs{t: t, db: db}

@@ -60,8 +60,8 @@ func TestEveryClientInTheDocsRuns(t *testing.T) {
 			address := freeAddress(t)
 			demo := background(t, pgfeed(t, "demo", "--source", source, "--listen", address, "--metrics-listen", "127.0.0.1:0"))
 			must(t, demo.AwaitHTTP(t.Context(), "http://"+address+"/readyz"))
-			// The demo prints these for its user to export.
-			var exports []string
+			// A reader has a database of their own, and exports what the demo prints.
+			exports := []string{"DATABASE_URL=" + pgtest.New(t).URL}
 			for _, match := range regexp.MustCompile(`export (\w+)='?([^\s']+)`).FindAllStringSubmatch(demo.Output(), -1) {
 				exports = append(exports, match[1]+"="+match[2])
 			}

@@ -72,6 +72,8 @@ func (w *tableWorld) settle() {
 	w.db.Do(w.change("public.docs", -len(w.changes), false) + w.change("public.notes", -len(w.changes), false))
 }
 
+func (w *tableWorld) prune() { w.db.Do("SELECT pgfeed.prune_changes(1000000, '0')") }
+
 func (w *tableWorld) wish(random *rand.Rand) wish {
 	if random.IntN(3) == 0 {
 		return wish{request: "from=snapshot", check: func(held *ledger.Ledger) error { return held.Rows.Differs(w.rows) }}

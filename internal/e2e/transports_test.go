@@ -180,8 +180,13 @@ func dialPages(ctx context.Context, base string, request url.Values) stream {
 }
 
 func dialClient(ctx context.Context, base string, request url.Values) stream {
+	return dialClientWith(ctx, base, client.Options{Request: request})
+}
+
+func dialClientWith(ctx context.Context, base string, options client.Options) stream {
+	options.HTTPClient = launch.HTTP
 	return streamOf(func(emit func([]byte) error) error {
-		for event, err := range client.Stream(ctx, base, client.Options{Request: request, HTTPClient: launch.HTTP}) {
+		for event, err := range client.Stream(ctx, base, options) {
 			if refusal, ok := errors.AsType[*client.Error](err); ok {
 				return emit(errorMessage(*refusal))
 			}

@@ -53,10 +53,15 @@ func findInstalled() string {
 		slices.Reverse(versions)
 		folders = append(folders, versions...)
 	}
-	if i := slices.IndexFunc(folders, hasServer); i >= 0 {
-		return folders[i]
+	i := slices.IndexFunc(folders, hasServer)
+	if i < 0 {
+		return ""
 	}
-	return ""
+	// A folder on the PATH may have links to only some of the programs.
+	if target, err := filepath.EvalSymlinks(filepath.Join(folders[i], "initdb")); err == nil {
+		return filepath.Dir(target)
+	}
+	return folders[i]
 }
 
 func hasServer(folder string) bool {

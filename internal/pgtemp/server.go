@@ -144,8 +144,7 @@ func (s *Server) Resume(ctx context.Context) error {
 	_, err = backoff.Retry(ctx, func() (struct{}, error) {
 		select {
 		case <-exited:
-			output, _ := os.ReadFile(log.Name())
-			return struct{}{}, backoff.Permanent(fmt.Errorf("postgres exited:\n%s", output))
+			return struct{}{}, backoff.Permanent(fmt.Errorf("postgres exited:\n%s", s.Log()))
 		default:
 		}
 		conn, err := pgconn.Connect(ctx, s.URL("postgres"))
@@ -155,6 +154,12 @@ func (s *Server) Resume(ctx context.Context) error {
 		return struct{}{}, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
 	return err
+}
+
+// Log returns what the server has logged since it was last started.
+func (s *Server) Log() string {
+	text, _ := os.ReadFile(filepath.Join(s.folder, "log"))
+	return string(text)
 }
 
 // Stop shuts the server down in good order.

@@ -123,7 +123,7 @@ func TestTableThatIsNotLoggedIsNotServed(t *testing.T) {
 
 func TestRestoredBackupContinuesItsPastAndRefusesItsFuture(t *testing.T) {
 	t.Parallel()
-	s, postgres := newStore(t, partitionedDocs, "docs"), pgtest.Shared(t)
+	s := newStore(t, partitionedDocs, "docs")
 	past, future := s.subscribe(""), s.subscribe("")
 	s.write("INSERT INTO docs VALUES (1)")
 	past.Drain()
@@ -131,10 +131,7 @@ func TestRestoredBackupContinuesItsPastAndRefusesItsFuture(t *testing.T) {
 	dump := filepath.Join(t.TempDir(), "dump")
 	restored := &store{Database: pgtest.New(t), t: t}
 	for _, command := range [][]string{{"pg_dump", "-Fc", "-f", dump, s.URL}, {"pg_restore", "--exit-on-error", "-d", restored.URL, dump}} {
-		if _, err := exec.LookPath(postgres.Program(command[0])); err != nil {
-			pgtest.Missing(t, command[0])
-		}
-		if output, err := exec.CommandContext(t.Context(), postgres.Program(command[0]), command[1:]...).CombinedOutput(); err != nil {
+		if output, err := exec.CommandContext(t.Context(), pgtest.Program(t, command[0]), command[1:]...).CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}
 	}

@@ -1,0 +1,198 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/internal/pgtest"
+)
+
+const ackTimeout = time.Second
+
+// tenure is one attempt at one item, as its worker saw it.
+type tenure struct {
+	job        string
+	receivedAt time.Time
+	// heldUntil is set if the worker's connection is known to have lasted that long.
+	heldUntil      *time.Time
+	ackSent, acked *bool
+}
+
+type attempt struct {
+	id     int64
+	number int
+}
+
+// workshop records what all its workers see.
+type workshop struct {
+	t       *testing.T
+	mu      sync.Mutex
+	tenures map[attempt]tenure
+}
+
+// hire starts a worker that acks most batches, and nacks or sleeps through the rest.
+func (w *workshop) hire(s *server, seed uint64) (kill func()) {
+	return pgtest.Run(w.t, func(ctx context.Context) error {
+		random, options, pulledAt, confirm := rand.New(rand.NewPCG(seed, 1)), queueClient, time.Now(), func() {}
+		options.OnRetry = func(error, time.Duration) { confirm = func() {} }
+		for batch, err := range client.Watch(ctx, s.base()+"/_queue/work", 1+random.IntN(12), options) {
+			if confirm(); ctx.Err() != nil {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			seen := w.record(batch)
+			work := time.Duration(random.IntN(15)) * time.Millisecond
+			if random.IntN(40) == 0 {
+				work += ackTimeout
+			}
+			time.Sleep(work)
+
+			until := pulledAt.Add(min(time.Since(pulledAt), ackTimeout))
+			confirm = func() { *seen.heldUntil = until }
+			if *seen.ackSent = random.IntN(5) > 0; *seen.ackSent {
+				*seen.acked = batch.Ack() == nil
+			}
+			pulledAt = time.Now()
+		}
+		return nil
+	})
+}
+
+func (w *workshop) record(batch *client.Batch) tenure {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	seen := tenure{receivedAt: time.Now(), heldUntil: new(time.Time), ackSent: new(bool), acked: new(bool)}
+	for _, item := range batch.Items {
+		if _, twice := w.tenures[attempt{item.ID, item.Attempt}]; twice {
+			w.t.Errorf("attempt %d at item %d went to two workers", item.Attempt, item.ID)
+		}
+		seen.job = item.Key["id"]
+		w.tenures[attempt{item.ID, item.Attempt}] = seen
+	}
+	return seen
+}
+
+func (w *workshop) audit(jobs int) {
+	last := map[int64]int{}
+	for a := range w.tenures {
+		last[a.id] = max(last[a.id], a.number)
+	}
+	for a, seen := range w.tenures {
+		next, hasNext := w.tenures[attempt{a.id, a.number + 1}]
+		switch {
+		case seen.job != fmt.Sprint(a.id):
+			w.t.Errorf("item %d is job %s, so one was added twice or not at all", a.id, seen.job)
+		case a.number == last[a.id] && !*seen.ackSent:
+			w.t.Errorf("item %d is gone, and was never acked", a.id)
+		case a.number < last[a.id] && *seen.acked:
+			w.t.Errorf("item %d was offered again after it was acked", a.id)
+		case hasNext && next.receivedAt.Before(*seen.heldUntil):
+			w.t.Errorf("item %d was leased to two workers at once", a.id)
+		}
+	}
+	if len(last) != jobs || len(w.tenures) == jobs {
+		w.t.Errorf("%d jobs became %d items and %d attempts", jobs, len(last), len(w.tenures))
+	}
+	w.t.Logf("items=%d attempts=%d", jobs, len(w.tenures))
+}
+
+func TestEveryItemIsAckedThroughRandomKills(t *testing.T) {
+	t.Parallel()
+	pgtest.Seeds(t, 1, func(t *testing.T, random *rand.Rand) {
+		postgres := pgtest.Own(t)
+		j := newJobsIn(t, pgtest.NewIn(t, postgres))
+		instances, shop := []*server{j.serve(), j.serve()}, &workshop{t: t, tenures: map[attempt]tenure{}}
+		instances[0].manage(201, "PUT", "/work?ack_timeout="+ackTimeout.String(), "")
+		workers := map[int]func(){}
+		replaceWorker := func(i int) {
+			if workers[i] != nil {
+				workers[i]()
+			}
+			workers[i] = shop.hire(instances[i%2], random.Uint64())
+		}
+		for i := range 6 {
+			replaceWorker(i)
+		}
+
+		kills := []func(){
+			func() { instances[0].restart(syscall.SIGKILL) },
+			func() { instances[1].restart(syscall.SIGKILL) },
+			func() { instances[random.IntN(2)].restart(syscall.SIGTERM) },
+			func() {
+				postgres.Crash()
+				must(t, postgres.Resume(t.Context()))
+				j.db.Reset()
+			},
+			// Two fillers at once are what the cursor has to hold against.
+			func() { j.db.Do("UPDATE pgfeed.queues SET filler = NULL") },
+		}
+		for _, kill := range random.Perm(len(kills)) {
+			for range 4 {
+				j.add(1 + random.IntN(60))
+				replaceWorker(random.IntN(len(workers)))
+			}
+			eventually(t, "the queue is being filled", func() bool { return j.db.Count("SELECT added FROM pgfeed.queues") == int64(j.last) })
+			j.add(50)
+			kills[kill]()
+		}
+		eventually(t, "the queue is drained", func() bool {
+			return j.db.Count("SELECT added - (SELECT count(*) FROM pgfeed.queue_items) FROM pgfeed.queues") == int64(j.last)
+		})
+		for kill := range maps.Values(workers) {
+			kill()
+		}
+		instances[0].awaitDepth("work", 0)
+		shop.audit(j.last)
+	})
+}
+
+func TestTwoFillersAddEachItemOnce(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	first := j.serve()
+	first.manage(201, "PUT", "/work", "")
+	second := j.serve()
+	// A filler learns that it has lost its queue only at its next upkeep, and both run until then.
+	eventually(t, "both instances have added items", func() bool {
+		j.db.Do("UPDATE pgfeed.queues SET filler = (SELECT id FROM pgfeed.instances WHERE id <> filler)")
+		j.add(3)
+		return first.metric("pgfeed_queue_added_total") > 20 && second.metric("pgfeed_queue_added_total") > 20
+	})
+	first.awaitDepth("work", int64(j.last))
+	if wrong := j.db.Count("SELECT count(*) FROM pgfeed.queue_items WHERE convert_from(message, 'UTF8')::json #>> '{key,id}' <> id::text"); wrong != 0 {
+		t.Errorf("%d items are out of step with their jobs", wrong)
+	}
+}
+
+func TestBrowserDrainsAQueueOverADataChannel(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	s := j.serve()
+	s.manage(201, "PUT", "/work", "")
+	j.add(120)
+	j.db.Do("INSERT INTO jobs VALUES (0, repeat('é', 500000))")
+
+	// The manual's client, which prints each item's id and size.
+	var script string
+	for _, snippet := range snippetsBySource(t)["table"] {
+		if strings.Contains(snippet.code, "RTCPeerConnection") {
+			script = strings.NewReplacer("127.0.0.1:8080/table", s.base(), "<PGFEED_QUEUE_TOKEN>", queueToken, "/browser", "/work").Replace(snippet.code)
+		}
+	}
+	browser := inBrowser(t, "http://"+s.address+"/healthz", script)
+	s.awaitQueue("work", "is drained", func(q client.QueueStatus) bool { return q.Depth == 0 && q.Position == 121 })
+	eventually(t, "the browser has printed every item", func() bool { return strings.Count(browser.Output(), "item ") == 121 })
+	if !strings.Contains(browser.Output(), "item 121 500018") {
+		t.Errorf("the large item was damaged:\n%s", browser.Output())
+	}
+}

@@ -1,0 +1,24 @@
+package memento_test
+
+import (
+	"testing"
+
+	sim "github.com/pgfeed/pgfeed/internal/mementosim"
+	"github.com/pgfeed/pgfeed/internal/pgtest"
+	"github.com/pgfeed/pgfeed/internal/readertest"
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/memento"
+)
+
+func FuzzForgedCursor(f *testing.F) {
+	db := pgtest.New(f)
+	writer, err := sim.New(f.Context(), db.Pool)
+	must(f, err)
+	must(f, writer.Commit(f.Context(), pattern("x..xx.x...xx.x")...))
+	readertest.FuzzCursors(f, memento.New(db.Pool, memento.Options{}),
+		reader.Request{"from": {"oldest"}}, reader.Request{"from": {"oldest"}, "accounts": {"bob"}, "irreversible": {"1"}})
+}
+
+func FuzzRequest(f *testing.F) {
+	readertest.FuzzRequests(f, memento.New(nil, memento.Options{}), "accounts=Alice, bob,&actions=a:*,b::c&start_block=5&irreversible=1", "cursor=AQID")
+}
