@@ -13,7 +13,7 @@ import (
 )
 
 // rawClient sends some bytes and reads nothing.
-func (s *server) rawClient(text string) net.Conn {
+func (s *server) rawClient(text string) {
 	s.t.Helper()
 	conn, err := new(net.Dialer).DialContext(s.t.Context(), "tcp", s.address)
 	must(s.t, err)
@@ -21,7 +21,6 @@ func (s *server) rawClient(text string) net.Conn {
 	must(s.t, conn.(*net.TCPConn).SetReadBuffer(4096))
 	_, err = io.WriteString(conn, text)
 	must(s.t, err)
-	return conn
 }
 
 func upgradeRequest(path string) string {
