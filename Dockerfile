@@ -11,5 +11,7 @@ COPY --from=build /out/pgfeed /pgfeed
 USER 65532:65532
 ENV PGFEED_LISTEN=:8080 PGFEED_METRICS_LISTEN=:8081
 EXPOSE 8080 8081
+# The check reads PGFEED_LISTEN, so move the port with that and not with --listen.
+HEALTHCHECK --interval=10s --timeout=6s --start-period=30s CMD ["/pgfeed", "health"]
 ENTRYPOINT ["/pgfeed"]
 CMD ["serve"]

@@ -19,6 +19,7 @@ type commands struct {
 	Migrate migrateCommand `cmd:"" help:"Install a source's triggers, or remove them."`
 	Serve   serveCommand   `cmd:"" help:"Serve a source's streams."`
 	Doctor  doctorCommand  `cmd:"" help:"Check a database, and say how to mend what is wrong."`
+	Health  healthCommand  `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
 	Track   trackCommand   `cmd:"" help:"Start to log the changes of tables, for the table source."`
 	Untrack untrackCommand `cmd:"" help:"Stop logging tables."`
 	Reset   resetCommand   `cmd:"" help:"Start a new generation of the table source, so that every client rebuilds."`
