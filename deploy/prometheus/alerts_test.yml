@@ -1,0 +1,201 @@
+# Run with "promtool test rules". Each case also has a series that must stay quiet.
+rule_files:
+  - alerts.yml
+
+tests:
+  - name: a server stays down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pgfeed", instance="a:8081"}', values: 1x4 0x30}
+      - {series: 'up{job="pgfeed", instance="b:8081"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: PgfeedDown, eval_time: 6m, exp_alerts: []}
+      - alertname: PgfeedDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pgfeed, instance: "a:8081"}
+            exp_annotations:
+              summary: "a:8081 does not answer. Read its log."
+
+  - name: a database stays away
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_database_up{job="pgfeed", instance="a:8081", name="wax"}', values: 1x4 0x30}
+      - {series: 'pgfeed_database_up{job="pgfeed", instance="b:8081", name="wax"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: PgfeedDatabaseDown, eval_time: 5m, exp_alerts: []}
+      - alertname: PgfeedDatabaseDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pgfeed, instance: "a:8081", name: wax}
+            exp_annotations:
+              summary: "wax cannot read its database. Its log has the cause."
+
+  - name: a chain stalls, beside an idle table
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_lag_seconds{job="pgfeed", instance="a:8081", name="wax"}', values: 0+60x30}
+      - {series: 'pgfeed_lag_seconds{job="pgfeed", instance="b:8081", name="shop"}', values: 0+60x30}
+      - {series: 'pgfeed_log_changes{job="pgfeed", instance="b:8081", name="shop"}', values: 5x30}
+    alert_rule_test:
+      - {alertname: PgfeedChainStalled, eval_time: 5m, exp_alerts: []}
+      - alertname: PgfeedChainStalled
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pgfeed, instance: "a:8081", name: wax}
+            exp_annotations:
+              summary: "The head of wax is over two minutes old. Check the chain's writer."
+
+  - name: finality stalls under a moving head
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_head{job="pgfeed", instance="a:8081", name="wax"}', values: 1000+120x30}
+      - {series: 'pgfeed_final{job="pgfeed", instance="a:8081", name="wax"}', values: 700+120x4 1180x30}
+      - {series: 'pgfeed_head{job="pgfeed", instance="b:8081", name="wax"}', values: 1000x30}
+      - {series: 'pgfeed_final{job="pgfeed", instance="b:8081", name="wax"}', values: 700x30}
+    alert_rule_test:
+      - {alertname: PgfeedFinalityStalled, eval_time: 15m, exp_alerts: []}
+      - alertname: PgfeedFinalityStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pgfeed, instance: "a:8081", name: wax}
+            exp_annotations:
+              summary: "wax has new blocks but no new final ones, so queues and irreversible streams wait."
+
+  - name: reads keep failing, beside a single failure
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_query_errors_total{job="pgfeed", instance="a:8081", name="wax", kind="catch_up"}', values: 0+1x30}
+      - {series: 'pgfeed_query_errors_total{job="pgfeed", instance="b:8081", name="wax", kind="tail"}', values: 0 1x30}
+    alert_rule_test:
+      - {alertname: PgfeedReadsFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: PgfeedReadsFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pgfeed, instance: "a:8081", name: wax}
+            exp_annotations:
+              summary: "Reads of wax keep failing or timing out. Its log has the cause."
+
+  - name: a server falls back, beside one that always polled
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_wake_mode{job="pgfeed", instance="a:8081", name="wax", mode="poll"}', values: 0x4 1x30}
+      - {series: 'pgfeed_wake_mode{job="pgfeed", instance="b:8081", name="wax", mode="poll"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: PgfeedFellBackToPolling, eval_time: 10m, exp_alerts: []}
+      - alertname: PgfeedFellBackToPolling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pgfeed, instance: "a:8081", name: wax, mode: poll}
+            exp_annotations:
+              summary: "wax no longer hears commits, and polls. Its log says why."
+
+  - name: most deliveries are slow, beside a few
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_wake_to_write_seconds_bucket{job="pgfeed", instance="a:8081", name="wax", le="1.024"}', values: 0+10x30}
+      - {series: 'pgfeed_wake_to_write_seconds_bucket{job="pgfeed", instance="a:8081", name="wax", le="4.096"}', values: 0+100x30}
+      - {series: 'pgfeed_wake_to_write_seconds_bucket{job="pgfeed", instance="a:8081", name="wax", le="+Inf"}', values: 0+100x30}
+      - {series: 'pgfeed_wake_to_write_seconds_bucket{job="pgfeed", instance="b:8081", name="wax", le="1.024"}', values: 0+90x30}
+      - {series: 'pgfeed_wake_to_write_seconds_bucket{job="pgfeed", instance="b:8081", name="wax", le="4.096"}', values: 0+100x30}
+      - {series: 'pgfeed_wake_to_write_seconds_bucket{job="pgfeed", instance="b:8081", name="wax", le="+Inf"}', values: 0+100x30}
+    alert_rule_test:
+      - {alertname: PgfeedSlowDelivery, eval_time: 5m, exp_alerts: []}
+      - alertname: PgfeedSlowDelivery
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pgfeed, instance: "a:8081", name: wax}
+            exp_annotations:
+              summary: "wax takes over a second to pass on a commit. Check its CPU and its database."
+
+  - name: places run short
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_places_taken{job="pgfeed", instance="a:8081", name="wax"}', values: 9500x30}
+      - {series: 'pgfeed_places_limit{job="pgfeed", instance="a:8081", name="wax"}', values: 10000x30}
+      - {series: 'pgfeed_places_taken{job="pgfeed", instance="b:8081", name="wax"}', values: 9000x30}
+      - {series: 'pgfeed_places_limit{job="pgfeed", instance="b:8081", name="wax"}', values: 10000x30}
+    alert_rule_test:
+      - {alertname: PgfeedNearlyFull, eval_time: 4m, exp_alerts: []}
+      - alertname: PgfeedNearlyFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pgfeed, instance: "a:8081", name: wax}
+            exp_annotations:
+              summary: "wax has over 90% of its places taken. Raise --max-subscribers, or add a server."
+
+  - name: files run short
+    interval: 1m
+    input_series:
+      - {series: 'process_open_fds{job="pgfeed", instance="a:8081"}', values: 900x30}
+      - {series: 'process_max_fds{job="pgfeed", instance="a:8081"}', values: 1024x30}
+      - {series: 'process_open_fds{job="pgfeed", instance="b:8081"}', values: 900x30}
+      - {series: 'process_max_fds{job="pgfeed", instance="b:8081"}', values: 65536x30}
+    alert_rule_test:
+      - {alertname: PgfeedFilesNearlyOut, eval_time: 4m, exp_alerts: []}
+      - alertname: PgfeedFilesNearlyOut
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pgfeed, instance: "a:8081"}
+            exp_annotations:
+              summary: "a:8081 has used over 80% of its file limit. Raise the limit."
+
+  - name: a queue fails, and two servers report it
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_queue_failed{job="pgfeed", instance="a:8081", name="wax", queue="work"}', values: 0x4 1x30}
+      - {series: 'pgfeed_queue_failed{job="pgfeed", instance="b:8081", name="wax", queue="work"}', values: 0x4 1x30}
+      - {series: 'pgfeed_queue_failed{job="pgfeed", instance="a:8081", name="wax", queue="fine"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: PgfeedQueueFailed, eval_time: 5m, exp_alerts: []}
+      - alertname: PgfeedQueueFailed
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, name: wax, queue: work}
+            exp_annotations:
+              summary: "Queue work of wax gets no more items. Its status has the error."
+
+  - name: a queue stays full
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_queue_full{job="pgfeed", instance="a:8081", name="wax", queue="work"}', values: 1x30}
+      - {series: 'pgfeed_queue_full{job="pgfeed", instance="b:8081", name="wax", queue="work"}', values: 1x30}
+      - {series: 'pgfeed_queue_full{job="pgfeed", instance="a:8081", name="wax", queue="fine"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: PgfeedQueueFull, eval_time: 4m, exp_alerts: []}
+      - alertname: PgfeedQueueFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: wax, queue: work}
+            exp_annotations:
+              summary: "Queue work of wax is full. Drain it before the source prunes what it has yet to take."
+
+  - name: a queue is not worked on
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_queue_oldest_item_seconds{job="pgfeed", instance="a:8081", name="wax", queue="work"}', values: 0+60x30}
+      - {series: 'pgfeed_queue_oldest_item_seconds{job="pgfeed", instance="b:8081", name="wax", queue="work"}', values: 0+60x30}
+      - {series: 'pgfeed_queue_oldest_item_seconds{job="pgfeed", instance="a:8081", name="wax", queue="fine"}', values: 20x30}
+    alert_rule_test:
+      - {alertname: PgfeedQueueBehind, eval_time: 18m, exp_alerts: []}
+      - alertname: PgfeedQueueBehind
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: wax, queue: work}
+            exp_annotations:
+              summary: "Queue work of wax has an item over 15 minutes old. Check its workers."
+
+  - name: items are parked
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_queue_parked{job="pgfeed", instance="a:8081", name="wax", queue="work"}', values: 2x30}
+      - {series: 'pgfeed_queue_parked{job="pgfeed", instance="b:8081", name="wax", queue="work"}', values: 2x30}
+      - {series: 'pgfeed_queue_parked{job="pgfeed", instance="a:8081", name="wax", queue="fine"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: PgfeedQueueHasParkedItems, eval_time: 4m, exp_alerts: []}
+      - alertname: PgfeedQueueHasParkedItems
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: wax, queue: work}
+            exp_annotations:
+              summary: "Queue work of wax has items that failed their last attempt."

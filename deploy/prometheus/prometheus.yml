@@ -1,0 +1,13 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  # The alerts look for this job's name.
+  - job_name: pgfeed
+    static_configs:
+      # The Compose service. Elsewhere, list each server's --metrics-listen.
+      - targets: ["pgfeed:8081"]
