@@ -62,7 +62,8 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 		scheme = "https://"
 	}
 	show.Introduce(os.Stdout, demo.Where{
-		Base: scheme + s.clients.Addr().String() + "/" + s.name, Metrics: s.scrapers.Addr().String(), Program: invocation(), QueueToken: madeUpToken,
+		Base: scheme + s.clients.Addr().String() + "/" + s.name, Metrics: s.scrapers.Addr().String(),
+		DatabaseURL: string(databaseURL), Program: invocation(), QueueToken: madeUpToken,
 	})
 	return s.run(ctx, show.Write, func(ctx context.Context) error { return show.Watch(ctx, os.Stdout, s.hub) })
 }

@@ -29,6 +29,7 @@ type Show struct {
 type Where struct {
 	// Base is as in http://127.0.0.1:8080/wax, and Metrics is an address.
 	Base, Metrics string
+	DatabaseURL   string
 	// Program is how this user runs pgfeed.
 	Program string
 	// QueueToken is empty if the user has chosen it.
@@ -48,6 +49,7 @@ func (s Show) Introduce(out io.Writer, at Where) {
 		fmt.Fprintf(&text, "  export PGFEED_QUEUE_TOKEN=%s\n", at.QueueToken)
 	}
 	fmt.Fprintf(&text, "  %s queue create '%s/_queue/work?%s'\n  %[1]s queue watch %[2]s/_queue/work\n", at.Program, at.Base, s.examples[0])
+	fmt.Fprintf(&text, "\nIts database, for psql, doctor or a program of yours:\n\n  export PGFEED_DATABASE_URL='%s'\n", at.DatabaseURL)
 	watched, _ := url.QueryUnescape(s.watched.Encode()) // What was just escaped unescapes.
 	_, _ = fmt.Fprintf(out, "%s\nCtrl-C stops it and removes the database. These are the events for %s:\n\n", &text, watched)
 }
