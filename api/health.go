@@ -24,6 +24,9 @@ type statusBody struct {
 	// Lag is the head's age in seconds.
 	Lag  float64       `json:"lag"`
 	Wake listener.Mode `json:"wake"`
+	// Subscribers and Delivered are this instance's own. Delivered is a running total.
+	Subscribers int64 `json:"subscribers"`
+	Delivered   int64 `json:"delivered"`
 }
 
 func (h health) status(w http.ResponseWriter, r *http.Request) {
@@ -32,10 +35,12 @@ func (h health) status(w http.ResponseWriter, r *http.Request) {
 		wire.Refuse(w, r, err)
 		return
 	}
+	subscribers, delivered := h.hub.Activity()
 	wire.WriteJSON(w, http.StatusOK, statusBody{
 		Name: h.name, Source: h.hub.Kind(),
 		Head: status.Head, Final: status.Final, Oldest: status.Oldest, Generation: status.Generation,
 		Lag: float64(status.Lag().Milliseconds()) / 1000, Wake: status.Wake,
+		Subscribers: subscribers, Delivered: delivered,
 	})
 }
 

@@ -82,6 +82,8 @@ type Hub struct {
 	end     context.CancelFunc
 	readsMu sync.Mutex
 	reads   sync.WaitGroup
+
+	activity activity
 }
 
 // New returns a hub, which serves while [Hub.Run] runs. The pool is the

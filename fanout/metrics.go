@@ -34,7 +34,7 @@ type metrics struct {
 	subscribers         *prometheus.GaugeVec
 	places              prometheus.Gauge
 	refusals, failures  *prometheus.CounterVec
-	events, forks       prometheus.Counter
+	forks               prometheus.Counter
 	replicaReads        prometheus.Counter
 	rows, failedQueries *prometheus.CounterVec
 	queryTime           *prometheus.HistogramVec
@@ -58,7 +58,6 @@ func newMetrics(h *Hub) *metrics {
 		places:        with.NewGauge(prometheus.GaugeOpts{Name: "pgfeed_places_taken", Help: "Places in use under the cap on subscribers."}),
 		refusals:      counters("pgfeed_refusals_total", "code", "Requests refused before their stream began."),
 		failures:      counters("pgfeed_stream_errors_total", "code", "Streams that ended with an error."),
-		events:        with.NewCounter(prometheus.CounterOpts{Name: "pgfeed_events_delivered_total", Help: "Events and forks handed to subscribers."}),
 		forks:         with.NewCounter(prometheus.CounterOpts{Name: "pgfeed_forks_total", Help: "Forks that the shared tail has seen."}),
 		replicaReads:  with.NewCounter(prometheus.CounterOpts{Name: "pgfeed_replica_reads_total", Help: "Reads of history that the replica served."}),
 		rows:          counters("pgfeed_events_read_total", "kind", "Events read from the database."),
@@ -70,6 +69,8 @@ func newMetrics(h *Hub) *metrics {
 			Name: "pgfeed_wake_to_write_seconds", Help: "Time from noticing a commit to having written it to one subscriber.", Buckets: seconds,
 		}),
 	}
+	with.NewCounterFunc(prometheus.CounterOpts{Name: "pgfeed_events_delivered_total", Help: "Events and forks handed to subscribers."},
+		func() float64 { return float64(h.activity.delivered.Load()) })
 	gauge("pgfeed_places_limit", "The cap on subscribers.", func() int { return h.options.MaxSubscribers })
 	gauge("pgfeed_buffer_bytes", "Memory that the shared tails hold.", func() int { return h.headTail.bufferedBytes() + h.finalTail.bufferedBytes() })
 	gauge("pgfeed_buffer_limit_bytes", "Memory that the shared tails may hold.", func() int { return h.options.BufferBytes })
@@ -121,9 +122,11 @@ func (s *Subscription) setTier(to tier) {
 	}
 	if s.tier != tierNone {
 		s.hub.metrics.subscribers.WithLabelValues(string(s.tier)).Dec()
+		s.hub.activity.subscribers.Add(-1)
 	}
 	if s.tier = to; to != tierNone {
 		s.hub.metrics.subscribers.WithLabelValues(string(to)).Inc()
+		s.hub.activity.subscribers.Add(1)
 	}
 }
 

@@ -70,6 +70,6 @@ func (p *Place) Page(ctx context.Context, request reader.Request, limit int) (Pa
 		page.Cursor, page.Live = page.Events[limit-1].Cursor, false
 	}
 	page.Head, page.Final = s.status.Head, finalAt(page.Cursor)
-	h.metrics.events.Add(float64(len(page.Events)))
+	h.activity.delivered.Add(int64(len(page.Events)))
 	return page, nil
 }

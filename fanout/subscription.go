@@ -84,7 +84,7 @@ func (s *Subscription) Next(ctx context.Context) ([]*reader.Event, error) {
 			return nil, err
 		}
 		s.applyFloor()
-		s.hub.metrics.events.Add(float64(len(s.out)))
+		s.hub.activity.delivered.Add(int64(len(s.out)))
 		s.appendProgress()
 	}
 	return s.out, s.err
