@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
+	"github.com/pgfeed/pgfeed/api/internal/console"
 	"github.com/pgfeed/pgfeed/api/internal/native"
 	"github.com/pgfeed/pgfeed/api/internal/socketio"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
@@ -34,6 +35,7 @@ func newRoutes(hub *fanout.Hub, options Options) *http.ServeMux {
 		mux.Handle(prefix+"/socket.io/{$}", sockets)
 	}
 	mountGraphQL(mux, hub, options, tokens)
+	console.Mount(mux, options.Name, hub.Kind())
 	// A proxy that forwards only the prefix can reach these too.
 	for _, base := range []string{"", prefix} {
 		mux.HandleFunc("GET "+base+"/healthz", health.alive)

@@ -1,0 +1,23 @@
+// Numbers, as people read them.
+
+const whole = new Intl.NumberFormat("en");
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+/**
+ * @param {number} count
+ * @returns {string}
+ */
+export function formatCount(count) {
+  return count < 100_000 ? whole.format(Math.round(count)) : compact.format(count);
+}
+
+/**
+ * @param {number} seconds
+ * @returns {string}
+ */
+export function formatAge(seconds) {
+  for (const [unit, length] of Object.entries({ d: 86_400, h: 3600, min: 60 })) {
+    if (seconds >= 2 * length) return `${Math.floor(seconds / length)} ${unit}`;
+  }
+  return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+}

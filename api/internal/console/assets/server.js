@@ -1,0 +1,41 @@
+// Requests to the server that the page came from.
+
+/** The address of its routes, as in http://127.0.0.1:8080/wax/. */
+export const base = location.origin + new URL("..", import.meta.url).pathname;
+
+/** An error in the server's own words. */
+export class Refusal extends Error {
+  /** @param {{code?: string, message: string, retry: boolean}} error */
+  constructor({ code, message, retry }) {
+    super(message);
+    this.code = code;
+    this.retry = retry;
+  }
+}
+
+/**
+ * @param {string} route
+ * @param {string} token Empty for none.
+ * @param {AbortSignal} signal
+ * @returns {Promise<Response>}
+ * @throws {Refusal} For any answer but a success.
+ */
+export async function get(route, token, signal) {
+  // A header takes bytes, and a token may be any text.
+  const bytes = String.fromCharCode(...new TextEncoder().encode(token));
+  const response = await fetch(base + route, { headers: token ? { Authorization: `Bearer ${bytes}` } : {}, signal });
+  if (response.ok) return response;
+
+  const body = await response.json().catch(() => null);
+  if (body?.type === "error") throw new Refusal(body);
+  const { status } = response;
+  throw new Refusal({ message: `a proxy answered ${status} in place of pgfeed`, retry: status >= 500 || status === 429 });
+}
+
+/**
+ * @param {Error} error
+ * @returns {string} What to tell the user.
+ */
+export function explain(error) {
+  return error instanceof Refusal ? error.message : "the server does not answer; trying again";
+}

@@ -1,0 +1,72 @@
+// One subscription, as a program in each language. None is ever given the token.
+
+/**
+ * Percent-encoding leaves nothing that is special inside the quotes of any language here.
+ * @param {string} base
+ * @param {URLSearchParams} request
+ * @returns {string}
+ */
+export function streamURL(base, request) {
+  const query = String(request).replace(/%2C|%3A/g, decodeURIComponent);
+  return `${base.replaceAll("'", "%27")}stream${query && "?"}${query}`;
+}
+
+/**
+ * @param {string} url
+ * @param {boolean} needsToken
+ * @returns {string}
+ */
+function curl(url, needsToken) {
+  const header = needsToken ? ` -H "Authorization: Bearer $PGFEED_TOKEN" \\\n ` : "";
+  return `curl -N${header} '${url}'\n`;
+}
+
+/**
+ * @param {string} url
+ * @param {boolean} needsToken
+ * @returns {string}
+ */
+function javaScript(url, needsToken) {
+  const token = needsToken ? `\nurl.searchParams.set("access_token", "<PGFEED_TOKEN>");` : "";
+  return `const url = new URL("${url}");${token}
+
+// In a browser. It reconnects and resumes by itself.
+const source = new EventSource(url);
+source.onmessage = ({ data }) => {
+  const message = JSON.parse(data);
+  console.log(message.type, data);
+  if (message.type === "error" && !message.retry) source.close();
+};
+`;
+}
+
+/**
+ * @param {string} url
+ * @param {boolean} needsToken
+ * @returns {string}
+ */
+function go(url, needsToken) {
+  return `package main
+
+import (
+	"context"
+	"fmt"
+	"log"${needsToken ? `\n\t"os"` : ""}
+
+	"github.com/pgfeed/pgfeed/api/client"
+)
+
+func main() {
+	const url = "${url}"
+	options := client.Options{${needsToken ? `Token: os.Getenv("PGFEED_TOKEN")` : ""}}
+	for event, err := range client.Stream(context.Background(), url, options) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(event.Type, string(event.JSON))
+	}
+}
+`;
+}
+
+export const languages = { curl, JavaScript: javaScript, Go: go };
