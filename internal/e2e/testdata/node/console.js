@@ -1,0 +1,50 @@
+// Uses the console in headless Chromium for a Go test. Each line in is a step and
+// its arguments, and each line out is the step's value or its error.
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+const [executablePath, url, patienceMs] = process.argv.slice(2);
+const browser = await chromium.launch({ executablePath, handleSIGTERM: false, args: ["--disable-quic"] });
+process.on("SIGTERM", () => browser.close().then(() => process.exit()));
+
+const page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"] });
+page.setDefaultTimeout(Number(patienceMs));
+
+const faults = [];
+page.on("pageerror", (error) => faults.push(`page error: ${error}`));
+page.on("console", (message) => {
+  // Chromium logs each refusal, and the tests cause those on purpose.
+  if (message.type() === "error" && !message.text().startsWith("Failed to load resource")) faults.push(message.text());
+});
+page.on("response", (response) => response.status() === 404 && faults.push(`not found: ${response.url()}`));
+page.on("request", (request) => {
+  const asked = request.url();
+  const isOwn = asked === url || asked.startsWith(new URL("/wax/", url).href);
+  if (!isOwn || asked.includes("access_token")) faults.push(`request for ${asked}`);
+});
+
+const field = (label) => page.getByLabel(label, { exact: true });
+const steps = {
+  fill: (label, text) => field(label).fill(text),
+  choose: (label, option) => field(label).selectOption(option),
+  tick: (label) => field(label).check(),
+  click: (name) => page.getByRole("button", { name, exact: true }).click(),
+  press: async (selector, ...keys) => {
+    await page.focus(selector);
+    for (const key of keys) await page.keyboard.press(key);
+  },
+  see: (selector) => page.locator(selector).first().waitFor(),
+  resize: (width) => page.setViewportSize({ width: Number(width), height: 800 }),
+  evaluate: (expression) => page.evaluate(expression),
+  faults: () => faults.join("\n"),
+};
+
+await page.goto(url);
+for await (const line of createInterface({ input: process.stdin })) {
+  const [step, ...args] = JSON.parse(line);
+  try {
+    console.log(JSON.stringify({ value: String(await steps[step](...args)) }));
+  } catch (error) {
+    console.log(JSON.stringify({ error: `${error}\n${faults.join("\n")}\n${await page.innerText("body")}` }));
+  }
+}
