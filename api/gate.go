@@ -16,11 +16,12 @@ import (
 
 // gate is what every request passes before its route.
 type gate struct {
-	origins   access.Origins
-	checkHost bool
-	proxies   access.Proxies
-	pace      access.Pace
-	next      http.Handler
+	origins      access.Origins
+	checkHost    bool
+	consoleFiles string
+	proxies      access.Proxies
+	pace         access.Pace
+	next         http.Handler
 }
 
 func newGate(address net.Addr, kind string, options Options, next http.Handler) (*gate, error) {
@@ -45,7 +46,7 @@ func newGate(address net.Addr, kind string, options Options, next http.Handler) 
 	tcp, _ := address.(*net.TCPAddr)
 	return &gate{
 		origins: origins, checkHost: private && open && tcp != nil && tcp.IP.IsLoopback(),
-		proxies: proxies, pace: access.Pace{PerSecond: options.MaxRequestsPerAddress}, next: next,
+		proxies: proxies, pace: access.Pace{PerSecond: options.MaxRequestsPerAddress}, consoleFiles: "/" + options.Name + "/console/", next: next,
 	}, err
 }
 
@@ -68,7 +69,8 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	visitor := g.proxies.VisitorOf(r)
-	if err == nil && !strings.HasSuffix(r.URL.Path, "/healthz") {
+	// These cost the database nothing, and one visit to the console asks for many.
+	if err == nil && r.URL.Path != "/healthz" && !strings.HasPrefix(r.URL.Path, g.consoleFiles) {
 		err = g.pace.Allow(visitor)
 	}
 
