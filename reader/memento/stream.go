@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"time"
+	"unique"
 
 	"github.com/jackc/pgx/v5"
 
@@ -19,7 +20,7 @@ type stream struct {
 	withKeys bool
 
 	shape   viewShape
-	viewSQL string
+	viewSQL unique.Handle[string]
 	sizer   pgread.RowSizer
 	span    pgread.Span
 	// last is the view of the previous read.
@@ -68,7 +69,7 @@ func (s *stream) readAtOnce(ctx context.Context, at position, maxBytes int) (bat
 	var v view
 	limit := s.rowLimit(at, maxBytes)
 	err = pgread.Pipeline(ctx, s.source.pool, func(pipeline *pgx.Batch) {
-		pipeline.Queue(s.viewSQL, viewArguments(at)...).QueryRow(func(row pgx.Row) (err error) {
+		pipeline.Queue(s.viewSQL.Value(), viewArguments(at)...).QueryRow(func(row pgx.Row) (err error) {
 			v, err = s.shape.scan(row, at)
 			return err
 		})
@@ -154,14 +155,15 @@ func (s *stream) prepare(ctx context.Context, maxProbeAge time.Duration) error {
 	if s.reversible && !tables.log {
 		return errLogUnreadable
 	}
-	if s.viewSQL == "" || shape != s.shape {
-		s.shape, s.viewSQL = shape, shape.sql()
+	if s.viewSQL == (unique.Handle[string]{}) || shape != s.shape {
+		// All streams of one shape share the text.
+		s.shape, s.viewSQL = shape, unique.Make(shape.sql())
 	}
 	return nil
 }
 
 func (s *stream) look(ctx context.Context, db pgread.Querier, at position) (view, error) {
-	return s.shape.scan(db.QueryRow(ctx, s.viewSQL, viewArguments(at)...), at)
+	return s.shape.scan(db.QueryRow(ctx, s.viewSQL.Value(), viewArguments(at)...), at)
 }
 
 // How stale the catalog may be when a stream starts or the status is asked for.

@@ -91,7 +91,13 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	h.socket.Conn = conn
+	// net/http holds on to its two buffers, which are most of an idle connection's
+	// heap, so they are made small in place. Large reads go past a buffer anyway.
 	// The library writes only control frames, and each must fit to go out whole.
 	const controlFrameBytes = 2 + 125
-	return h.socket, bufio.NewReadWriter(buffered.Reader, bufio.NewWriterSize(h.socket, controlFrameBytes)), nil
+	*buffered.Writer = *bufio.NewWriterSize(h.socket, controlFrameBytes)
+	if buffered.Reader.Buffered() == 0 {
+		*buffered.Reader = *bufio.NewReaderSize(h.socket, 256)
+	}
+	return h.socket, buffered, nil
 }
