@@ -17,10 +17,10 @@ const (
 	Deadlock            = "40P01"
 	NoPrivilege         = "42501"
 	NoSuchColumn        = "42703"
-	NoSuchFunction      = "42883"
 	NoSuchTable         = "42P01"
 	NotInRequiredState  = "55000"
 	LockNotAvailable    = "55P03"
+	Cancelled           = "57014"
 	ReadOnlyTransaction = "25006"
 )
 

@@ -41,6 +41,7 @@ $$;
 -- +goose StatementBegin
 CREATE FUNCTION pgfeed.capture() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET row_security = off SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
 SET bytea_output = 'hex' SET extra_float_digits = 1 SET lc_monetary = 'C'
 AS $$
@@ -54,6 +55,7 @@ DECLARE
     standing json;
     standing_cmin cid;
     standing_xmax xid;
+    is_current boolean;
 BEGIN
     IF TG_OP <> 'TRUNCATE' THEN
         BEGIN
@@ -80,11 +82,22 @@ BEGIN
                 END IF;
             END IF;
             IF new_key IS NOT NULL THEN
-                IF NOT NEW.xmax = 0 THEN
+                is_current := NEW.xmax = 0;
+                IF NOT is_current THEN
+                    -- It may only be locked. Asking by address takes no predicate lock that could fail a serializable writer.
+                    EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE ctid = $1)', TG_RELID::regclass) INTO is_current USING NEW.ctid;
+                END IF;
+                -- NEW lacks the values of virtual columns.
+                IF is_current AND current_setting('server_version_num')::integer >= 180000 THEN
+                    is_current := NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = TG_RELID AND attgenerated = 'v');
+                END IF;
+                IF NOT is_current THEN
                     EXECUTE pgfeed.standing_sql(root, TG_RELID, columns) INTO new_data, standing_cmin, standing_xmax USING NEW, new_key::text;
                 END IF;
             END IF;
-        EXCEPTION WHEN OTHERS THEN
+        EXCEPTION WHEN transaction_rollback THEN
+            RAISE;
+        WHEN OTHERS THEN
             RAISE WARNING 'pgfeed cannot log a change to %, and starts a new generation: %', root, SQLERRM;
             new_op := 'truncate';
         END;

@@ -20,7 +20,10 @@ CREATE FUNCTION pgfeed.arm(table_name text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     m record;
 BEGIN
-    FOR m IN SELECT member::regclass, capturing, emptying FROM pgfeed.members WHERE name = table_name LOOP
+    FOR m IN SELECT member::regclass, capturing, emptying, owner, needs_grant FROM pgfeed.members WHERE name = table_name LOOP
+        IF m.needs_grant THEN
+            EXECUTE format('GRANT EXECUTE ON FUNCTION pgfeed.capture TO %s', m.owner);
+        END IF;
         IF m.emptying IS NULL THEN
             EXECUTE format('CREATE TRIGGER _pgfeed_truncate AFTER TRUNCATE ON %s EXECUTE FUNCTION pgfeed.capture(%L)', m.member, table_name);
         END IF;
@@ -88,7 +91,8 @@ BEGIN
     ), cut AS (
         -- A change from a partition that has since gone is a loss, and the TRUNCATE of one is not.
         SELECT max(id) AS id FROM taken
-        WHERE origin IS NULL OR (op = 'reset') = ((table_name, origin::oid) IN (SELECT name, member FROM pgfeed.members))
+        WHERE CASE op WHEN 'reset' THEN origin IS NULL OR origin::oid IN (SELECT member FROM pgfeed.members)
+                      ELSE (table_name, origin::oid) NOT IN (SELECT name, member FROM pgfeed.members) END
     ), numbered AS (
         INSERT INTO pgfeed.changes
         SELECT state.head + row_number() OVER by_id, state.head_at + row_number() OVER by_id * tick, table_name, op, key, data

@@ -71,10 +71,6 @@ BEGIN
     EXECUTE format('CREATE TRIGGER _pgfeed_capture AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW EXECUTE FUNCTION pgfeed.capture(%s)',
                    target, (SELECT string_agg(quote_literal(argument), ', ') FROM unnest(table_name || kept) argument));
     PERFORM pgfeed.arm(table_name);
-    -- A new partition gets the trigger in the name of whoever makes it.
-    IF class.relkind = 'p' THEN
-        EXECUTE format('GRANT EXECUTE ON FUNCTION pgfeed.capture TO %s', class.relowner::regrole);
-    END IF;
 
     UPDATE pgfeed.tracked t SET (shape, wear, home) = (i.shape, i.wear, i.home)
     FROM pgfeed.inspected i WHERE i.name = table_name AND t.name = i.name RETURNING i.problem INTO found_problem;

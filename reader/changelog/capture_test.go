@@ -1,6 +1,7 @@
 package changelog_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -194,4 +195,28 @@ func TestTwoPhaseCommitsKeepWorking(t *testing.T) {
 	wantChanges(t, client, "insert 2", "insert 1")
 	_, err := s.source.Channels(t.Context())
 	wantError(t, err, reader.CodeUnavailable, "--wake wal")
+}
+
+func TestSerializableWritersGainNoConflict(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, docs+"INSERT INTO docs SELECT generate_series(1, 10); ANALYZE docs", "docs")
+	const upsert = "BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO docs VALUES (%d) ON CONFLICT (id) DO UPDATE SET body = 'new'"
+	client := s.subscribe("")
+	for _, finish := range []func(string){s.begin(fmt.Sprintf(upsert, 1)), s.begin(fmt.Sprintf(upsert, 2))} {
+		finish("COMMIT")
+	}
+	s.sequence()
+	wantChanges(t, client, "update 1", "update 2")
+}
+
+func TestGeneratedColumnsAreLogged(t *testing.T) {
+	t.Parallel()
+	db, kind := pgtest.New(t), "STORED"
+	if db.Count("SELECT current_setting('server_version_num')::int") >= 180000 {
+		kind = "VIRTUAL"
+	}
+	s := newStoreIn(t, db, "CREATE TABLE docs (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (2 * id) "+kind+")", "docs")
+	client := s.subscribe("")
+	s.write("INSERT INTO docs VALUES (5)")
+	s.wantDocs(client)
 }

@@ -3,6 +3,7 @@ package changelog_test
 import (
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/pgtest"
@@ -29,6 +30,13 @@ func TestGenerationChangesWhenRowsMayBeForgotten(t *testing.T) {
 			ALTER TABLE low ENABLE ALWAYS TRIGGER _pgfeed_capture`),
 		"a bulk load":              sql("ALTER TABLE low DISABLE TRIGGER ALL; TRUNCATE low; ALTER TABLE low ENABLE TRIGGER ALL"),
 		"a moment without the key": sql("ALTER TABLE docs DROP CONSTRAINT docs_pkey; DELETE FROM docs; ALTER TABLE docs ADD PRIMARY KEY (id)"),
+		"an unfinished detach": func(s *store) {
+			reading := s.begin("BEGIN; SELECT FROM docs")
+			_, err := pgtest.Open(s.t, s.URL+"&statement_timeout=500").Exec(s.t.Context(), "ALTER TABLE docs DETACH PARTITION high CONCURRENTLY")
+			if reading("COMMIT"); err == nil {
+				s.t.Fatal("the detach did finish")
+			}
+		},
 		"dropped and made again": func(s *store) {
 			s.Do("DROP TABLE docs;" + docs)
 			s.track("docs")
@@ -107,7 +115,7 @@ func TestChangesAfterATruncateOpenTheNextGeneration(t *testing.T) {
 	if wantChanges(t, client, "insert 3"); client.Entries[0].Block != 2 {
 		t.Errorf("local_seq went from 1 to %d", client.Entries[0].Block)
 	}
-	wantError(t, s.refusal("after_time=2001-01-01T00:00:00Z"), reader.CodeGenerationChanged, "since that time")
+	wantError(t, s.refusal("after_time=2001-01-01T00:00:00Z"), reader.CodeGenerationChanged, "before this generation")
 }
 
 func TestTableThatIsNotLoggedIsNotServed(t *testing.T) {
@@ -144,4 +152,45 @@ func TestRestoredBackupContinuesItsPastAndRefusesItsFuture(t *testing.T) {
 	restored.write("INSERT INTO docs VALUES (4), (5)")
 	wantError(t, future.Reconnect(), reader.CodeGenerationChanged, "backup")
 	restored.wantDocs(past.Resume())
+}
+
+func TestGenerationChangesWhenKeysAreRewritten(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE docs (id text, mood mood, PRIMARY KEY (id, mood))", "docs")
+	for _, rewrite := range []string{"ALTER TABLE docs ALTER id TYPE text USING lower(id)", "ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'"} {
+		client := s.subscribe("")
+		s.write("REINDEX TABLE CONCURRENTLY docs")
+		client.Drain()
+		s.write(rewrite)
+		wantError(t, client.TryDrain(), reader.CodeGenerationChanged, "from=snapshot")
+	}
+}
+
+func TestFormerPartitionIsCoveredAgainstTruncate(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, partitionedDocs, "docs")
+	s.Do("ALTER TABLE docs DETACH PARTITION low")
+	s.track("low")
+	client := s.subscribe("")
+	s.write("TRUNCATE low")
+	wantError(t, client.TryDrain(), reader.CodeGenerationChanged, "TRUNCATE")
+}
+
+func TestTableSwappedForAnotherIsNotServedUntilItIsTracked(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, docs, "docs")
+	s.Do("ALTER TABLE docs RENAME TO old;" + strings.Replace(docs, "int", "bigint", 1))
+	wantError(t, s.refusal(""), reader.CodeUnavailable, "taken its name")
+	s.track("docs")
+	client := s.subscribe("")
+	s.write("INSERT INTO old VALUES (1); INSERT INTO docs VALUES (2)")
+	wantChanges(t, client, "insert 2")
+}
+
+func TestNewOwnerCanAddPartitions(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, partitionedDocs, "docs")
+	owner := s.As("CREATE ON SCHEMA public")
+	s.write("ALTER TABLE docs OWNER TO " + owner.Config().ConnConfig.User)
+	owner.Do(extraPartition)
 }

@@ -56,7 +56,7 @@ func TestStartsAndFilters(t *testing.T) {
 	} {
 		wantChanges(t, s.subscribe(query), "insert 3", "insert 4", "delete 1")
 	}
-	wantChanges(t, s.subscribe(`after_time=1970-01-01T00:00:00Z&tables=Public.DOCS, "A,b",&ops=INSERT`), "insert 1", "insert 2", "insert 4")
+	wantChanges(t, s.subscribe(`from=oldest&tables=Public.DOCS, "A,b",&ops=INSERT`), "insert 1", "insert 2", "insert 4")
 	wantChanges(t, s.subscribe(`from=snapshot&tables=other.docs,"A,b"`), "snapshot 3", "snapshot 4")
 
 	for query, mentions := range map[string]string{
@@ -72,7 +72,7 @@ func TestStartsAndFilters(t *testing.T) {
 func TestRetention(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs, "docs")
-	behind, level := s.subscribe(""), s.subscribe("")
+	behind, level, early := s.subscribe(""), s.subscribe(""), time.Now().UTC().Format(time.RFC3339Nano)
 	s.write("INSERT INTO docs SELECT generate_series(1, 2500)")
 	level.Drain()
 	s.source = changelog.New(s.Pool, changelog.Options{Retain: time.Microsecond})
@@ -83,7 +83,7 @@ func TestRetention(t *testing.T) {
 
 	s.source = changelog.New(s.Pool, changelog.Options{})
 	s.write("DELETE FROM docs WHERE id = 7")
-	for _, err := range []error{behind.TryDrain(), s.refusal("after_time=2001-01-01T00:00:00Z"), s.refusal("after_seq=2499&generation=" + level.Generation)} {
+	for _, err := range []error{behind.TryDrain(), s.refusal("after_time=" + early), s.refusal("after_seq=2499&generation=" + level.Generation)} {
 		if oldest := wantError(t, err, reader.CodeHistoryUnavailable, "from=snapshot").Oldest; oldest != 2501 {
 			t.Errorf("oldest is %d", oldest)
 		}
@@ -128,5 +128,21 @@ func TestSnapshotSeesATableThatIsRewrittenMeanwhile(t *testing.T) {
 	rewriting("COMMIT")
 	// A read that gave up on the lock is simply made again.
 	<-read
+	s.wantDocs(client)
+}
+
+func TestSequencerTakesSmallerStepsWhenItRunsOutOfTime(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, docs, "docs")
+	client := s.subscribe("")
+	s.Do(`CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF (SELECT count(*) FROM added) > 40 THEN PERFORM pg_catalog.pg_cancel_backend(pg_backend_pid()), pg_sleep(9); END IF; RETURN NULL;
+		END $$;
+		CREATE TRIGGER dawdle AFTER INSERT ON pgfeed.changes REFERENCING NEW TABLE AS added EXECUTE FUNCTION dawdle();
+		INSERT INTO docs SELECT generate_series(1, 300)`)
+	pgtest.Eventually(t, "all are numbered", func() bool {
+		more, err := s.source.(reader.Sequencer).Sequence(t.Context())
+		return !more && err == nil
+	})
 	s.wantDocs(client)
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pgfeed/pgfeed/internal/pgcode"
 )
 
 // stepRows bounds one transaction of the sequencer or the pruner.
@@ -14,7 +16,7 @@ const stepRows = 2000
 
 // Sequence numbers what has been committed, and now and then prunes the log.
 func (s *source) Sequence(ctx context.Context) (more bool, err error) {
-	more, err = sequence(ctx, s.pool)
+	more, err = s.number(ctx)
 	if err != nil || time.Now().UnixNano() < s.pruneAt.Load() {
 		return more, explain(err)
 	}
@@ -25,23 +27,31 @@ func (s *source) Sequence(ctx context.Context) (more bool, err error) {
 	return more || moreToPrune, explain(err)
 }
 
-func sequence(ctx context.Context, pool *pgxpool.Pool) (more bool, err error) {
-	return step(ctx, pool, "SELECT pgfeed.sequence_changes($1)", stepRows)
+func (s *source) number(ctx context.Context) (more bool, err error) {
+	halvings := s.halvings.Load()
+	rows := max(1, stepRows>>halvings)
+	more, err = step(ctx, s.pool, "SELECT pgfeed.sequence_changes($1)", rows)
+	if timedOut := ctx.Err() != nil || pgcode.Is(err, pgcode.Cancelled); timedOut && rows > 1 {
+		s.halvings.Store(halvings + 2)
+	} else if err == nil && halvings > 0 {
+		s.halvings.Store(halvings - 1)
+	}
+	return more, err
 }
 
 // step sends its whole transaction at once, so that an instance that vanishes
 // cannot leave the log's lock taken.
-func step(ctx context.Context, pool *pgxpool.Pool, call string, arguments ...any) (full bool, err error) {
+func step(ctx context.Context, pool *pgxpool.Pool, call string, most int, arguments ...any) (full bool, err error) {
 	var (
 		transaction pgx.Batch
 		rows        int
 	)
 	// Each statement after the lock must see what its last holder did.
 	transaction.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	transaction.Queue(call, arguments...).QueryRow(func(row pgx.Row) error { return row.Scan(&rows) })
+	transaction.Queue(call, append([]any{most}, arguments...)...).QueryRow(func(row pgx.Row) error { return row.Scan(&rows) })
 	transaction.Queue("COMMIT")
 	err = pool.SendBatch(ctx, &transaction).Close()
-	return rows == stepRows, err
+	return rows == most, err
 }
 
 var (

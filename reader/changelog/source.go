@@ -29,6 +29,8 @@ type source struct {
 	options Options
 	// pruneAt is when the log is next pruned, in Unix nanoseconds.
 	pruneAt atomic.Int64
+	// halvings shrink the sequencer's step while its rows are too large for its time.
+	halvings atomic.Int32
 }
 
 // New returns the source, which is a [reader.Sequencer] and a Prometheus collector.

@@ -14,7 +14,7 @@ import (
 
 func (s *stream) Start(ctx context.Context) (reader.Batch, error) {
 	// So that "now" lies after what the client itself has just committed.
-	if _, err := sequence(ctx, s.source.pool); err != nil && !pgcode.Is(err, pgcode.ReadOnlyTransaction) {
+	if _, err := s.source.number(ctx); err != nil && !pgcode.Is(err, pgcode.ReadOnlyTransaction) {
 		return reader.Batch{}, explain(err)
 	}
 	batch, err := pgread.Snapshot(ctx, s.source.pool, func(db pgread.Querier) (reader.Batch, error) {
@@ -66,9 +66,9 @@ func (v view) afterTime(ctx context.Context, db pgread.Querier, after time.Time)
 	switch micros := after.UnixMicro(); {
 	case micros > max(v.head.micros, v.now.UnixMicro()):
 		return position{}, reader.BadRequest("after_time", "it lies in the future: the database's clock says %s", v.now.UTC().Format(time.RFC3339Nano))
-	case v.beganAt != nil && after.Before(*v.beganAt):
-		return position{}, v.generationChanged("rows may have been lost unlogged since that time, as by TRUNCATE")
-	case micros < v.floor.micros && v.floor.seq > 0:
+	case after.Before(v.beganAt):
+		return position{}, v.generationChanged("that time is before this generation began, so the changes since then are not all in the log")
+	case micros < v.floor.micros:
 		return position{}, v.historyUnavailable()
 	}
 	var (

@@ -64,7 +64,7 @@ func (s *stream) resolve(ctx context.Context, db pgread.Querier) error {
 	for _, table := range known {
 		if table.Problem != "" && s.wants(table.Name) {
 			return &reader.Error{Code: reader.CodeUnavailable, Retry: true, Message: fmt.Sprintf(
-				"changes to %s are not being logged, because %s; mend that, or run `pgfeed untrack`", table.Name, table.Problem)}
+				"changes to %s are not being logged, because %s; mend that, or run `pgfeed track` or `pgfeed untrack` on it", table.Name, table.Problem)}
 		}
 	}
 	return nil

@@ -40,8 +40,8 @@ func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, argu
 	err = ddl.Retry(ctx, func() error {
 		return pgx.BeginTxFunc(ctx, pool, options, func(tx pgx.Tx) error { return tx.QueryRow(ctx, sql, arguments...).Scan(&result) })
 	})
-	for more := true; more && err == nil; {
-		more, err = sequence(ctx, pool)
+	for log, more := (&source{pool: pool}), true; more && err == nil; {
+		more, err = log.number(ctx)
 	}
 	switch {
 	case err == nil:

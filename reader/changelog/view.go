@@ -11,9 +11,8 @@ import (
 
 // view is what one snapshot says about the log and about two of its changes.
 type view struct {
-	generation string
-	// beganAt is nil in the first generation.
-	beganAt     *time.Time
+	generation  string
+	beganAt     time.Time
 	floor, head mark
 	now         time.Time
 	standby     bool
