@@ -19,8 +19,8 @@ type catchUp struct {
 	// the subscription is resting, and that pass is its wake-up.
 	pass    uint64
 	resting bool
-	// ahead says that the source has yet to reach the cursor, and so to verify it.
-	ahead bool
+	// verifiedIn is the tail's epoch in which the source last vouched for the cursor, or 0.
+	verifiedIn uint64
 	// stuckSince is when the reads stopped getting anywhere.
 	stuckSince time.Time
 }
@@ -56,14 +56,11 @@ func (s *Subscription) readOwn(ctx context.Context) error {
 	if read.err != nil {
 		return s.readFailed(read.err)
 	}
-	return s.accept(read.batch)
+	return s.accept(read.batch, read.epochOf(s.tail))
 }
 
 func (s *Subscription) join() bool {
-	if s.catchUp.ahead {
-		return false
-	}
-	if s.seat = s.tail.join(s.filter, s.cursor, s.catchUp.pass); s.seat == nil {
+	if s.seat = s.tail.join(s.filter, s.cursor, s.catchUp.verifiedIn, s.catchUp.pass); s.seat == nil {
 		return false
 	}
 	s.holdChunk(0)
@@ -88,12 +85,12 @@ func (s *Subscription) holdChunk(bytes int) {
 	s.heldBytes = bytes
 }
 
-func (s *Subscription) accept(read reader.Batch) error {
+func (s *Subscription) accept(read reader.Batch, epoch uint64) error {
 	c := &s.catchUp
-	moved := read.End.Place != s.cursor.Place
+	moved := read.End.Place != s.cursor.Place || epoch != c.verifiedIn
 	s.out = append(s.out, read.Events...)
 	s.moveTo(read.End)
-	s.note(read)
+	s.note(read, epoch)
 
 	switch {
 	case read.State == reader.Ahead:
@@ -111,10 +108,12 @@ func (s *Subscription) accept(read reader.Batch) error {
 }
 
 // note takes in what a read or a start says about the source.
-func (s *Subscription) note(read reader.Batch) {
+func (s *Subscription) note(read reader.Batch, epoch uint64) {
 	s.status, s.atTip = read.Status, read.State == reader.AtTip
 	s.catchUp.pass, s.catchUp.resting = s.tail.nextPass(), read.State != reader.More
-	s.catchUp.ahead = read.State == reader.Ahead
+	if s.catchUp.verifiedIn = epoch; read.State == reader.Ahead {
+		s.catchUp.verifiedIn = 0
+	}
 	if read.FromLog {
 		s.setTier(tierLog)
 	} else {

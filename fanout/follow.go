@@ -76,14 +76,15 @@ func (t *tail) take(s *seat, batches []*batch, awaitedFinal int64) (taken helpin
 	return taken, true
 }
 
-// join seats a subscriber if the buffer continues its cursor.
+// join seats a subscriber if the buffer continues its cursor, which the source
+// must have verified in this epoch: after a restore, a place can mean another event.
 //
 // A tail with forks must also have settled in the given pass or a later one.
 // Else it may not know of a fork that the subscriber has, and would send orphans.
-func (t *tail) join(filter reader.Filter, cursor reader.Cursor, pass uint64) *seat {
+func (t *tail) join(filter reader.Filter, cursor reader.Cursor, epoch, pass uint64) *seat {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.running || t.reversible && t.settled < pass {
+	if !t.running || t.epoch != epoch || t.reversible && t.settled < pass {
 		return nil
 	}
 	at, found := t.buffer.locate(cursor, t.reversible)
@@ -102,6 +103,12 @@ func (t *tail) leave(s *seat) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.seats.remove(s)
+}
+
+func (t *tail) currentEpoch() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.epoch
 }
 
 // nextPass is the number of the first pass to begin after now.

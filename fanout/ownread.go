@@ -14,9 +14,18 @@ type ownRead struct {
 	done  chan struct{}
 	batch reader.Batch
 	err   error
+	// These are the tails' epochs as the query began.
+	headEpoch, finalEpoch uint64
 	// abandon gives up the wait for a turn. A query that has begun runs to its
 	// end, because cancelling it would cost the pool a connection.
 	abandon context.CancelFunc
+}
+
+func (r *ownRead) epochOf(t *tail) uint64 {
+	if t.reversible {
+		return r.headEpoch
+	}
+	return r.finalEpoch
 }
 
 func (h *Hub) beginRead(visitor string, kind queryKind, query func(context.Context) (reader.Batch, error)) *ownRead {
@@ -28,6 +37,7 @@ func (h *Hub) beginRead(visitor string, kind queryKind, query func(context.Conte
 			return
 		}
 		defer h.turns.give()
+		read.headEpoch, read.finalEpoch = h.headTail.currentEpoch(), h.finalTail.currentEpoch()
 		read.batch, read.err = h.query(h.life, kind, query)
 	})
 	if !begun {

@@ -55,7 +55,7 @@ func (p *Place) Page(ctx context.Context, request reader.Request, limit int) (Pa
 
 		s.out = read.batch.Events
 		s.moveTo(read.batch.End)
-		s.note(read.batch)
+		s.note(read.batch, 0)
 		s.applyFloor()
 		page.Events = append(page.Events, s.out...)
 		for _, event := range s.out {

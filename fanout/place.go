@@ -123,5 +123,5 @@ func (h *Hub) open(ctx context.Context, request reader.Request) (*Subscription, 
 	if starting.err != nil {
 		return nil, h.refuse(h.forClient(starting.err))
 	}
-	return newSubscription(h, visitorOf(ctx), own, starting.batch), nil
+	return newSubscription(h, visitorOf(ctx), own, starting), nil
 }

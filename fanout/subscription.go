@@ -46,11 +46,12 @@ type Subscription struct {
 	scratch []int32
 }
 
-func newSubscription(hub *Hub, visitor string, own reader.Reader, start reader.Batch) *Subscription {
+func newSubscription(hub *Hub, visitor string, own reader.Reader, starting *ownRead) *Subscription {
+	start := starting.batch
 	s := &Subscription{hub: hub, visitor: visitor, own: own, filter: own.Filter(), floor: start.End.Floor}
 	s.tail = hub.tailFor(s.filter)
 	s.moveTo(start.End)
-	s.note(start)
+	s.note(start, starting.epochOf(s.tail))
 	s.startProgress()
 	s.unread = []*reader.Event{reader.NewSubscribed(s.cursor,
 		reader.Progress{Head: start.Status.Head, Final: s.cursor.Final, Live: s.atTip}, start.Status.Generation)}

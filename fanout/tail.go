@@ -24,9 +24,11 @@ type tail struct {
 
 	mu      sync.Mutex
 	running bool
-	buffer  buffer
-	seats   seats
-	status  reader.Status
+	// epoch counts the starts. Nothing says that two of them read the same history.
+	epoch  uint64
+	buffer buffer
+	seats  seats
+	status reader.Status
 	// atTip says that the last read found all there is, and failing that it failed.
 	atTip, failing bool
 	// Passes number the reads: the last to begin, the last to end, and the last
@@ -91,7 +93,7 @@ func (t *tail) fetch(ctx context.Context, wokeAt time.Time) (more bool, err erro
 		return false, err
 	}
 	if starting {
-		t.running = true
+		t.running, t.epoch = true, t.epoch+1
 		t.buffer.restart(read.End)
 	}
 	t.publish(read, indexed)
