@@ -38,6 +38,10 @@ func (c *clients) admit(ctx context.Context, conn net.Conn) context.Context {
 
 func (c *clients) track(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// net/http waits for a body that no handler has read, and would do so for ever.
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(min(handshakeTimeout, c.stallTimeout)))
+		}
 		if !c.begin(r) {
 			wire.Refuse(w, r, errShuttingDown)
 			return

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -69,8 +70,9 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	visitor := g.proxies.VisitorOf(r)
+	isConsoleFile := strings.HasPrefix(r.URL.Path, g.consoleFiles) && path.Ext(r.URL.Path) != ""
 	// These cost the database nothing, and one visit to the console asks for many.
-	if err == nil && r.URL.Path != "/healthz" && !strings.HasPrefix(r.URL.Path, g.consoleFiles) {
+	if err == nil && r.URL.Path != "/healthz" && !isConsoleFile {
 		err = g.pace.Allow(visitor)
 	}
 

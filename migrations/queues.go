@@ -33,7 +33,7 @@ func DropQueues(ctx context.Context, pool *pgxpool.Pool, source Set) error {
 		}
 		return tx.QueryRow(ctx, `
 			WITH gone AS (DELETE FROM pgfeed.queues WHERE source = $1)
-			SELECT EXISTS (SELECT FROM pgfeed.queues WHERE source <> $1)`, source).Scan(&othersLeft)
+			SELECT EXISTS (SELECT FROM pgfeed.queues WHERE source NOT IN ($1, ''))`, source).Scan(&othersLeft)
 	})
 	if pgcode.Is(err, pgcode.NoSuchTable) {
 		return nil

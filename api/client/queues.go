@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -73,14 +72,12 @@ func ListQueues(ctx context.Context, queueURL string, options Options) ([]QueueS
 
 // DeleteQueue removes a queue with all its items.
 func DeleteQueue(ctx context.Context, queueURL string, options Options) error {
-	to, name, err := parseQueueTarget(queueURL, options)
-	if err != nil || name == "" {
-		return cmp.Or(err, errNoQueue)
+	to, err := parseOneQueue(queueURL, options)
+	if err != nil {
+		return err
 	}
 	return call(ctx, http.MethodDelete, to, options, nil)
 }
-
-var errNoQueue = errors.New("the URL must name a queue, as in http://host:8080/wax/_queue/deposits")
 
 func call(ctx context.Context, method string, to target, options Options, answer any) error {
 	const patience, mostBytes = time.Minute, 16 << 20

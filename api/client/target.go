@@ -34,6 +34,15 @@ func parseQueueTarget(typed string, options Options) (to target, name string, er
 	return to, name, err
 }
 
+// parseOneQueue is for a call about all of one queue, where a filter would be a misunderstanding.
+func parseOneQueue(typed string, options Options) (target, error) {
+	to, name, err := parseQueueTarget(typed, options)
+	if err == nil && (name == "" || len(to.request) > 0) {
+		err = errors.New("the URL must name a queue and have no filter, as in http://host:8080/wax/_queue/deposits")
+	}
+	return to, err
+}
+
 // parseTarget takes a URL as people have it, with any web scheme or none.
 func parseTarget(typed string, options Options, completePath func(string) string) (target, error) {
 	typed = strings.TrimSpace(typed)

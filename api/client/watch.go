@@ -41,9 +41,9 @@ type Batch struct {
 func Watch(ctx context.Context, queueURL string, most int, options Options) iter.Seq2[*Batch, error] {
 	options.SilenceTimeout = cmp.Or(options.SilenceTimeout, defaultSilence)
 	return func(yield func(*Batch, error) bool) {
-		to, name, err := parseQueueTarget(queueURL, options)
-		if err != nil || name == "" {
-			yield(nil, cmp.Or(err, errNoQueue))
+		to, err := parseOneQueue(queueURL, options)
+		if err != nil {
+			yield(nil, err)
 			return
 		}
 		watched := false

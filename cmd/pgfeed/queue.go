@@ -20,7 +20,7 @@ type queueCommands struct {
 }
 
 type queueFlags struct {
-	URL        string `arg:"" help:"The queue, such as 'http://127.0.0.1:8080/wax/_queue/deposits?accounts=alice'."`
+	URL        string `arg:"" help:"The queue, such as http://127.0.0.1:8080/wax/_queue/deposits. To make one, add its subscription as a query string."`
 	QueueToken secret `aliases:"token" help:"The server's token for queues, or @FILE."`
 }
 

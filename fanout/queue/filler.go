@@ -150,10 +150,13 @@ func (f *filler) add(ctx context.Context, messages [][]byte, end reader.Cursor) 
 
 // fail ends the queue's stream for good. Its watchers hear of it when it is empty.
 func (f *filler) fail(ctx context.Context, failure *reader.Error) error {
-	f.store.options.Logger.Warn("a queue can no longer be filled", "error", failure)
 	defer f.store.upkeepDue.send()
 	return f.store.transact(ctx, func(tx *pgx.Batch) {
-		tx.Queue(`UPDATE pgfeed.queues SET failure = $3::text::json, filler = NULL WHERE id = $1 AND cursor = $2`, f.queue, f.cursor, encodeJSON(failure))
+		var name string
+		tx.Queue(`UPDATE pgfeed.queues SET failure = $3::text::json, filler = NULL WHERE id = $1 AND cursor = $2 RETURNING name`,
+			f.queue, f.cursor, encodeJSON(failure)).Query(forEach([]any{&name}, func() {
+			f.store.options.Logger.Warn("a queue can no longer be filled", "queue", name, "error", failure)
+		}))
 		tx.Queue(announceSQL)
 	})
 }

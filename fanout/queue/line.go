@@ -15,9 +15,19 @@ type line struct {
 	waiting []signal
 	// wakes counts the times that items may have come, so that a pull notices one that it overlapped.
 	wakes uint64
-	// front is a place below which there is no item. It spares each pull the
-	// index entries of all that was acked since the last vacuum.
-	front int64
+	front front
+}
+
+// front is a place below which there is no item. It spares each pull the index
+// entries of all that was acked since the last vacuum. A failover can take the
+// places back, so it holds only for the run of Postgres that it was found in.
+type front struct {
+	place     int64
+	startedAt time.Time
+}
+
+func fromFrontSQL(place, startedAt string) string {
+	return `place >= CASE WHEN pg_postmaster_start_time() = ` + startedAt + ` THEN ` + place + `::bigint ELSE 0 END`
 }
 
 // wake gives the turn to the pull that has waited longest. That one passes it on if it finds items.
@@ -56,12 +66,15 @@ func (s *Store) wake(queue int64) {
 
 // wakeWaiting asks in one query which of the watched queues have something to give or to say.
 func (s *Store) wakeWaiting(ctx context.Context, _ time.Time) (more bool, err error) {
-	var queues, fronts []int64
+	var (
+		queues, fronts []int64
+		starts         []time.Time
+	)
 	s.mu.Lock()
 	for queue, l := range s.lines {
 		// A pull that is under way has yet to join the line, and must look again.
 		if l.wakes++; len(l.waiting) > 0 {
-			queues, fronts = append(queues, queue), append(fronts, l.front)
+			queues, fronts, starts = append(queues, queue), append(fronts, l.front.place), append(starts, l.front.startedAt)
 		}
 	}
 	s.mu.Unlock()
@@ -72,9 +85,9 @@ func (s *Store) wakeWaiting(ctx context.Context, _ time.Time) (more bool, err er
 	var queue int64
 	return false, s.transact(ctx, func(tx *pgx.Batch) {
 		tx.Queue(`
-			SELECT id FROM unnest($1::bigint[], $2::bigint[]) watched (id, front) JOIN pgfeed.queues q USING (id)
+			SELECT id FROM unnest($1::bigint[], $2::bigint[], $3::timestamptz[]) watched (id, front, started_at) JOIN pgfeed.queues q USING (id)
 			WHERE failure IS NOT NULL
-			   OR (SELECT true FROM pgfeed.queue_items WHERE queue = q.id AND place >= front AND `+readySQL+` ORDER BY place LIMIT 1)`,
-			queues, fronts).Query(forEach([]any{&queue}, func() { s.wake(queue) }))
+			   OR (SELECT true FROM pgfeed.queue_items WHERE queue = q.id AND `+fromFrontSQL("front", "started_at")+` AND `+readySQL+` ORDER BY place LIMIT 1)`,
+			queues, fronts, starts).Query(forEach([]any{&queue}, func() { s.wake(queue) }))
 	})
 }

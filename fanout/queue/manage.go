@@ -32,6 +32,10 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 	}
 	start, err := s.findStart(ctx, subscription)
 	if err != nil {
+		// A worker that makes its queue at each start must hear "it exists", even once that start is pruned.
+		if s.onQueue(ctx, name, func(*pgx.Batch) {}) == nil {
+			return "", exists(name)
+		}
 		return "", err
 	}
 
@@ -50,13 +54,17 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 	case err != nil:
 		return "", s.forClient(err)
 	case taken:
-		return "", &reader.Error{Code: reader.CodeConflict, Message: fmt.Sprintf("the queue %s exists; watch it, or delete it first", name)}
+		return "", exists(name)
 	case !made:
 		return "", &reader.Error{Code: reader.CodeConflict, Message: fmt.Sprintf(
 			"the server has its limit of %d queues (--max-queues); delete one first", s.options.MaxQueues)}
 	}
 	s.upkeepDue.send()
 	return name, nil
+}
+
+func exists(name string) error {
+	return &reader.Error{Code: reader.CodeConflict, Message: fmt.Sprintf("the queue %s exists; watch it, or delete it first", name)}
 }
 
 func (s *Store) findStart(ctx context.Context, request reader.Request) (reader.Cursor, error) {
@@ -72,10 +80,13 @@ func (s *Store) findStart(ctx context.Context, request reader.Request) (reader.C
 	return greeting[0].Cursor, nil
 }
 
+// A deleted queue belongs to no feed. Its items may be many, so the upkeep removes them bit by bit.
+const deleteSQL = `UPDATE pgfeed.queues q SET feed = '', source = '', name = id, cursor = '', filler = NULL, failure = '{}' `
+
 // Delete removes a queue with all its items.
 func (s *Store) Delete(ctx context.Context, name string) error {
 	err := s.onQueue(ctx, name, func(tx *pgx.Batch) {
-		tx.Queue("DELETE FROM pgfeed.queues WHERE feed = $1 AND name = $2", s.options.Feed, name)
+		tx.Queue(deleteSQL+"WHERE feed = $1 AND name = $2", s.options.Feed, name)
 	})
 	s.upkeepDue.send()
 	return err

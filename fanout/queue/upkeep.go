@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -44,7 +45,7 @@ func (s *Store) keepUp(ctx context.Context, waiting *listener.Follower) {
 			steadySince = time.Now()
 		}
 		if lastRound = time.Now(); time.Since(steadySince) > settleTime {
-			err = s.sweep(round)
+			err = errors.Join(s.sweep(round), s.clearAway(round))
 		}
 		if cancel(); err != nil && ctx.Err() == nil {
 			s.logFailure(err)
@@ -117,7 +118,7 @@ func (s *Store) reconcileWatchers(ctx context.Context) error {
 	)
 	err := s.transact(ctx, func(tx *pgx.Batch) {
 		tx.Queue(dropWatchersSQL(`instance = $1 AND number <= $2 AND number NOT IN (SELECT unnest($3::bigint[]))`), s.instance, last, present)
-		tx.Queue(`SELECT number FROM pgfeed.queue_watchers WHERE instance = $1`, s.instance).
+		tx.Queue(`SELECT number FROM pgfeed.queue_watchers JOIN pgfeed.queues ON id = queue WHERE instance = $1 AND feed <> ''`, s.instance).
 			Query(forEach([]any{&number}, func() { delete(orphans, number) }))
 		tx.Queue(`SELECT ARRAY(SELECT id FROM pgfeed.queues WHERE feed = $1)`, s.options.Feed).Query(scanInto(&queues))
 	})
@@ -145,10 +146,22 @@ func (s *Store) sweep(ctx context.Context) error {
 		tx.Queue(dropWatchersSQL(`instance IN (`+dead+`)`), deadAfter)
 		tx.Queue(`DELETE FROM pgfeed.instances WHERE id IN (`+dead+`)`, deadAfter)
 		// The lock comes first, so that the deletion sees a watcher that has just come.
-		const idle = `FROM pgfeed.queues q WHERE feed = $1 AND idle_ttl > '0' AND watched_at + idle_ttl < now()
+		const idle = `WHERE feed = $1 AND idle_ttl > '0' AND watched_at + idle_ttl < now()
 			AND NOT EXISTS (SELECT FROM pgfeed.queue_watchers WHERE queue = q.id)`
-		tx.Queue(`SELECT `+idle+` FOR UPDATE`, s.options.Feed)
-		tx.Queue(`DELETE `+idle, s.options.Feed)
+		tx.Queue(`SELECT FROM pgfeed.queues q `+idle+` FOR UPDATE`, s.options.Feed)
+		tx.Queue(deleteSQL+idle, s.options.Feed)
+	})
+}
+
+// clearAway removes some of what a deleted queue has left, and last its row.
+func (s *Store) clearAway(ctx context.Context) error {
+	return s.transact(ctx, func(tx *pgx.Batch) {
+		const deleted = `ARRAY(SELECT id FROM pgfeed.queues WHERE feed = '' FOR NO KEY UPDATE SKIP LOCKED)`
+		for _, table := range []string{"pgfeed.queue_items", "pgfeed.queue_parked"} {
+			tx.Queue(`DELETE FROM ` + table + ` WHERE ctid = ANY (ARRAY(SELECT ctid FROM ` + table + ` WHERE queue = ANY (` + deleted + `) LIMIT 10000))`)
+		}
+		tx.Queue(`DELETE FROM pgfeed.queues q WHERE id = ANY (` + deleted + `)
+			AND NOT EXISTS (SELECT FROM pgfeed.queue_items WHERE queue = q.id) AND NOT EXISTS (SELECT FROM pgfeed.queue_parked WHERE queue = q.id)`)
 	})
 }
 

@@ -73,6 +73,9 @@ var errOccupied = &reader.Error{
 // cause when it can no longer watch.
 func (w *Watcher) Context() context.Context { return w.life }
 
+// AckTimeout is how long a lease lasts.
+func (w *Watcher) AckTimeout() time.Duration { return w.ackTimeout }
+
 // Close gives the leases back. No other call may be under way.
 func (w *Watcher) Close() {
 	s := w.store

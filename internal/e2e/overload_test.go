@@ -44,6 +44,7 @@ func TestOverloadIsBoundedAndPasses(t *testing.T) {
 	for range loiterers {
 		s.rawClient("GET /wax/stream HTTP/1.1\r\nHost: loc")
 		s.rawClient(upgradeRequest("/stream"))
+		s.rawClient("POST /wax/nothing HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n")
 	}
 	storm := s.socket("/stream")
 	for range 500 {
@@ -69,7 +70,7 @@ func TestOverloadIsBoundedAndPasses(t *testing.T) {
 		return len(readers) == 0
 	})
 	// This is the bound that the manual states.
-	if bound := 2 * (2*bufferBytes + (replays+deaf+2*loiterers)*(160<<10)); heap > float64(bound) {
+	if bound := 2 * (2*bufferBytes + (replays+deaf+3*loiterers)*(160<<10)); heap > float64(bound) {
 		t.Errorf("the heap reached %.0f MiB, and its bound is %d MiB", heap/(1<<20), bound>>20)
 	}
 	t.Logf("the heap reached %.0f MiB", heap/(1<<20))

@@ -196,3 +196,22 @@ func TestBrowserDrainsAQueueOverADataChannel(t *testing.T) {
 		t.Errorf("the large item was damaged:\n%s", browser.Output())
 	}
 }
+
+func TestFrozenWorkerLosesItsExclusiveQueue(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	s := serve(t, "table", j.db.URL, append(withQueues, "--public", "--stall-timeout", "1s")...)
+	s.manage(201, "PUT", "/work?exclusive=true&max_attempts=1&ack_timeout=1s", "")
+	j.add(3)
+	s.awaitDepth("work", 3)
+	frozen := s.watch("work")
+	frozen.pull(1).want("1/1")
+	// The first item is spent, and may not be parked yet when the second goes out.
+	eventually(t, "the lease has run out", func() bool {
+		return j.db.Count("SELECT count(*) FROM pgfeed.queue_items WHERE leased_until > now()") == 0
+	})
+	frozen.pull(1).want("2/1")
+	frozen.wantNothing()
+	s.awaitQueue("work", "has lost its watcher", func(q client.QueueStatus) bool { return q.Watchers == 0 })
+	s.watch("work").pull(1).want("3/1")
+}

@@ -232,6 +232,8 @@ func TestQueueRoutes(t *testing.T) {
 		}
 	}
 	s.manage(404, "GET", "/nothing", "")
+	s.manage(400, "DELETE", "/watched?ids=1", "")
+	s.manage(409, "PUT", "/watched?start_block=5", "")
 	s.manage(400, "POST", "/watched", "{}")
 	if status, answer := s.ask("POST", "/_queue/watched", "v=0\nm=application", "Authorization", queueToken, "Content-Type", "application/sdp"); status != 400 {
 		t.Errorf("a broken offer got %d %s", status, answer)
@@ -275,9 +277,12 @@ func TestQueueCommands(t *testing.T) {
 	if listed := strings.Join(strings.Fields(mustRun(t, command("list", "/")...)), " "); !strings.Contains(listed, anonymous+" 150 0 0 0") {
 		t.Errorf("the list is %s", listed)
 	}
+	mustFail(t, "no filter", command("watch", "/_queue/work?ops=delete")...)
 	mustFail(t, "must name a queue", command("delete", "/_queue")...)
 	mustRun(t, command("delete", "/_queue/work")...)
 	if err := watching.Wait(t.Context()); err == nil || !strings.Contains(watching.Output(), "no such queue") {
 		t.Errorf("after its queue was deleted, watch ended with %v", err)
 	}
+	mustRun(t, command("delete", "/_queue/"+anonymous)...)
+	eventually(t, "the deleted queues are cleared away", func() bool { return j.db.Count("SELECT count(*) FROM pgfeed.queues") == 0 })
 }

@@ -145,3 +145,42 @@ func TestEverythingWorksThroughTransactionPooling(t *testing.T) {
 		mustFail(t, "PgBouncer", "doctor", "--source", source, "--database-url", pooled)
 	})
 }
+
+// The standby is cut off early, so its promotion takes back changes that clients have had.
+func TestFailoverThatLosesCommitsIsNeverCrossedInSilence(t *testing.T) {
+	t.Parallel()
+	primary := pgtest.Own(t)
+	j := newJobsIn(t, pgtest.NewIn(t, primary))
+	standby := pgtest.Standby(t, primary)
+	replica := j.db.On(standby)
+	hosts := fmt.Sprintf(":%d,127.0.0.1:%d/", primary.Port, standby.Port)
+	s := serve(t, "table", strings.Replace(j.db.URL, fmt.Sprintf(":%d/", primary.Port), hosts, 1)+"&target_session_attrs=read-write",
+		append(withQueues, "--public")...)
+	s.manage(201, "PUT", "/work", "")
+	worker, quick, stalled := s.watch("work"), follow(s, dialWebSocket, "from=now").subscribed(), follow(s, dialWebSocket, "from=now").subscribed()
+	s.awaitMetric(3, "pgfeed_subscribers", `tier="buffer"`)
+	j.db.AwaitReplay(replica)
+	replica.Do("ALTER SYSTEM SET primary_conninfo = ''")
+	replica.Do("SELECT pg_reload_conf()")
+	eventually(t, "the standby is cut off", func() bool { return j.db.Count("SELECT count(*) FROM pg_stat_replication") == 0 })
+
+	resume := stalled.stall()
+	j.add(1)
+	worker.ack(worker.pull(1).want("1/1"))
+	j.db.Do("INSERT INTO jobs VALUES (2, repeat('x', 12000000))")
+	worker.ack(worker.pull(1).want("2/1"))
+	worker.wantNothing()
+	primary.Crash()
+	replica.Do("SELECT pg_promote()")
+	quick.refused("generation_changed")
+
+	newcomer := follow(s, dialWebSocket, "from=now").subscribed()
+	eventually(t, "the tail has started again", func() bool { return s.metric("pgfeed_subscribers", `tier="buffer"`) >= 2 })
+	replica.Do("INSERT INTO jobs VALUES (101), (102), (103)")
+	newcomer.await(func() error { return unless(len(newcomer.ledger.Entries) == 3, "the new changes have not come") })
+	resume()
+	stalled.refused("generation_changed")
+	if items := worker.pull(9).expect("items").Items; items[0].Key["id"] != "101" {
+		t.Errorf("the queue went on with %v", items[0].Key)
+	}
+}

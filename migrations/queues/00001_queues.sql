@@ -8,7 +8,7 @@ CREATE TABLE pgfeed.instances (
 
 CREATE TABLE pgfeed.queues (
     id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    -- The server's --name, and its kind of source.
+    -- The server's --name, and its kind of source. Both are empty once the queue is deleted.
     feed         text NOT NULL,
     source       text NOT NULL,
     name         text NOT NULL,

@@ -29,21 +29,26 @@ type session struct {
 	watcher *queue.Watcher
 	// pulls are answered in order, apart from the other messages, which a pull that waits must not hold up.
 	pulls chan command
+	// obeying is held from a message to its answer.
+	obeying sync.Mutex
 }
 
 // converse serves a watcher until either side ends, and closes both.
 func converse(ctx context.Context, link transport, watcher *queue.Watcher) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer context.AfterFunc(watcher.Context(), func() { end(context.Cause(watcher.Context())) })()
-	s := session{link: link, watcher: watcher, pulls: make(chan command, maxPendingPulls)}
+	s := &session{link: link, watcher: watcher, pulls: make(chan command, maxPendingPulls)}
 	var reading, pulling sync.WaitGroup
 	reading.Go(func() { end(s.read(ctx)) })
 	pulling.Go(func() { end(s.pull(ctx)) })
 
 	<-ctx.Done()
 	if refusal := wire.Reportable(ctx, ctx.Err()); refusal != nil {
+		// The ack that empties a failed queue still gets its "acked" before the error.
 		pulling.Wait()
+		s.obeying.Lock()
 		sayLast(link, refusal)
+		s.obeying.Unlock()
 	}
 	link.Close()
 	pulling.Wait()
@@ -57,7 +62,7 @@ func sayLast(link transport, refusal *reader.Error) {
 	}
 }
 
-func (s session) read(ctx context.Context) error {
+func (s *session) read(ctx context.Context) error {
 	for {
 		message, err := s.link.Read()
 		if err != nil {
@@ -76,7 +81,9 @@ func (s session) read(ctx context.Context) error {
 	}
 }
 
-func (s session) obey(ctx context.Context, c command) error {
+func (s *session) obey(ctx context.Context, c command) error {
+	s.obeying.Lock()
+	defer s.obeying.Unlock()
 	switch c.kind {
 	case "pull":
 		select {
@@ -97,7 +104,7 @@ func (s session) obey(ctx context.Context, c command) error {
 	return nil
 }
 
-func (s session) pull(ctx context.Context) error {
+func (s *session) pull(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():

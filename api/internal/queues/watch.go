@@ -16,6 +16,9 @@ import (
 
 // admit takes a place under the cap and on the queue. Leave gives both back.
 func (h *Handlers) admit(r *http.Request) (watcher *queue.Watcher, leave func(), err error) {
+	if err := wantNoNames(r); err != nil {
+		return nil, nil, err
+	}
 	place, err := h.Hub.Reserve(r.Context())
 	if err != nil {
 		return nil, nil, err
@@ -36,7 +39,9 @@ func (h *Handlers) watchByWebSocket(w http.ResponseWriter, r *http.Request) erro
 		return err
 	}
 	defer leave()
-	if conn, err := wsconn.Accept(w, r, wsconn.Options{StallTimeout: h.StallTimeout}); err == nil {
+	// A worker may read nothing, pings included, for as long as its lease lasts.
+	options := wsconn.Options{StallTimeout: h.StallTimeout + watcher.AckTimeout(), PingInterval: h.StallTimeout / 4}
+	if conn, err := wsconn.Accept(w, r, options); err == nil {
 		converse(r.Context(), webSocket{conn}, watcher)
 	}
 	return nil
@@ -47,10 +52,6 @@ type webSocket struct{ *wsconn.Conn }
 func (s webSocket) Write(parts ...[]byte) error {
 	frames := wsconn.NewFrames()
 	frames.Text(parts...)
-	// A worker may read nothing, pings included, until it is done with its items.
-	if len(parts) > 1 {
-		s.SentEvents()
-	}
 	return s.Send(frames)
 }
 
