@@ -36,7 +36,9 @@ func newBatch(start reader.Cursor, events []*reader.Event, wokeAt time.Time) *ba
 			b.forks = append(b.forks, index)
 		}
 		for _, key := range event.Keys {
-			b.byKey[key] = append(b.byKey[key], index)
+			if indexes := b.byKey[key]; len(indexes) == 0 || indexes[len(indexes)-1] != index {
+				b.byKey[key] = append(indexes, index)
+			}
 		}
 		b.bytes += cap(event.JSON) + event.ValueBytes + eventOverhead + keyOverhead*len(event.Keys)
 	}
@@ -59,6 +61,11 @@ func (b *batch) appendMatches(matches []*reader.Event, filter reader.Filter, ski
 }
 
 func (b *batch) candidates(keys map[string]struct{}, scratch *[]int32) []int32 {
+	if len(keys) == 1 && b.forks == nil {
+		for key := range keys {
+			return b.byKey[key]
+		}
+	}
 	found := append((*scratch)[:0], b.forks...)
 	switch {
 	case keys == nil:

@@ -132,6 +132,12 @@ func (t *tail) awaitPass(pass uint64) <-chan struct{} {
 	return t.passEnded
 }
 
+func (t *tail) hasSeats() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.seats.all) > 0
+}
+
 func (t *tail) isFailing() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()

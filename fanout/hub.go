@@ -109,7 +109,8 @@ func New(pool *pgxpool.Pool, source reader.Source, options Options) *Hub {
 	}
 	h.failureLog.Interval = 10 * time.Second
 	h.life, h.end = context.WithCancel(context.Background())
-	h.headTail, h.finalTail = newTail(h, "head", true), newTail(h, "final", false)
+	// Go runs the goroutine first that was woken last, and the head is the more urgent.
+	h.finalTail, h.headTail = newTail(h, "final", false), newTail(h, "head", true)
 	if sequencer, ok := source.(reader.Sequencer); ok {
 		h.listener.Lead("sequencer", func(ctx context.Context, _ time.Time) (bool, error) {
 			ctx, cancel := context.WithTimeout(ctx, options.QueryTimeout)

@@ -51,6 +51,12 @@ func (t *turns) take(ctx context.Context, visitor string, urgent bool) error {
 	return ctx.Err()
 }
 
+func (t *turns) contended() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.rotation) > 0
+}
+
 func (t *turns) give() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

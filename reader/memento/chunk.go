@@ -42,7 +42,7 @@ func (s *stream) newChunk(v view, at position, maxRows, maxBytes int) *chunk {
 
 func (c *chunk) full() bool { return c.rows == c.maxRows || c.bytes >= c.maxBytes }
 
-// collect takes rows of traceColumns, in seq order.
+// collect takes rows of traceColumns, in seq order, and skips any further columns.
 func (c *chunk) collect(rows pgx.Rows) error {
 	defer rows.Close()
 	var (
@@ -50,7 +50,8 @@ func (c *chunk) collect(rows pgx.Rows) error {
 		blockTime     pgtype.Timestamp
 		trxID, stored pgtype.DriverBytes
 	)
-	columns := []any{&seq, &block, &blockTime, &trxID, &stored}
+	columns := make([]any, max(5, len(rows.FieldDescriptions())))
+	copy(columns, []any{&seq, &block, &blockTime, &trxID, &stored})
 	for !c.full() && rows.Next() {
 		if err := rows.Scan(columns...); err != nil {
 			return err

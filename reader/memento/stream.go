@@ -6,8 +6,6 @@ import (
 	"time"
 	"unique"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
@@ -25,6 +23,8 @@ type stream struct {
 	span    pgread.Span
 	// last is the view of the previous read.
 	last view
+	// atTipAt is when that read found all there is, or zero if it did not.
+	atTipAt time.Time
 }
 
 func (s *source) newStream(r request) *stream {
@@ -43,8 +43,10 @@ func (s *stream) Read(ctx context.Context, after reader.Cursor, maxBytes int) (r
 		return reader.Batch{}, err
 	}
 	batch, err := s.read(ctx, at, maxBytes)
-	if err != nil {
+	if s.atTipAt = (time.Time{}); err != nil {
 		s.span.Failed()
+	} else if batch.State == reader.AtTip {
+		s.atTipAt = time.Now()
 	}
 	return batch, s.source.explain(err)
 }
@@ -53,44 +55,14 @@ func (s *stream) read(ctx context.Context, at position, maxBytes int) (reader.Ba
 	if err := s.prepare(ctx, math.MaxInt64); err != nil {
 		return reader.Batch{}, err
 	}
-	if s.filter.passesAll() {
-		if batch, done, err := s.readAtOnce(ctx, at, maxBytes); done || err != nil {
+	if s.expectsRoutine(at) {
+		if batch, done, err := s.readRoutine(ctx, at, maxBytes); done || err != nil {
 			return batch, err
 		}
 	}
 	return pgread.Snapshot(ctx, s.source.pool, func(db pgread.Querier) (reader.Batch, error) {
 		return s.readStepwise(ctx, db, at, maxBytes)
 	})
-}
-
-// readAtOnce asks for the view and the traces in one round trip, on the bet
-// that nothing has happened but new blocks. If it loses, it is not done.
-func (s *stream) readAtOnce(ctx context.Context, at position, maxBytes int) (batch reader.Batch, done bool, err error) {
-	var v view
-	limit := s.rowLimit(at, maxBytes)
-	err = pgread.Pipeline(ctx, s.source.pool, func(pipeline *pgx.Batch) {
-		pipeline.Queue(s.viewSQL.Value(), viewArguments(at)...).QueryRow(func(row pgx.Row) (err error) {
-			v, err = s.shape.scan(row, at)
-			return err
-		})
-		pipeline.Queue(s.allTracesSQL(), allTracesArguments(at, limit)...).Query(func(rows pgx.Rows) error {
-			if !s.isRoutine(v, at) {
-				return nil
-			}
-			c := s.newChunk(v, at, limit, maxBytes)
-			if err := c.collect(rows); err != nil {
-				return err
-			}
-			if done = len(c.malformed) == 0; done {
-				batch = c.finish(c.reach, c.at.anchor)
-			}
-			return nil
-		})
-	})
-	if done {
-		s.last = v
-	}
-	return batch, done, err
 }
 
 func (s *stream) readStepwise(ctx context.Context, db pgread.Querier, at position, maxBytes int) (reader.Batch, error) {

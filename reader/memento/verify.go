@@ -20,13 +20,6 @@ type verdict struct {
 	at            position
 }
 
-// isRoutine is true only where [stream.verify] would let the stream read on,
-// and needs no further query.
-func (s *stream) isRoutine(v view, at position) bool {
-	return v.anchorFound && v.next > at.WholeBlock() && len(v.forks) == 0 &&
-		s.reach(v, at) >= at.Block && !s.logLooksUnused(v, at)
-}
-
 // verify decides whether a position lies on the view's branch, with nothing
 // lost after it.
 func (s *stream) verify(ctx context.Context, db pgread.Querier, v view, at position) (verdict, error) {

@@ -23,6 +23,8 @@ type socket struct {
 
 	writing sync.Mutex
 	unsent  net.Buffers
+	// deadline only brings a blocked write back to look at the clock, so it is moved rarely.
+	deadline time.Time
 }
 
 func (s *socket) heard() { s.heardAt.Store(time.Now().UnixNano()) }
@@ -46,9 +48,13 @@ func (s *socket) writeAll(vectors net.Buffers) error {
 
 	s.unsent = vectors
 	defer func() { s.unsent = nil }()
-	for tookBytesAt := time.Now(); ; {
-		if err := s.SetWriteDeadline(time.Now().Add(s.stallTimeout / 4)); err != nil {
-			return err
+	now := time.Now()
+	for tookBytesAt := now; ; now = time.Now() {
+		if !now.Before(s.deadline) {
+			s.deadline = now.Add(s.stallTimeout / 4)
+			if err := s.SetWriteDeadline(s.deadline); err != nil {
+				return err
+			}
 		}
 		written, err := s.unsent.WriteTo(s.Conn)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {

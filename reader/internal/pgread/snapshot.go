@@ -21,11 +21,22 @@ type Querier interface {
 	SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults
 }
 
+// Planning would take longer than a read near the tip does.
+const planOnce = `, set_config('plan_cache_mode', 'force_generic_plan', true)`
+
+// Statement runs one statement, which needs no transaction to have one snapshot.
+func Statement(ctx context.Context, pool *pgxpool.Pool, sql string, arguments []any, read func(pgx.Rows) error) error {
+	var batch pgx.Batch
+	batch.Queue(readSettings + planOnce)
+	batch.Queue(sql, arguments...).Query(read)
+	return pool.SendBatch(ctx, &batch).Close()
+}
+
 // Pipeline runs the statements that queue adds in one snapshot and one round trip.
 func Pipeline(ctx context.Context, pool *pgxpool.Pool, queue func(*pgx.Batch)) error {
 	var batch pgx.Batch
 	batch.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-	batch.Queue(readSettings)
+	batch.Queue(readSettings + planOnce)
 	queue(&batch)
 	batch.Queue("COMMIT")
 	return pool.SendBatch(ctx, &batch).Close()
