@@ -149,11 +149,14 @@ func TestConsoleStaysBoundedOnABusyStream(t *testing.T) {
 	page.see("#stream-state", "Live")
 
 	// A headless tab cannot be hidden, so its frames are withheld as a hidden one's are.
-	page.do("evaluate", `rowsAdded = 0, window.withheld = [], window.requestAnimationFrame = (paint) => withheld.push(paint)`)
+	page.do("evaluate", `new Promise((lastFrame) => {
+		requestAnimationFrame(lastFrame);
+		window.withheld = [], window.requestAnimationFrame = (paint) => withheld.push(paint);
+	}).then(() => rowsAdded = 0)`)
 	flood()
 	s.awaitMetric(3000, "pgfeed_events_delivered_total")
-	// One for the list, and one for the poll of the status.
-	page.expect(`rowsAdded === 0 && withheld.length <= 2`, "true")
+	// One for the list, and one each for the polls of the status and the queues.
+	page.expect(`rowsAdded === 0 && withheld.length <= 3`, "true")
 	eventually(t, "all have been read", func() bool {
 		return strings.HasPrefix(page.do("evaluate", `withheld.splice(0).forEach((paint) => paint()), document.getElementById("event-count").textContent`), "3,000")
 	})

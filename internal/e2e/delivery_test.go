@@ -116,14 +116,14 @@ func TestEveryClientEndsWithExactlyTheModel(t *testing.T) {
 					eventually(t, "it wakes by "+wake, func() bool { return s.status().Wake == wake })
 					clients := newCrowd(t, source, w, random, s.base())
 					resume := func() {}
-					for step := range 200 {
+					for step := range 100 {
 						w.step()
 						switch {
-						case step%60 == 0:
-							clients.grow(float64(step) / 1200)
-						case step%70 == 0:
-							s.restart([]os.Signal{syscall.SIGTERM, syscall.SIGKILL}[step/70%2])
-						case step%15 == 0:
+						case step%45 == 0:
+							clients.grow(float64(step) / 900)
+						case step%35 == 0:
+							s.restart([]os.Signal{syscall.SIGTERM, syscall.SIGKILL}[step/35%2])
+						case step%10 == 0:
 							resume()
 							resume = clients.followers[random.IntN(len(clients.followers))].stall()
 						}

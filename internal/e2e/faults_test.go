@@ -85,9 +85,9 @@ func (s *stage) outage(begin, end func()) {
 func (s *stage) resumePrimary() { must(s.t, s.primary.Resume(s.t.Context())) }
 
 func (s *stage) terminateBackends() {
-	if s.db.Count("SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename = 'feed'") == 0 {
-		s.t.Fatal("there was no backend to terminate")
-	}
+	eventually(s.t, "a backend has been terminated", func() bool {
+		return s.db.Count("SELECT count(*) FILTER (WHERE pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename = 'feed'") > 0
+	})
 }
 
 func (s *stage) timeOutStatements() {
@@ -109,9 +109,8 @@ func (s *stage) blackHoleDatabase() {
 	before := s.link.Swallowed()
 	s.link.Sever()
 	s.write()
-	if s.far.awaitReadiness(http.StatusServiceUnavailable); s.link.Swallowed() == before {
-		s.t.Fatal("the link swallowed nothing")
-	}
+	eventually(s.t, "the link swallows something", func() bool { return s.link.Swallowed() > before })
+	s.far.awaitReadiness(http.StatusServiceUnavailable)
 	s.link.Mend()
 }
 

@@ -18,7 +18,7 @@ import (
 )
 
 // retryPause keeps a client that polls or reconnects from spinning.
-const retryPause = 10 * time.Millisecond
+const retryPause = 40 * time.Millisecond
 
 // follower is a client that keeps a ledger, and resumes by cursor whenever it
 // loses its connection or drops it on purpose.

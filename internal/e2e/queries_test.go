@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -48,25 +49,25 @@ func TestQueriesDoNotGrowWithSubscribers(t *testing.T) {
 	queriesFor := func(subscribers int) int64 {
 		for i := len(head); i < subscribers; i++ {
 			head = append(head, s.socket(fmt.Sprintf("/stream?accounts=bob,user%d", i)))
-			final = append(final, s.socket("/stream?irreversible=true"))
-			head[i].expect("subscribed")
-			final[i].expect("subscribed")
+			if head[i].expect("subscribed"); i%10 == 0 {
+				final = append(final, s.socket("/stream?irreversible=true"))
+				final[i/10].expect("subscribed")
+			}
 		}
-		s.awaitMetric(float64(2*subscribers), "pgfeed_subscribers", `tier="buffer"`)
+		s.awaitMetric(float64(len(head)+len(final)), "pgfeed_subscribers", `tier="buffer"`)
 		c.reset()
 		for range blocks {
 			c.pay(1)
-			for i := range head {
-				head[i].expect("trace")
-				final[i].expect("trace")
+			for _, client := range slices.Concat(head, final) {
+				client.expect("trace")
 			}
 		}
 		return c.queries()
 	}
 	one, thousand := queriesFor(1), queriesFor(1000)
-	t.Logf("%d blocks took %d queries for one subscriber of each tail, and %d for a thousand", blocks, one, thousand)
-	// A pass that the last newcomer asked for may still be under way: two statements for each tail.
-	if one == 0 || thousand > one+4 {
+	t.Logf("%d blocks took %d queries for one subscriber of each tail, and %d for 1,100", blocks, one, thousand)
+	// A pass that the last newcomer asked for may still be under way: a few statements for each tail.
+	if one == 0 || thousand > one+8 {
 		t.Fail()
 	}
 

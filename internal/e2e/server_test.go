@@ -3,8 +3,11 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"flag"
+	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -38,6 +41,8 @@ func raceFlags() []string {
 }
 
 func TestMain(m *testing.M) {
+	// These tests spend much of their time waiting. The command line still has the last word.
+	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+2))
 	pgtest.Main(m, func() { _ = os.RemoveAll(binaryFolder) })
 }
 

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // Message is any message of a stream.
@@ -41,11 +43,17 @@ type Message struct {
 	Oldest  int64  `json:"oldest"`
 }
 
-// Parse decodes a message.
+// Parse decodes a message. It only steps over the data, which encoding/json
+// would take most of a test's time on under the race detector.
 func Parse(text []byte) (message Message, err error) {
+	data := gjson.GetBytes(text, "data")
+	if data.Exists() {
+		text = slices.Concat(text[:data.Index], []byte("null"), text[data.Index+len(data.Raw):])
+	}
 	if err := json.Unmarshal(text, &message); err != nil {
 		return Message{}, fmt.Errorf("%w in %.200q", err, text)
 	}
+	message.Data = json.RawMessage(data.Raw)
 	return message, nil
 }
 
@@ -107,18 +115,13 @@ func (l *Ledger) Apply(m Message) error {
 }
 
 func (m Message) entry() Entry {
-	var data struct {
-		Trace struct{ ID string }
-		Type  string
-	}
-	_ = json.Unmarshal(m.Data, &data) // A malformed trace has no id.
 	switch m.Type {
 	case "transaction":
 		return Entry{Block: m.Checkpoint, Seq: m.TxSeq, ID: m.Digest}
 	case "event":
-		return Entry{Block: m.Checkpoint, Seq: m.TxSeq, Part: m.EventSeq + 1, ID: m.Digest + " " + data.Type}
+		return Entry{Block: m.Checkpoint, Seq: m.TxSeq, Part: m.EventSeq + 1, ID: m.Digest + " " + gjson.GetBytes(m.Data, "type").Str}
 	}
-	return Entry{Block: m.BlockNum, Seq: m.Seq, ID: data.Trace.ID}
+	return Entry{Block: m.BlockNum, Seq: m.Seq, ID: gjson.GetBytes(m.Data, "trace.id").Str}
 }
 
 func (l *Ledger) append(entry Entry) error {

@@ -153,8 +153,9 @@ func Must(t testing.TB, err error) {
 // Eventually waits for a condition.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// The pauses grow, so that a long wait leaves the processor to what it waits for.
+	for began := time.Now(); !holds(); time.Sleep(min(5*time.Millisecond+time.Since(began)/8, 200*time.Millisecond)) {
+		if time.Since(began) > Patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
