@@ -60,7 +60,7 @@ func (s *Subscription) readOwn(ctx context.Context) error {
 }
 
 func (s *Subscription) join() bool {
-	if s.seat = s.tail.join(s.filter, s.cursor, s.catchUp.verifiedIn, s.catchUp.pass); s.seat == nil {
+	if s.seat = s.tail.join(s.filter, s.wake, s.cursor, s.catchUp.verifiedIn, s.catchUp.pass); s.seat == nil {
 		return false
 	}
 	s.holdChunk(0)

@@ -31,7 +31,7 @@ func (s *Subscription) follow(ctx context.Context) error {
 	if len(taken.batches) > 0 || s.progressDue() {
 		return nil
 	}
-	_, err := s.wait(ctx, s.seat.wake)
+	_, err := s.wait(ctx, nil)
 	return err
 }
 
@@ -81,7 +81,7 @@ func (t *tail) take(s *seat, batches []*batch, awaitedFinal int64) (taken helpin
 //
 // A tail with forks must also have settled in the given pass or a later one.
 // Else it may not know of a fork that the subscriber has, and would send orphans.
-func (t *tail) join(filter reader.Filter, cursor reader.Cursor, epoch, pass uint64) *seat {
+func (t *tail) join(filter reader.Filter, wake bell, cursor reader.Cursor, epoch, pass uint64) *seat {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.running || t.epoch != epoch || t.reversible && t.settled < pass {
@@ -91,7 +91,7 @@ func (t *tail) join(filter reader.Filter, cursor reader.Cursor, epoch, pass uint
 	if !found {
 		return nil
 	}
-	joined := &seat{keys: filter.Keys, wake: make(chan struct{}, 1)}
+	joined := &seat{keys: filter.Keys, wake: wake}
 	if at.batch < t.buffer.next() {
 		joined.makeDue(at, &cursor)
 	}

@@ -2,7 +2,6 @@ package fanout
 
 import (
 	"slices"
-	"time"
 
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -10,36 +9,25 @@ import (
 // progress decides when a subscriber is told where it stands: on reaching the
 // tip, when something it received becomes final, and after a silence.
 type progress struct {
-	toldLive bool
-	unfinal  unfinalBlocks
-	// heartbeat is set again only when it fires, which keeps it off the hot path.
-	heartbeat *time.Timer
-	spokeAt   time.Time
-	silent    bool
+	toldLive  bool
+	unfinal   unfinalBlocks
+	heartbeat heartbeat
 }
 
 // finalAt is the last block that is both final and wholly before a cursor.
 func finalAt(cursor reader.Cursor) int64 { return min(cursor.Final, cursor.WholeBlock()) }
 
 func (s *Subscription) startProgress() {
-	s.heartbeat, s.spokeAt = time.NewTimer(s.hub.options.Heartbeat), time.Now()
+	s.heartbeat.start(s.hub.options.Heartbeat, s.wake)
 	// A client that resumes within a block has had events from it.
 	if s.filter.Reversible && s.cursor.WholeBlock() < s.cursor.Block {
 		s.unfinal = unfinalBlocks{s.cursor.Block}
 	}
 }
 
-func (s *Subscription) onHeartbeat() {
-	left := s.hub.options.Heartbeat - time.Since(s.spokeAt)
-	if left <= 0 {
-		s.silent, left = true, s.hub.options.Heartbeat
-	}
-	s.heartbeat.Reset(left)
-}
-
 func (s *Subscription) progressDue() bool {
 	lowest := s.unfinal.lowest()
-	return s.silent || s.atTip && !s.toldLive || lowest != 0 && lowest <= finalAt(s.cursor)
+	return s.heartbeat.silent.Load() || s.atTip && !s.toldLive || lowest != 0 && lowest <= finalAt(s.cursor)
 }
 
 func (s *Subscription) appendProgress() {
@@ -49,11 +37,12 @@ func (s *Subscription) appendProgress() {
 	if s.progressDue() {
 		final := finalAt(s.cursor)
 		s.unfinal.dropThrough(final)
-		s.toldLive, s.silent = s.atTip, false
+		s.toldLive = s.atTip
+		s.heartbeat.silent.Store(false)
 		s.out = append(s.out, reader.NewProgress(s.cursor, reader.Progress{Head: s.status.Head, Final: final, Live: s.atTip}))
 	}
 	if len(s.out) > 0 {
-		s.spokeAt = time.Now()
+		s.heartbeat.spoke()
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 // it is not due it stands at the tail's end, and moves with it at no cost.
 type seat struct {
 	keys map[string]struct{}
-	wake chan struct{}
+	wake bell
 
 	// due says that the buffer may have something for it from spot on.
 	due  bool
@@ -24,14 +24,7 @@ type seat struct {
 func (s *seat) makeDue(at spot, resume *reader.Cursor) {
 	if !s.due {
 		s.due, s.spot, s.resume = true, at, resume
-		s.signal()
-	}
-}
-
-func (s *seat) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
+		s.wake.ring()
 	}
 }
 
@@ -98,7 +91,7 @@ func (s *seats) announceFinal(final int64) {
 	for waiting, block := range s.awaitingFinal {
 		if block <= final {
 			delete(s.awaitingFinal, waiting)
-			waiting.signal()
+			waiting.wake.ring()
 		}
 	}
 }

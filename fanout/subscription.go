@@ -33,6 +33,10 @@ type Subscription struct {
 	heldBytes int
 	tier      tier
 
+	// wake rings for the seat, for a heartbeat, and when the hub ends.
+	wake      bell
+	ignoreHub func() bool
+
 	progress
 	// unread is what the next call of Next returns without a step.
 	unread []*reader.Event
@@ -49,6 +53,8 @@ type Subscription struct {
 func newSubscription(hub *Hub, visitor string, own reader.Reader, starting *ownRead) *Subscription {
 	start := starting.batch
 	s := &Subscription{hub: hub, visitor: visitor, own: own, filter: own.Filter(), floor: start.End.Floor}
+	s.wake = make(bell, 1)
+	s.ignoreHub = context.AfterFunc(hub.life, s.wake.ring)
 	s.tail = hub.tailFor(s.filter)
 	s.moveTo(start.End)
 	s.note(start, starting.epochOf(s.tail))
@@ -101,18 +107,15 @@ func (s *Subscription) step(ctx context.Context) error {
 	return s.readOwn(ctx)
 }
 
-// wait returns when the signal comes, or early for a heartbeat or an ending.
+// wait returns when the signal comes, which may be nil, or when the bell rings.
 func (s *Subscription) wait(ctx context.Context, signal <-chan struct{}) (signalled bool, err error) {
 	select {
 	case <-signal:
 		return true, nil
-	case <-s.heartbeat.C:
-		s.onHeartbeat()
+	case <-s.wake:
 		return false, nil
 	case <-ctx.Done():
 		return false, ctx.Err()
-	case <-s.hub.life.Done():
-		return false, errShuttingDown
 	}
 }
 
@@ -158,7 +161,8 @@ func (s *Subscription) Close() {
 		return
 	}
 	s.err = errClosed
-	s.heartbeat.Stop()
+	s.heartbeat.stop()
+	s.ignoreHub()
 	if s.catchUp.read != nil {
 		s.catchUp.read.abandon()
 	}
