@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -19,6 +21,8 @@ func (l *Listener) wakeWhenVisible(ctx context.Context, commits <-chan uint32) {
 		pending []uint32
 		recheck <-chan time.Time
 		pause   time.Duration
+		// Under a flood of commits, one question serves many.
+		pace = rate.NewLimiter(rate.Every(5*time.Millisecond), 3)
 	)
 	for {
 		select {
@@ -28,6 +32,9 @@ func (l *Listener) wakeWhenVisible(ctx context.Context, commits <-chan uint32) {
 			pending, pause = append(pending, xid), firstRecheck
 		case <-recheck:
 			pause = min(2*pause, longestRecheck)
+		}
+		if pace.Wait(ctx) != nil {
+			return
 		}
 		for range len(commits) {
 			pending = append(pending, <-commits)

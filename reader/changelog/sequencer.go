@@ -16,6 +16,9 @@ const stepRows = 2000
 
 // Sequence numbers what has been committed, and now and then prunes the log.
 func (s *source) Sequence(ctx context.Context) (more bool, err error) {
+	if err := s.pace.Wait(ctx); err != nil {
+		return false, err
+	}
 	more, err = s.number(ctx)
 	if err != nil || time.Now().UnixNano() < s.pruneAt.Load() {
 		return more, explain(err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/internal/pgcode"
 	"github.com/pgfeed/pgfeed/reader"
@@ -31,13 +32,15 @@ type source struct {
 	pruneAt atomic.Int64
 	// halvings shrink the sequencer's step while its rows are too large for its time.
 	halvings atomic.Int32
+	// pace lets the commits of busy writers share a step. A lone commit does not wait.
+	pace *rate.Limiter
 }
 
 // New returns the source, which is a [reader.Sequencer] and a Prometheus collector.
 func New(pool *pgxpool.Pool, options Options) reader.Source {
 	options.Retain = cmp.Or(options.Retain, 7*24*time.Hour)
 	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
-	return &source{pool: pool, options: options}
+	return &source{pool: pool, options: options, pace: rate.NewLimiter(rate.Every(10*time.Millisecond), 3)}
 }
 
 func (s *source) Kind() string { return "table" }
