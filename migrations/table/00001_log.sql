@@ -46,12 +46,13 @@ CREATE TABLE pgfeed.log_state (
 );
 INSERT INTO pgfeed.log_state VALUES (true, gen_random_uuid(), now(), 0, now(), 0, now());
 
+-- No view may use "*" on a catalog, whose columns differ in the version that it is upgraded to.
 CREATE VIEW pgfeed.key_columns AS
 SELECT i.indrelid AS relation, position, a.attname::text AS name, a.atttypid AS type_id, format_type(a.atttypid, a.atttypmod) AS type,
        (SELECT opcnamespace::regnamespace::text FROM pg_opclass WHERE oid = i.indclass[position]) AS operators
 FROM pg_index i
 CROSS JOIN LATERAL generate_series(0, i.indnkeyatts - 1) position
-CROSS JOIN LATERAL (SELECT * FROM pg_attribute WHERE attrelid = i.indrelid AND attnum = i.indkey[position] LIMIT 1) a
+CROSS JOIN LATERAL (SELECT attname, atttypid, atttypmod FROM pg_attribute WHERE attrelid = i.indrelid AND attnum = i.indkey[position] LIMIT 1) a
 WHERE i.indisprimary AND i.indimmediate;
 
 -- Each tracked table and its partitions. pg_partition_tree would wait for their locks.
