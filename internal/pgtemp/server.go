@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -80,15 +79,6 @@ func create(ctx context.Context, settings []string, fill func(*Server) error) (_
 		return nil, err
 	}
 	return s, s.Resume(ctx)
-}
-
-// FreePort returns a loopback port that nothing listens on now.
-func FreePort() (int, error) {
-	probe, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
-	}
-	return probe.Addr().(*net.TCPAddr).Port, probe.Close()
 }
 
 // URL connects to a database as the superuser.
