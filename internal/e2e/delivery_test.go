@@ -160,12 +160,16 @@ func TestHistoryRunsIntoLiveAndForks(t *testing.T) {
 		c.pay(3)
 		head.holds(c.from(1003))
 		c.fork(1025)
-		c.pay(40)
+		c.pay(1)
+		// Once its row is pruned, a fork can only be named lower.
+		for _, f := range []*follower{head, stranger} {
+			f.await(func() error { return unless(len(f.ledger.Forks) > 0, "no fork came") })
+		}
+		c.pay(39)
 		head.holds(c.from(1003))
 		c.finalise()
 		final.holds(c.from(1003))
 
-		stranger.await(func() error { return unless(len(stranger.ledger.Forks) > 0, "no fork came") })
 		for f, want := range map[*follower][]int64{head: {1025}, stranger: {1025}, final: nil} {
 			if forks := f.held().Forks; !slices.Equal(forks, want) {
 				t.Errorf("client%s got forks at %v, want %v", f.name, forks, want)

@@ -112,7 +112,10 @@ func (s *session) pull(ctx context.Context) error {
 		case c := <-s.pulls:
 			batch, err := s.watcher.Pull(ctx, c.most, c.wait)
 			if err == nil {
+				// An ack that has let these items through is answered before them.
+				s.obeying.Lock()
 				err = s.link.Write(batchMessage(batch)...)
+				s.obeying.Unlock()
 			}
 			if err != nil {
 				return err
