@@ -42,9 +42,12 @@ func Pipeline(ctx context.Context, pool *pgxpool.Pool, queue func(*pgx.Batch)) e
 	return pool.SendBatch(ctx, &batch).Close()
 }
 
+// If the link dies within a transaction, its locks would hold up the writer's DDL for good.
+const endIfAbandoned = `, set_config('idle_in_transaction_session_timeout', '5s', true), set_config('tcp_user_timeout', '10s', true)`
+
 // Snapshot runs statements that depend on each other's results in one snapshot.
 func Snapshot[T any](ctx context.Context, pool *pgxpool.Pool, read func(Querier) (T, error)) (result T, err error) {
-	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + readSettings}
+	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + readSettings + endIfAbandoned}
 	err = pgx.BeginTxFunc(ctx, pool, options, func(tx pgx.Tx) error {
 		result, err = read(tx)
 		return err
