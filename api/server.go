@@ -78,6 +78,9 @@ func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options 
 	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	defer func() { _ = listener.Close() }()
+	if options.WebRTC != nil {
+		defer func() { _ = options.WebRTC.Close() }()
+	}
 	if !namePattern.MatchString(options.Name) {
 		return fmt.Errorf("the name %q is not one path segment of letters, digits, dots, dashes and underscores", options.Name)
 	}

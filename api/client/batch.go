@@ -15,7 +15,8 @@ import (
 // settleGrace bounds a call on a batch once the context of its Watch has ended.
 const settleGrace = 5 * time.Second
 
-// Item is an event from a queue. It may come more than once. Once it is parked, its Reason is its last failure.
+// Item is an event from a queue. It may come more than once. Once it is parked, its Reason is
+// its last failure, unless it is a "reset", whose JSON has that as "failure".
 type Item struct {
 	Event
 	// ID is the same each time, and unique in its queue.
@@ -98,7 +99,7 @@ func (b *Batch) ack(ids []int64) error {
 		return err
 	}
 	return b.useLink(func() error {
-		_, err := b.link.exchange(message, b.id)
+		_, err := b.link.exchange(message, b.id, "acked")
 		return err
 	})
 }
@@ -129,7 +130,7 @@ func (b *Batch) settle(kind string, ids []int64) (object, error) {
 type Nack struct {
 	// IDs are some of the batch's, or nil for all that are not settled yet.
 	IDs []int64
-	// Delay, unless it is nil, takes the place of the queue's back-off.
+	// Delay, unless it is nil, takes the place of the queue's back-off. It may be up to 30 days.
 	Delay *time.Duration
 	// Reason shows if an item is parked.
 	Reason string
@@ -146,6 +147,10 @@ func (b *Batch) GiveBack() error { return b.NackWith(Nack{Unattempted: true}) }
 
 // NackWith is [Batch.Nack] or [Batch.GiveBack] with the details.
 func (b *Batch) NackWith(details Nack) error {
+	// The server would end the connection for good.
+	if details.Delay != nil && *details.Delay > 30*24*time.Hour {
+		return errors.New("the delay is over the limit of 30 days")
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if details.IDs == nil && len(b.unsettled) == 0 || details.IDs != nil && len(details.IDs) == 0 {
@@ -187,7 +192,7 @@ func (b *Batch) Extend() error {
 		return b.useLink(b.extendOnOldServer)
 	}
 	return b.useLink(func() error {
-		_, err := b.link.exchange(object{"type": "extend", "batch": b.id, "confirm": true}, b.id)
+		_, err := b.link.exchange(object{"type": "extend", "batch": b.id, "confirm": true}, b.id, "extended")
 		return err
 	})
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 // lastingError is a failure, other than the server's [Error], that is not retried.
@@ -67,4 +73,22 @@ func refusal(response *http.Response, remedy string) error {
 		return fmt.Errorf("the server answered %q", response.Status)
 	}
 	return fmt.Errorf("the server answered %q and not as pgfeed does; %s", response.Status, remedy)
+}
+
+// retry repeats an attempt that fails in passing. An attempt calls working to
+// start the pauses short again.
+func retry(ctx context.Context, options Options, attempt func(working func()) error) error {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, 10*time.Second
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := attempt(pauses.Reset)
+		// A token that has expired stays so.
+		if refusal, _ := errors.AsType[*Error](err); refusal != nil && refusal.Code == reader.CodeTokenExpired && options.TokenFunc == nil {
+			err = backoff.Permanent(err)
+		} else if err != nil && !isPassing(err) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0), backoff.WithNotify(options.OnRetry))
+	return err
 }

@@ -3,9 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"time"
 
@@ -102,18 +100,19 @@ func (w *watcher) watch(ctx context.Context, working func(), deliver func(*Batch
 func (w *watcher) pull(ctx context.Context, l *link) (*Batch, error) {
 	defer l.endAfter(ctx, pullGrace)()
 	began, wait := time.Now(), w.options.SilenceTimeout/3
-	answer, err := l.exchange(object{"type": "pull", "max": w.most, "wait_ms": wait.Milliseconds()}, "")
+	answer, err := l.exchange(object{"type": "pull", "max": w.most, "wait_ms": wait.Milliseconds()}, "", "items", "nop")
 	switch {
 	case err != nil:
 		return nil, err
-	case len(answer.Items) > 0:
-		return newBatch(ctx, l, answer)
 	case answer.Stalled:
 		w.awaitStalled(ctx, answer.Reason, max(0, min(wait, stalledPullInterval)-time.Since(began)))
-	default:
-		w.stallReports = nil
+		return nil, nil
 	}
-	return nil, nil
+	w.stallReports = nil
+	if len(answer.Items) == 0 {
+		return nil, nil
+	}
+	return newBatch(ctx, l, answer)
 }
 
 // awaitStalled reports a stall now and then, and pauses before the next pull.
@@ -130,48 +129,4 @@ func (w *watcher) awaitStalled(ctx context.Context, reason string, pause time.Du
 	case <-time.After(pause):
 	case <-ctx.Done():
 	}
-}
-
-type object = map[string]any
-
-type queueAnswer struct {
-	Type, Batch string
-	Items       []json.RawMessage
-	LeaseMillis int64 `json:"lease_ms"`
-	Stalled     bool
-	Reason      string
-	Error
-}
-
-// exchange sends a message and returns its answer. It passes over the news that
-// the lease of another batch than the given one had expired.
-func (l *link) exchange(message object, batch string) (queueAnswer, error) {
-	if err := l.send(message); err != nil {
-		return queueAnswer{}, err
-	}
-	for {
-		answer, err := l.nextAnswer()
-		if err != nil || answer.Type != "error" {
-			return answer, err
-		}
-		if answer.Batch == batch {
-			return queueAnswer{}, &answer.Error
-		}
-	}
-}
-
-// nextAnswer fails on any error but an expired lease, which leaves the connection open.
-func (l *link) nextAnswer() (queueAnswer, error) {
-	text, err := l.receive()
-	if err != nil {
-		return queueAnswer{}, err
-	}
-	var answer queueAnswer
-	if err := json.Unmarshal(text, &answer); err != nil {
-		return queueAnswer{}, lastingError{fmt.Errorf("the server sent something that is not a pgfeed message: %w", err)}
-	}
-	if answer.Type == "error" && answer.Code != reader.CodeLeaseExpired {
-		return queueAnswer{}, &answer.Error
-	}
-	return answer, nil
 }

@@ -152,3 +152,21 @@ func TestWatchWorksWithAServerThatKnowsNoNewNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAckSucceedsOnlyOnItsOwnAnswer(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := patient(t)
+	defer cancel()
+	for batch, err := range client.Watch(ctx, listen(t, always(oneItem))+workQueue, 1, client.Options{}) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		if batch.NackWith(client.Nack{Delay: new(31 * 24 * time.Hour)}) == nil {
+			t.Error("a delay that the server refuses was sent")
+		}
+		if err := batch.Ack(); err == nil || !strings.Contains(err.Error(), `ack with "items"`) {
+			t.Errorf("the ack got %v", err)
+		}
+		break
+	}
+}

@@ -50,6 +50,8 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 		return err
 	}
 
+	// These may have come from the environment, and the demo must not join a real deployment's queues or replica.
+	c.Queues.StateURL, c.HistoryURL = "", ""
 	// Its rows are made up, so they need no token.
 	c.Access.Public = c.Access.Token == nil && c.Access.JWTSecret == nil && c.Access.JWKSURL == ""
 	var madeUpToken string

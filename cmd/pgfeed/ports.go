@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"sync"
-	"time"
 )
 
 // ports are the sockets that a server listens on.
@@ -48,30 +45,4 @@ func (p *ports) close() {
 			_ = socket.Close()
 		}
 	}
-}
-
-// certificateFiles lets a certificate be renewed without dropping every stream.
-type certificateFiles struct {
-	chain, key string
-
-	mu         sync.Mutex
-	loaded     *tls.Certificate
-	modifiedAt time.Time
-}
-
-// load keeps the last good pair while the files are half replaced.
-func (c *certificateFiles) load(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	info, err := os.Stat(c.chain)
-	if err == nil && (c.loaded == nil || !info.ModTime().Equal(c.modifiedAt)) {
-		var pair tls.Certificate
-		if pair, err = tls.LoadX509KeyPair(c.chain, c.key); err == nil {
-			c.loaded, c.modifiedAt = &pair, info.ModTime()
-		}
-	}
-	if c.loaded == nil {
-		return nil, err
-	}
-	return c.loaded, nil
 }

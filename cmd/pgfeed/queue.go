@@ -56,7 +56,7 @@ func (f filterFlags) request() (url.Values, error) {
 		for i, line := range request[name] {
 			// A line is one value, although where would split it.
 			if line = strings.TrimSpace(line); strings.HasPrefix(name, "where.") && strings.Contains(line, ",") && line[0] != '"' {
-				request[name][i] = `"` + strings.ReplaceAll(line, `"`, `""`) + `"`
+				request[name][i] = client.Where(line)[0]
 			}
 		}
 	}
@@ -175,9 +175,13 @@ func (c *queuePeekCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return ignoreInterrupt(ctx, listItems(items))
+}
+
+func listItems(items []client.Item) error {
 	for _, item := range items {
 		if _, err := fmt.Printf("%s\n", item.JSON); err != nil {
-			return ignoreInterrupt(ctx, err)
+			return err
 		}
 	}
 	return nil

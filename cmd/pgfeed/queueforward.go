@@ -3,21 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"net/http"
-	"os"
 	"strings"
 	"time"
 
-	"github.com/alecthomas/kong"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgfeed/pgfeed/api/client"
@@ -33,9 +24,8 @@ type queueForwardCommand struct {
 	Timeout     duration  `default:"15s" help:"How long the destination may take over one item."`
 	Concurrency count     `placeholder:"N" help:"The most items in flight. The default is 32 for a webhook and 1024 for a broker."`
 
-	MetricsListen string     `placeholder:"ADDRESS" env:"PGFEED_FORWARD_METRICS_LISTEN" help:"Where /metrics is served, such as 127.0.0.1:8082. The default is nowhere."`
-	LogFormat     string     `default:"text" enum:"text,json" help:"The form of log lines: ${enum}."`
-	LogLevel      slog.Level `default:"info" help:"The least that is logged: debug, info, warn or error."`
+	MetricsListen string `placeholder:"ADDRESS" env:"PGFEED_FORWARD_METRICS_LISTEN" help:"Where /metrics is served, such as 127.0.0.1:8082. The default is nowhere."`
+	logFlags
 
 	Access destinationFlags `embed:"" group:"Access to the destination:"`
 }
@@ -52,22 +42,6 @@ type destinationFlags struct {
 	NATSCreds  pemPath `name:"nats-creds" placeholder:"FILE" help:"A credentials file for NATS."`
 }
 
-// pemPath names a file of keys or certificates.
-type pemPath string
-
-// Decode lets the file's text through, to be refused later. The parser would take it for a flag, and quote it.
-func (p *pemPath) Decode(ctx *kong.DecodeContext) error {
-	if *p = pemPath(ctx.Scan.Peek().String()); p.isText() {
-		ctx.Scan.Pop()
-		return nil
-	}
-	return ctx.Scan.PopValueInto("file", (*string)(p))
-}
-
-func (p *pemPath) isText() bool { return strings.Contains(string(*p), "-----BEGIN") }
-
-func (p *pemPath) path() string { return strings.TrimPrefix(string(*p), "@") }
-
 func (*queueForwardCommand) Help() string {
 	return examples(
 		"pgfeed queue forward localhost:8080/wax/_queue/deposits https://example.com/hooks --secret @webhook.secret",
@@ -82,7 +56,7 @@ func (c *queueForwardCommand) Run(ctx context.Context) error {
 	}
 	defer destination.Close()
 
-	logger, registry := (&serveFlags{LogFormat: c.LogFormat, LogLevel: c.LogLevel}).logger(), prometheus.NewRegistry()
+	logger, registry := c.logger(), prometheus.NewRegistry()
 	concurrency := 1024
 	if strings.HasPrefix(destination.String(), "http") {
 		concurrency = 32
@@ -97,9 +71,8 @@ func (c *queueForwardCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("--metrics-listen: %w", err)
 		}
-		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		logger.Info("serving metrics", "metrics", scrapers.Addr().String())
-		tasks.Go(func() error { return serveRegistry(ctx, scrapers, registry) })
+		tasks.Go(func() error { return serveMetrics(ctx, scrapers, registry) })
 	}
 	tasks.Go(func() error {
 		return forward.Run(ctx, destination, forward.Options{
@@ -126,41 +99,4 @@ func (c *queueForwardCommand) open() (forward.Destination, error) {
 		Secrets: lines(c.Secret), TLS: config, User: c.Access.User, Password: string(c.Access.Password),
 		SASL: c.Access.SASL, NATSToken: string(c.Access.NATSToken), NATSCreds: c.Access.NATSCreds.path(),
 	})
-}
-
-// tlsConfig returns nil if no flag asks for TLS.
-func (f *destinationFlags) tlsConfig() (*tls.Config, error) {
-	if !f.TLS && f.CACert == "" && f.ClientCert == "" {
-		return nil, nil
-	}
-	config := &tls.Config{}
-	if f.CACert != "" {
-		certificates, err := os.ReadFile(f.CACert.path())
-		if err != nil {
-			return nil, fmt.Errorf("--ca-cert: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(certificates) {
-			return nil, fmt.Errorf("--ca-cert: %s has no PEM certificate", f.CACert)
-		}
-	}
-	if f.ClientCert != "" {
-		files := &certificateFiles{chain: f.ClientCert.path(), key: f.ClientKey.path()}
-		if _, err := files.load(nil); err != nil {
-			return nil, fmt.Errorf("--client-cert and --client-key: %w", err)
-		}
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return files.load(nil) }
-	}
-	return config, nil
-}
-
-func serveRegistry(ctx context.Context, scrapers net.Listener, registry *prometheus.Registry) error {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	const patience = 30 * time.Second
-	metrics := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience}
-	defer context.AfterFunc(ctx, func() { _ = metrics.Close() })()
-	if err := metrics.Serve(scrapers); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }

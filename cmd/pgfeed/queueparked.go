@@ -18,12 +18,10 @@ func (c *queueParkedCommand) Run(ctx context.Context) error {
 		if err != nil || len(items) == 0 {
 			return err
 		}
-		for _, item := range items {
-			if _, err := fmt.Printf("%s\n", item.JSON); err != nil {
-				return ignoreInterrupt(ctx, err)
-			}
-			after = item.ID
+		if err := listItems(items); err != nil {
+			return ignoreInterrupt(ctx, err)
 		}
+		after = items[len(items)-1].ID
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
 )
 
 type queueWatchCommand struct {
@@ -21,7 +22,7 @@ type queueWatchCommand struct {
 func (c *queueWatchCommand) Run(ctx context.Context) error {
 	signal.Ignore(syscall.SIGPIPE)
 	out := newOutput(os.Stdout)
-	printing, release := withStopGrace(ctx)
+	printing, release := grace.After(ctx, readerGrace)
 	defer release()
 	for batch, err := range client.Watch(ctx, c.URL, int(c.Batch), c.options()) {
 		if err != nil {

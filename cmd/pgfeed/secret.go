@@ -3,13 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
-
-	"github.com/dustin/go-humanize"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // secret is a flag that may be given as @FILE, which keeps it out of the process list.
@@ -27,26 +22,6 @@ func (s *secret) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%s is empty", path)
 	}
 	return err
-}
-
-const shortFileBytes = 64 << 10
-
-func readFile(path string, most int64) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = file.Close() }()
-	return readText(file, most)
-}
-
-// readText reads a file that any editor may have saved.
-func readText(file *os.File, most int64) (string, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), most+1))
-	if int64(len(text)) > most {
-		return "", fmt.Errorf("%s is over the limit of %s", file.Name(), humanize.IBytes(uint64(most)))
-	}
-	return strings.TrimSpace(string(text)), err
 }
 
 // lines lets one file hold several tokens. An empty token stays, to be refused.

@@ -26,8 +26,7 @@ type serveFlags struct {
 	SourceRetention duration      `placeholder:"AGE" help:"The least history that a Memento database keeps, such as 2d. With rare traces, it lets clients stay away for that long and not just an hour."`
 	Compress        bool          `help:"Offer permessage-deflate on the native WebSocket."`
 
-	LogFormat string     `default:"text" enum:"text,json" help:"The form of log lines: ${enum}."`
-	LogLevel  slog.Level `default:"info" help:"The least that is logged: debug, info, warn or error."`
+	logFlags
 
 	Access accessFlags     `embed:"" group:"Access:"`
 	Limits limitFlags      `embed:"" group:"Limits:"`
@@ -81,7 +80,12 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	return s.run(ctx)
 }
 
-func (f *serveFlags) logger() *slog.Logger {
+type logFlags struct {
+	LogFormat string     `default:"text" enum:"text,json" help:"The form of log lines: ${enum}."`
+	LogLevel  slog.Level `default:"info" help:"The least that is logged: debug, info, warn or error."`
+}
+
+func (f logFlags) logger() *slog.Logger {
 	options := &slog.HandlerOptions{Level: f.LogLevel}
 	if f.LogFormat == "json" {
 		return slog.New(slog.NewJSONHandler(os.Stderr, options))

@@ -3,17 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgfeed/pgfeed/api"
@@ -40,7 +36,6 @@ type server struct {
 func newServer(ctx context.Context, chosen sourceFlags, databaseURL secret, flags *serveFlags) (*server, error) {
 	s := &server{name: cmp.Or(flags.Name, chosen.Source), flags: flags, registry: prometheus.NewRegistry()}
 	s.logger = flags.logger().With("name", s.name)
-	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	err := s.openHub(ctx, chosen, databaseURL)
 	if err == nil && flags.Queues.QueueToken != nil {
@@ -148,7 +143,8 @@ func (s *server) run(ctx context.Context, tasks ...func(context.Context) error) 
 	if s.queues != nil {
 		group.Go(func() error { return s.queues.Run(core) })
 	}
-	for _, task := range append(tasks, s.serveMetrics) {
+	group.Go(func() error { return serveMetrics(ctx, s.scrapers, s.registry) })
+	for _, task := range tasks {
 		group.Go(func() error { return task(ctx) })
 	}
 	return group.Wait()
@@ -175,18 +171,6 @@ func (s *server) serveClients(ctx context.Context) error {
 		WebRTCAddress:         s.flags.Queues.WebrtcAddress,
 		Logger:                s.logger,
 	})
-}
-
-func (s *server) serveMetrics(ctx context.Context) error {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}))
-	const patience = 30 * time.Second
-	metrics := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience}
-	defer context.AfterFunc(ctx, func() { _ = metrics.Close() })()
-	if err := metrics.Serve(s.scrapers); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }
 
 func (s *server) close() {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
 )
 
 type tailCommand struct {
@@ -27,7 +28,7 @@ func (c *tailCommand) Run(ctx context.Context) error {
 	bar := newCatchUpBar()
 	defer bar.remove()
 	out := newOutput(os.Stdout)
-	printing, release := withStopGrace(ctx)
+	printing, release := grace.After(ctx, readerGrace)
 	defer release()
 
 	options := client.Options{Cursor: saved.cursor, Token: string(c.Token.secret), TokenFunc: c.Token.reread(), OnRetry: func(err error, pause time.Duration) {

@@ -39,6 +39,7 @@ type Batch struct {
 func (w *Watcher) Pull(ctx context.Context, most int, wait time.Duration) (Batch, error) {
 	s := w.store
 	if most < 1 || most > s.options.MaxBatch {
+		// The forwarder knows this error by the name of the flag.
 		return Batch{}, reader.BadRequest("max", "it must be from 1 to %d (--max-batch)", s.options.MaxBatch)
 	}
 	if err := cmp.Or(w.checkOpen(), context.Cause(w.life), w.checkRoomForLease()); err != nil {

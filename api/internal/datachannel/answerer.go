@@ -122,7 +122,7 @@ func (p *Peer) negotiate(ctx context.Context, offer string) error {
 }
 
 // Accept waits for the peer's channel. With an error that the peer should hear, it returns the channel too.
-func (p *Peer) Accept(ctx context.Context, stallTimeout time.Duration) (*Channel, error) {
+func (p *Peer) Accept(ctx context.Context, stallTimeout func() time.Duration) (*Channel, error) {
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -26,9 +26,11 @@ const pieceBytes = 16 << 10
 type Channel struct {
 	raw           datachannel.ReadWriteCloserDeadliner
 	channel       *webrtc.DataChannel
-	stallTimeout  time.Duration
+	stallTimeout  func() time.Duration
 	lines         *bufio.Scanner
 	piece, unread []byte
+	// isMidLine says that the last piece did not end its line.
+	isMidLine bool
 
 	// mu keeps the write deadline from moving once Close has set it.
 	mu     sync.Mutex
@@ -38,7 +40,7 @@ type Channel struct {
 // A watcher's messages are short. This also bounds a piece from one that does not cut them.
 const maxLineBytes = 64 << 10
 
-func newChannel(channel *webrtc.DataChannel, stallTimeout time.Duration) (*Channel, error) {
+func newChannel(channel *webrtc.DataChannel, stallTimeout func() time.Duration) (*Channel, error) {
 	raw, err := channel.DetachWithDeadline()
 	if err != nil {
 		return nil, err
@@ -59,11 +61,14 @@ func (p pieces) Read(into []byte) (int, error) {
 			return 0, err
 		}
 		// A peer that sends has not stalled, even if it reads nothing.
-		_ = p.setWriteDeadline(time.Now().Add(p.stallTimeout))
+		_ = p.setWriteDeadline(time.Now().Add(p.stallTimeout()))
 		// A whole message, sent as text and without its newline, can mean only one thing.
 		p.unread = p.piece[:length]
-		if isText && json.Valid(p.unread) {
+		if isText && !p.isMidLine && json.Valid(p.unread) {
 			p.unread = append(p.unread, '\n')
+		}
+		if length > 0 {
+			p.isMidLine = !bytes.HasSuffix(p.unread, []byte("\n"))
 		}
 	}
 	length := copy(into, p.unread)
@@ -86,7 +91,7 @@ func (c *Channel) Read() ([]byte, error) {
 
 // Write begins a piece with each line, so that a short one arrives as a message of its own.
 func (c *Channel) Write(buffer *frames.Buffer) error {
-	out := stall.Writer{Target: c.raw, SetDeadline: c.setWriteDeadline, Timeout: c.stallTimeout}
+	out := stall.Writer{Target: c.raw, SetDeadline: c.setWriteDeadline, Timeout: c.stallTimeout()}
 	for line := range bytes.Lines(bytes.Join(buffer.Unwritten(), nil)) {
 		for piece := range slices.Chunk(line, pieceBytes) {
 			if _, err := out.Write(piece); err != nil {

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
-	"github.com/pgfeed/pgfeed/api/internal/intake"
 	"github.com/pgfeed/pgfeed/api/internal/stall"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/reader"
@@ -29,12 +27,12 @@ func (h Handler) serveQuery(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	body := stall.Writer{Target: w, SetDeadline: http.NewResponseController(w).SetWriteDeadline, Timeout: h.StallTimeout}
+	body := stall.Response(w, h.StallTimeout)
 	_, _ = body.Write(slices.Concat([]byte(`{"data":`), data, []byte("}\n"))) // Only a client that has gone makes it fail.
 }
 
 func (h Handler) answer(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	params, err := h.readParams(w, r)
+	params, err := readParams(w, r)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +46,7 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) ([]byte, error) 
 	return operation.Answer(r.Context())
 }
 
-func (h Handler) readParams(w http.ResponseWriter, r *http.Request) (params schema.Params, err error) {
+func readParams(w http.ResponseWriter, r *http.Request) (params schema.Params, err error) {
 	switch r.Method {
 	case http.MethodGet, http.MethodHead:
 		params.Query, params.OperationName = wire.QueryValue(r, "query"), wire.QueryValue(r, "operationName")
@@ -57,14 +55,10 @@ func (h Handler) readParams(w http.ResponseWriter, r *http.Request) (params sche
 		}
 		return params, err
 	case http.MethodPost:
-		response := http.NewResponseController(w)
-		_ = response.SetReadDeadline(time.Now().Add(h.StallTimeout))
-		body, err := wire.ReadMessage(r.Body)
+		body, err := wire.ReadBody(w, r)
 		if err != nil {
 			return params, err
 		}
-		_ = response.SetReadDeadline(time.Time{})
-		intake.Admit(r.Context())
 		err = decode("body", body, &params)
 		return params, err
 	}

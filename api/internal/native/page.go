@@ -49,15 +49,8 @@ func pageRequest(w http.ResponseWriter, r *http.Request) (request reader.Request
 	if request, err = wire.FromQueryAndBody(w, r); err != nil {
 		return nil, 0, err
 	}
-	asked, given, err := request.Number("limit")
-	delete(request, "limit")
-	switch {
-	case !given && err == nil:
-		return request, defaultPageEvents, nil
-	case asked < 1 || asked > maxPageEvents:
-		return nil, 0, reader.BadRequest("limit", "it must be a whole number from 1 to %d", maxPageEvents)
-	}
-	return request, int(asked), nil
+	limit, err = wire.TakeLimit(request, defaultPageEvents, maxPageEvents)
+	return request, limit, err
 }
 
 func encodePage(out *bufio.Writer, page fanout.Page) {

@@ -31,18 +31,14 @@ func (h *Handlers) admit(r *http.Request) (*fanout.Slot, *queue.Watcher, error) 
 	return slot, watcher, nil
 }
 
-// silenceTimeout lets a worker neither read nor send for as long as its lease lasts.
-func (h *Handlers) silenceTimeout(watcher *queue.Watcher) time.Duration {
-	return h.StallTimeout + watcher.AckTimeout()
-}
-
 func (h *Handlers) watchByWebSocket(w http.ResponseWriter, r *http.Request) error {
 	slot, watcher, err := h.admit(r)
 	if err != nil {
 		return err
 	}
+	// A worker may neither read nor send for as long as its lease lasts, which a change of the queue can make longer.
 	s := h.Accept(w, r, slot, session.Options{
-		WebSocket: wsconn.Options{StallTimeout: h.silenceTimeout(watcher), KeepWhileSending: true}, MayIdle: true,
+		WebSocket: wsconn.Options{Allowance: watcher.AckTimeout, KeepWhileSending: true}, MayIdle: true,
 	})
 	if s == nil {
 		watcher.Close()
@@ -83,7 +79,7 @@ func (h *Handlers) watchByWebRTC(w http.ResponseWriter, r *http.Request) error {
 	h.peers.Go(func() {
 		defer peer.Close()
 		defer leave()
-		channel, err := peer.Accept(h.Life, h.silenceTimeout(watcher))
+		channel, err := peer.Accept(h.Life, func() time.Duration { return h.StallTimeout + watcher.AckTimeout() })
 		if channel == nil {
 			return
 		}

@@ -3,6 +3,7 @@
 package queues
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"path"
@@ -125,21 +126,27 @@ func (h *Handlers) status(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *Handlers) delete(w http.ResponseWriter, r *http.Request) error {
-	if err := wantNoNames(r); err != nil {
+	body, err := wire.ReadBody(w, r)
+	if err == nil && len(body) > 0 {
+		err = errWholeQueue
+	}
+	if err := cmp.Or(err, wantNoNames(r)); err != nil {
 		return err
 	}
-	err := h.Store.Delete(r.Context(), r.PathValue("queue"))
+	err = h.Store.Delete(r.Context(), r.PathValue("queue"))
 	if err == nil {
 		w.WriteHeader(http.StatusNoContent)
 	}
 	return err
 }
 
+var errWholeQueue = reader.BadRequest("request", "this concerns the whole queue, and takes no filter or ids")
+
 // wantNoNames stops a request whose sender believes it to concern only some of a queue's items.
 func wantNoNames(r *http.Request) error {
 	request, err := wire.FromQuery(r)
-	if err == nil && (len(request) > 0 || r.Method == http.MethodDelete && r.ContentLength > 0) {
-		return reader.BadRequest("request", "this concerns the whole queue, and takes no filter or ids")
+	if err == nil && len(request) > 0 {
+		return errWholeQueue
 	}
 	return err
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/fanout/queue"
 	"github.com/pgfeed/pgfeed/reader"
@@ -122,31 +120,6 @@ func parseIDs(request reader.Request) (ids []int64, err error) {
 		ids = append(ids, id)
 	}
 	return ids, err
-}
-
-// itemsParts returns an object that begins as given and ends with the items. It copies none of them.
-func itemsParts(opening string, items []queue.Item) [][]byte {
-	parts := append(make([][]byte, 0, 2*len(items)+2), []byte(opening+`"items":[`))
-	for i, item := range items {
-		separator := ","[:min(i, 1)]
-		head := fmt.Appendf(nil, `%s{"id":%d,"attempt":%d,`, separator, item.ID, item.Attempt)
-		if item.Group != nil {
-			head = appendMember(head, "group", string(item.Group))
-		}
-		// The message of a reset has a reason of its own.
-		if item.Reason != "" && gjson.GetBytes(item.Message, "reason").Exists() {
-			head = appendMember(head, "failure", item.Reason)
-		} else if item.Reason != "" {
-			head = appendMember(head, "reason", item.Reason)
-		}
-		parts = append(parts, head, item.Message[1:])
-	}
-	return append(parts, []byte("]}"))
-}
-
-func appendMember(object []byte, name, value string) []byte {
-	quoted, _ := json.Marshal(value) // A string always marshals.
-	return fmt.Appendf(object, `%q:%s,`, name, quoted)
 }
 
 // batchMessage encodes the answer to a pull.

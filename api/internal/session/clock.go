@@ -36,8 +36,8 @@ type deadlines struct {
 // One that is gone while there is shows as a stalled write.
 type keepAlive struct {
 	// textPing is nil where the WebSocket's own ping is used.
-	textPing          []byte
-	interval, timeout time.Duration
+	textPing []byte
+	interval time.Duration
 
 	// isWanted puts a ping into the next write, which saves it a write of its own.
 	isWanted atomic.Bool
@@ -55,7 +55,7 @@ func (s *Session) startClock(options Options) {
 	if options.HandshakeTimeout > 0 {
 		s.deadlines.handshakeDue = now.Add(options.HandshakeTimeout)
 	}
-	k.textPing, k.timeout = options.TextPing, options.WebSocket.StallTimeout
+	k.textPing = options.TextPing
 	k.interval = cmp.Or(options.PingInterval, s.engine.StallTimeout/3)
 	k.pingedAt.Store(now.UnixNano())
 	k.pingsBeforeEvents.Store(-1)
@@ -105,7 +105,7 @@ func (s *Session) checkPings(now time.Time) {
 	answers := k.answers.Load()
 	ignoresPings := k.pings.Load() > answers && answers > k.pingsBeforeEvents.Load()
 	switch unpinged := now.Sub(time.Unix(0, k.pingedAt.Load())); {
-	case ignoresPings && s.socket.Silence() >= k.timeout:
+	case ignoresPings && s.socket.IsSilent():
 		s.Drop()
 	case unpinged >= k.interval:
 		s.mu.Lock()

@@ -146,7 +146,7 @@ func (e *Engine) Open(ctx context.Context, link Link, slot *fanout.Slot, options
 }
 
 // Start runs a protocol on the session and returns at once, so that the handler's
-// stack and buffers are freed. Begin is where it may send or subscribe first, and may be nil.
+// stack and buffers are freed. Begin is where it may send or subscribe first.
 func (s *Session) Start(protocol Protocol, begin func() error) {
 	s.protocol = protocol
 	// The count keeps a session that ends early from closing before it has begun.
@@ -159,10 +159,8 @@ func (s *Session) Start(protocol Protocol, begin func() error) {
 		s.finish()
 		return
 	}
-	if begin != nil {
-		if err := begin(); err != nil {
-			s.End(err)
-		}
+	if err := begin(); err != nil {
+		s.End(err)
 	}
 	go s.read()
 }
@@ -202,8 +200,8 @@ func (s *Session) Deflates() bool { return s.socket != nil && s.socket.Deflates(
 // Pace waits until the client may ask for another subscription.
 func (s *Session) Pace() error { return s.pace.Wait(s.ctx) }
 
-// Go runs work in a goroutine that the session waits for before it is gone. If the session is closed, it does not run it.
-func (s *Session) Go(work func()) (started bool) {
+// spawn runs work in a goroutine that the session waits for before it is gone. If the session is closed, it does not run it.
+func (s *Session) spawn(work func()) (started bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state == closed {

@@ -45,7 +45,7 @@ func (s *Session) unlockAndWrite() {
 	switch {
 	case !hasTurn:
 	case s.socket == nil || s.slowCodec:
-		s.Go(s.writeAll)
+		s.spawn(s.writeAll)
 	default:
 		s.writeWithoutWaiting()
 	}
@@ -65,7 +65,7 @@ func (s *Session) writeWithoutWaiting() {
 }
 
 func (s *Session) handOver(next write) {
-	started := s.Go(func() {
+	started := s.spawn(func() {
 		s.writeWaiting(next)
 		s.writeAll()
 	})

@@ -16,7 +16,7 @@ const (
 	startStreaming     = "startStreaming"
 )
 
-// argumentNames are what transaction_history reads. It has always ignored any other.
+// argumentNames are what transaction_history reads. The Memento API ignores any other.
 var argumentNames = []string{"accounts", "start_block", "irreversible", "cursor"}
 
 // CanServe reports whether a source takes the arguments that this protocol's clients send.
@@ -40,7 +40,7 @@ func parseRequest(event string, argument []byte, mayLackAccounts bool) (reader.R
 	if accounts := fields["accounts"]; !isListOfStrings(accounts) && (accounts != nil || !mayLackAccounts) {
 		return nil, reader.BadRequest("accounts", "it must be a list of names")
 	}
-	// Today's clients say "none" with anything that JavaScript takes for false.
+	// The Memento API's clients say "none" with anything that JavaScript takes for false.
 	for _, name := range []string{"start_block", "irreversible", "cursor"} {
 		switch value := fields[name]; value.(type) {
 		case []any, map[string]any:
@@ -66,7 +66,7 @@ func isListOfStrings(value any) bool {
 }
 
 // errorText is the argument of the event "error". Bad arguments get the words
-// that today's clients know.
+// that the Memento API's clients know.
 func errorText(err *reader.Error) string {
 	if err.Code != reader.CodeBadRequest {
 		return err.Error()

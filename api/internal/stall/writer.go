@@ -4,6 +4,7 @@ package stall
 
 import (
 	"io"
+	"net/http"
 	"slices"
 	"time"
 )
@@ -16,6 +17,11 @@ type Writer struct {
 	Target      io.Writer
 	SetDeadline func(time.Time) error
 	Timeout     time.Duration
+}
+
+// Response returns a Writer for the body of an HTTP response.
+func Response(w http.ResponseWriter, timeout time.Duration) Writer {
+	return Writer{Target: w, SetDeadline: http.NewResponseController(w).SetWriteDeadline, Timeout: timeout}
 }
 
 func (w Writer) Write(data []byte) (written int, err error) {

@@ -9,8 +9,8 @@ import (
 	"github.com/pgfeed/pgfeed/reader"
 )
 
-// RetrySeconds is the pause that a client is asked to make after a passing error.
-const RetrySeconds = "2"
+// retrySeconds is the pause that a client is asked to make after a passing error.
+const retrySeconds = "2"
 
 // Reportable returns the error to tell a client, or nil if the client has
 // gone. A server that stops gives its reason as the cause of ctx.
@@ -42,7 +42,7 @@ func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 		return
 	}
 	if coded.Retry {
-		w.Header().Set("Retry-After", RetrySeconds)
+		w.Header().Set("Retry-After", retrySeconds)
 	}
 	if isAboutToken(coded) {
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -32,7 +32,7 @@ func BeginEvents(w http.ResponseWriter) {
 // ErrorEvents encodes the end of a stream of server-sent events.
 func ErrorEvents(r *http.Request, err *reader.Error) []byte {
 	message := ErrorJSON(err)
-	events := fmt.Appendf(nil, "retry: %s000\ndata: %s\n\n", RetrySeconds, message)
+	events := fmt.Appendf(nil, "retry: %s000\ndata: %s\n\n", retrySeconds, message)
 	// An EventSource would come back with the same URL, and so with the same token.
 	isFutile := err.Code == reader.CodeTokenExpired && QueryValue(r, "access_token") != ""
 	if err.Retry && !isFutile {

@@ -75,6 +75,19 @@ func fromQueryAndBody(w http.ResponseWriter, r *http.Request) (request reader.Re
 	return request, fields, err
 }
 
+// TakeLimit removes the size of a page from a request, and returns it.
+func TakeLimit(request reader.Request, usual, most int) (int, error) {
+	asked, given, err := request.Number("limit")
+	delete(request, "limit")
+	switch {
+	case !given && err == nil:
+		return usual, nil
+	case asked < 1 || asked > int64(most):
+		return 0, reader.BadRequest("limit", "it must be a whole number from 1 to %d", most)
+	}
+	return int(asked), nil
+}
+
 // FromJSON returns the subscription in a JSON object. A null counts as missing.
 func FromJSON(message []byte) (reader.Request, error) {
 	fields, err := Object(message)

@@ -21,6 +21,8 @@ import (
 type Options struct {
 	// StallTimeout fails a write to a client that neither takes bytes nor sends any.
 	StallTimeout time.Duration
+	// Allowance, if set, says how much longer than that the client may take at present.
+	Allowance func() time.Duration
 	// Subprotocols are offered in order of preference. The response's header has the one agreed on.
 	Subprotocols []string
 	// Compress offers permessage-deflate without context takeover.
@@ -51,7 +53,7 @@ func IsUpgrade(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Up
 // Accept takes over a request's connection, which then outlives the handler. If
 // it fails, it has answered the request. The origin must have been checked before.
 func Accept(w http.ResponseWriter, r *http.Request, options Options) (*Conn, error) {
-	c := &Conn{socket: socket{stallTimeout: options.StallTimeout}, account: intake.AccountOf(r.Context())}
+	c := &Conn{socket: socket{leastTimeout: options.StallTimeout, allowance: options.Allowance}, account: intake.AccountOf(r.Context())}
 	compression := websocket.CompressionDisabled
 	if options.Compress {
 		compression = websocket.CompressionNoContextTakeover
@@ -90,8 +92,8 @@ func (c *Conn) Deflates() bool { return c.deflates }
 // Admit says that the client has shown its token, so that its messages no longer add up in the budget.
 func (c *Conn) Admit() { c.account.Admit() }
 
-// Silence is the time since the client last sent a frame.
-func (c *Conn) Silence() time.Duration { return c.socket.silence() }
+// IsSilent reports whether the client has sent no frame for as long as it may stall.
+func (c *Conn) IsSilent() bool { return c.socket.silence() >= c.socket.stallTimeout() }
 
 // Read returns the next message, within the budget for unfinished requests. It ends when the connection closes.
 func (c *Conn) Read() ([]byte, error) {

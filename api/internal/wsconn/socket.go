@@ -19,7 +19,8 @@ import (
 // frame and our frames take turns on it, whole.
 type socket struct {
 	net.Conn
-	stallTimeout time.Duration
+	leastTimeout time.Duration
+	allowance    func() time.Duration
 	// heardAt is when the client last sent a frame, in Unix nanoseconds.
 	heardAt atomic.Int64
 	// copying is set during writeCopied.
@@ -35,12 +36,19 @@ type socket struct {
 	begun *frames.Buffer
 }
 
+func (s *socket) stallTimeout() time.Duration {
+	if s.allowance == nil {
+		return s.leastTimeout
+	}
+	return s.leastTimeout + s.allowance()
+}
+
 func (s *socket) heard() {
 	now := time.Now()
 	s.heardAt.Store(now.UnixNano())
 	// A TLS write cannot be resumed, so its deadline has to move before it passes.
 	if s.copying.Load() {
-		_ = s.SetWriteDeadline(now.Add(s.stallTimeout))
+		_ = s.SetWriteDeadline(now.Add(s.stallTimeout()))
 	}
 }
 
@@ -98,7 +106,7 @@ func (s *socket) writeVectors(data io.WriterTo) error {
 	defer func() { _ = s.SetWriteDeadline(time.Time{}) }()
 	const checksPerTimeout = 8
 	for tookBytesAt := time.Now(); ; {
-		if err := s.SetWriteDeadline(time.Now().Add(s.stallTimeout / checksPerTimeout)); err != nil {
+		if err := s.SetWriteDeadline(time.Now().Add(s.stallTimeout() / checksPerTimeout)); err != nil {
 			return err
 		}
 		written, err := data.WriteTo(s.Conn)
@@ -108,7 +116,7 @@ func (s *socket) writeVectors(data io.WriterTo) error {
 		if written > 0 {
 			tookBytesAt = time.Now()
 		}
-		if min(time.Since(tookBytesAt), s.silence()) >= s.stallTimeout {
+		if min(time.Since(tookBytesAt), s.silence()) >= s.stallTimeout() {
 			return err
 		}
 	}
@@ -123,7 +131,7 @@ func (s *socket) writeCopied(data io.WriterTo) error {
 	s.copying.Store(true)
 	defer s.copying.Store(false)
 	records := recordPool.Get().(*bufio.Writer)
-	records.Reset(stall.Writer{Target: s.Conn, SetDeadline: s.SetWriteDeadline, Timeout: s.stallTimeout})
+	records.Reset(stall.Writer{Target: s.Conn, SetDeadline: s.SetWriteDeadline, Timeout: s.stallTimeout()})
 	defer recordPool.Put(records)
 	defer records.Reset(nil)
 	if _, err := data.WriteTo(records); err != nil {

@@ -127,6 +127,9 @@ func TestDemoShowsEventsAndLeavesNothingBehind(t *testing.T) {
 			must(t, os.Chmod(scratch, 0o755))
 			command := pgfeed(t, "demo", "--source", source, "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0")
 			command.Env = append(command.Env, "TMPDIR="+scratch)
+			// The demo would fail if it used these, which stand for a real deployment's.
+			elsewhere := "postgres://" + freeAddress(t) + "/real"
+			command.Env = append(command.Env, "PGFEED_STATE_URL="+elsewhere, "PGFEED_HISTORY_URL="+elsewhere)
 			demo := background(t, command)
 			for _, sight := range sights {
 				eventually(t, "the demo prints "+sight, func() bool { return strings.Contains(demo.Output(), sight) })

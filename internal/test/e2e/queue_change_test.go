@@ -137,6 +137,24 @@ func TestChangedSettingsReachWatchersOnEveryInstance(t *testing.T) {
 	other.watch("work").pull(1).want("3/1")
 }
 
+func TestLongerLeaseKeepsASilentWatcher(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	s := serve(t, "table", j.db.URL, append(withQueues, "--public", "--stall-timeout", "1s")...)
+	s.manage(201, "PUT", "/work?ack_timeout=1s", "")
+	s.manage(201, "PUT", "/other?ack_timeout=3s", "")
+	j.add(1)
+	s.awaitDepth("work", 1)
+	w := s.watch("work")
+	s.manage(200, "PATCH", "/work?ack_timeout=1m", "")
+	held := w.pull(1).want("1/1")
+
+	// This one falls silent later, and may be so for longer than the first could before the change.
+	s.watch("other").pull(1).want("1/1")
+	j.awaitCount("the other watcher is dropped", 0, "SELECT count(*) FROM pgfeed.queue_watchers JOIN pgfeed.queues ON id = queue WHERE name = 'other'")
+	w.ack(held)
+}
+
 func TestQueueIsResumedAfterALossAndMendedAfterARename(t *testing.T) {
 	t.Parallel()
 	j := newJobs(t)

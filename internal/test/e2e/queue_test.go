@@ -3,12 +3,14 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/internal/test/launch"
 )
 
 func overEachWatchTransport(t *testing.T, test func(t *testing.T, j *jobs, s *server, watch func(string) *worker)) {
@@ -234,6 +236,12 @@ func TestQueueRoutes(t *testing.T) {
 	}
 	s.manage(404, "GET", "/nothing", "")
 	s.manage(400, "DELETE", "/watched?ids=1", "")
+	// The reader hides the body's length, so it goes in chunks.
+	chunked, err := http.NewRequestWithContext(t.Context(), "DELETE", "http://"+s.base()+"/_queue/watched?access_token="+queueToken, io.MultiReader(strings.NewReader(`{"ids":[1]}`)))
+	must(t, err)
+	if status, answer, err := launch.Do(chunked); status != 400 {
+		t.Errorf("a DELETE with ids in a chunked body got %d %s, %v", status, answer, err)
+	}
 	s.manage(409, "PUT", "/watched?start_block=5", "")
 	s.manage(400, "POST", "/watched", "{}")
 	if status, answer := s.ask("POST", "/_queue/watched", "v=0\nm=application", "Authorization", queueToken, "Content-Type", "application/sdp"); status != 400 {

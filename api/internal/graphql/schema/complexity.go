@@ -24,6 +24,8 @@ const (
 var weights = map[string]int{
 	"Trace.data":                     1000,
 	"Change.data":                    1000,
+	"Change.old":                     1000,
+	"Change.context":                 1000,
 	"Change.key":                     100,
 	"TransactionBlock.bcs":           1000,
 	"TransactionBlockEffects.bcs":    1000,

@@ -75,6 +75,7 @@ var refusals = []struct{ kind, query, variables, mentions string }{
 	{"iota", onTransaction(strings.Repeat("effects { events { nodes { transactionBlock {", 3) + "digest" + strings.Repeat("}}}}", 3)), "", "complexity"},
 	{"iota", onTransaction("effects { events { nodes { transactionBlock { bcs } } } }"), "", "complexity"},
 	{"iota", onTransaction("effects { events(first: 50) { nodes { " + strings.Repeat("a", 15_000) + ": eventSeq } } }"), "", "complexity"},
+	{"table", "subscription { stream { ... on Change {" + numbered(5, "a%[1]d: old b%[1]d: context ") + "} } }", "", "complexity"},
 	{"memento", "subscription { stream { ... on Trace {" + numbered(10, "a%[1]d: data ") + "} } }", "", "complexity"},
 	{"iota", onTransaction("effects { objectChanges(first: 50) { nodes { " + numbered(200, "a%[1]d: address ") + "} } }"), "", "complexity"},
 	{"iota", onTransaction("effects { events { nodes { transactionBlock { gasInput { gasPayment(last: 50) { nodes { " +

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/indexer"
@@ -63,9 +64,8 @@ func (s Show) Introduce(out io.Writer, at Where) {
 // Write commits until ctx ends. The user may do anything to the tables, so a commit that fails is only reported.
 func (s Show) Write(ctx context.Context, out io.Writer) error {
 	// A commit that is cut short holds up the closing of its pool, but one that waits for the user's lock would never end.
-	committing, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastCommitPatience, cancel) })()
+	committing, release := grace.After(ctx, lastCommitPatience)
+	defer release()
 
 	setbacks := setbacks{out: out, of: "writer"}
 	for ticks := time.Tick(s.interval); ; {

@@ -24,19 +24,19 @@ type outcome struct {
 
 // forward sends some of a batch's items, settles each as it ends, and gives the
 // rest back. Once ctx has ended, it begins no further item of an exclusive queue.
-func (w *watcher) forward(ctx context.Context, turn turn, batch *client.Batch, items []client.Item) {
+func (w *watcher) forward(ctx context.Context, permit permit, batch *client.Batch, items []client.Item) {
 	sending, abandon := context.WithCancel(w.sending)
 	defer abandon()
 	outcomes := make(chan outcome, len(items))
 	go func() {
 		defer close(outcomes)
 		if w.inOrder {
-			w.sendInOrder(ctx, sending, turn, items, outcomes)
+			w.sendInOrder(ctx, sending, permit, items, outcomes)
 			return
 		}
 		var sends sync.WaitGroup
 		for _, item := range items {
-			sends.Go(func() { outcomes <- w.deliver(sending, turn, item) })
+			sends.Go(func() { outcomes <- w.deliver(sending, permit, item) })
 		}
 		sends.Wait()
 	}()
@@ -51,12 +51,12 @@ func (w *watcher) forward(ctx context.Context, turn turn, batch *client.Batch, i
 	_ = batch.GiveBack() // If it fails, the items come again all the same.
 }
 
-func (w *watcher) sendInOrder(ctx, sending context.Context, turn turn, items []client.Item, outcomes chan<- outcome) {
+func (w *watcher) sendInOrder(ctx, sending context.Context, permit permit, items []client.Item, outcomes chan<- outcome) {
 	for _, item := range items {
 		if ctx.Err() != nil || sending.Err() != nil {
 			return
 		}
-		result := w.deliver(sending, turn, item)
+		result := w.deliver(sending, permit, item)
 		outcomes <- result
 		if !result.delivered {
 			return

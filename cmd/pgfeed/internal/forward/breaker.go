@@ -30,8 +30,8 @@ type breaker struct {
 	heldUntil time.Time
 }
 
-// turn is a watcher's leave to pull. What it finds out counts only while its period lasts.
-type turn struct {
+// permit is a watcher's leave to pull. What it finds out counts only while its period lasts.
+type permit struct {
 	period  context.Context
 	isTrial bool
 	// width is how many items a trial may send.
@@ -51,13 +51,13 @@ func (b *breaker) isUp() bool {
 }
 
 // current returns the state, without taking a trial from the watchers.
-func (b *breaker) current() turn {
+func (b *breaker) current() permit {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return turn{period: b.period, isTrial: b.down}
+	return permit{period: b.period, isTrial: b.down}
 }
 
-func (b *breaker) await(ctx context.Context) (turn, error) {
+func (b *breaker) await(ctx context.Context) (permit, error) {
 	for ctx.Err() == nil {
 		next, wait := b.take()
 		if wait <= 0 {
@@ -69,12 +69,12 @@ func (b *breaker) await(ctx context.Context) (turn, error) {
 		case <-ctx.Done():
 		}
 	}
-	return turn{}, ctx.Err()
+	return permit{}, ctx.Err()
 }
 
-// take grants the turn unless it returns a wait. A trial does not wait for the one
+// take grants the permit unless it returns a wait. A trial does not wait for the one
 // before it to end, so an item that hangs does not delay the news that others get through.
-func (b *breaker) take() (_ turn, wait time.Duration) {
+func (b *breaker) take() (_ permit, wait time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.down {
@@ -83,11 +83,11 @@ func (b *breaker) take() (_ turn, wait time.Duration) {
 			b.nextTrial = time.Now().Add(b.pause)
 		}
 	}
-	return turn{period: b.period, isTrial: b.down, width: b.width}, wait
+	return permit{period: b.period, isTrial: b.down, width: b.width}, wait
 }
 
 // markDown allows no trial before retryAfter has passed. It reports whether the destination was up until now.
-func (b *breaker) markDown(t turn, retryAfter time.Duration) (changed bool) {
+func (b *breaker) markDown(t permit, retryAfter time.Duration) (changed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if retryAfter == 0 && (b.down || t.period != b.period) {
@@ -105,7 +105,7 @@ func (b *breaker) markDown(t turn, retryAfter time.Duration) (changed bool) {
 }
 
 // adjust sets the width of the trials after t, and may bring the next one forward.
-func (b *breaker) adjust(t turn, width int, hurry bool) {
+func (b *breaker) adjust(t permit, width int, hurry bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if t.period != b.period {
@@ -118,7 +118,7 @@ func (b *breaker) adjust(t turn, width int, hurry bool) {
 }
 
 // markUp reports whether the destination was down until now.
-func (b *breaker) markUp(t turn) (changed bool) {
+func (b *breaker) markUp(t permit) (changed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if changed = b.down && t.period == b.period; changed {

@@ -17,7 +17,7 @@ const (
 )
 
 // deliver sends one item. If that fails, it decides between the item and the destination.
-func (w *watcher) deliver(ctx context.Context, turn turn, item client.Item) outcome {
+func (w *watcher) deliver(ctx context.Context, permit permit, item client.Item) outcome {
 	message := Message{ID: eventID(item.JSON), Key: item.Group, Body: item.JSON}
 	if w.inOrder && message.Key == nil {
 		// Kafka keeps the order of one key only.
@@ -29,8 +29,8 @@ func (w *watcher) deliver(ctx context.Context, turn turn, item client.Item) outc
 	if failed == nil {
 		w.history.addDelivery(message.ID, sentAt)
 		w.metrics.delivered.Inc()
-		if turn.isTrial {
-			w.markUp(turn)
+		if permit.isTrial {
+			w.markUp(permit)
 		}
 		return outcome{id: item.ID, delivered: true}
 	}
@@ -38,7 +38,7 @@ func (w *watcher) deliver(ctx context.Context, turn turn, item client.Item) outc
 		return outcome{id: item.ID}
 	}
 
-	result := outcome{id: item.ID, reason: failed.reason, usesAttempt: w.judge(ctx, turn, this, failed)}
+	result := outcome{id: item.ID, reason: failed.reason, usesAttempt: w.judge(ctx, permit, this, failed)}
 	switch {
 	case failed.retryAfter > 0 || !result.usesAttempt:
 		result.delay = max(failed.retryAfter, shortestDelay)

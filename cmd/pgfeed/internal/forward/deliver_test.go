@@ -25,10 +25,10 @@ func TestRetryAfterHoldsEverythingOnlyOnceAnUntriedItemGetsItInATrial(t *testing
 	options := Options{Timeout: pgtest.Patience, Concurrency: 1, Logger: pgtest.Logger(t), Metrics: prometheus.NewRegistry()}
 	w := &watcher{forwarder: newForwarder(destination, options)}
 	before, _ := w.breaker.take()
-	fail := func(turn turn, seq int, wantHeld bool) {
+	fail := func(permit permit, seq int, wantHeld bool) {
 		t.Helper()
 		item := client.Item{Event: client.Event{JSON: fmt.Appendf(nil, `{"seq":%d}`, seq)}}
-		if got := w.deliver(t.Context(), turn, item); got.usesAttempt || got.delay != 500*time.Second {
+		if got := w.deliver(t.Context(), permit, item); got.usesAttempt || got.delay != 500*time.Second {
 			t.Errorf("the item ended as %+v", got)
 		}
 		if _, wait := w.breaker.take(); (wait > longestTrialPause) != wantHeld {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
 )
 
 const (
@@ -86,12 +87,9 @@ var errExclusiveChanged = errors.New("the queue's setting exclusive has changed"
 // holds. It fails only if the queue refuses it for good, or has lost its position.
 func Run(ctx context.Context, destination Destination, options Options) error {
 	f := newForwarder(destination, options)
-	sending, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
-	defer context.AfterFunc(ctx, func() {
-		f.Logger.Info("stopping; the items in flight are finished or given back")
-		time.AfterFunc(stopGrace, abandon)
-	})()
+	sending, release := grace.After(ctx, stopGrace)
+	defer release()
+	defer context.AfterFunc(ctx, func() { f.Logger.Info("stopping; the items in flight are finished or given back") })()
 
 	err := f.awaitStatus(ctx)
 	if err == nil {

@@ -20,54 +20,54 @@ type try struct {
 
 // judge reports whether a failure uses up an attempt. Unless the answer blames the item, that takes
 // another item that gets through. A probe is no such sign, since it may pass while every item fails.
-func (w *watcher) judge(ctx context.Context, turn turn, this try, failed *failure) (usesAttempt bool) {
+func (w *watcher) judge(ctx context.Context, permit permit, this try, failed *failure) (usesAttempt bool) {
 	if failed.fault == itemAtFault {
-		if turn.isTrial {
-			w.markUp(turn)
+		if permit.isTrial {
+			w.markUp(permit)
 		}
 		return true
 	}
 	failedAt := w.history.addFailure(this.event, failed)
 	details := []any{"item", this.item, "event", this.event, "reason", failed.reason}
 
-	if turn.isTrial {
+	if permit.isTrial {
 		// A Retry-After may concern only some items, so it holds all only if an untried one gets it too.
 		var hold time.Duration
-		if this.isFirst && turn.period.Err() == nil {
+		if this.isFirst && permit.period.Err() == nil {
 			hold = failed.retryAfter
 		}
-		w.markDown(turn, hold, details...)
+		w.markDown(permit, hold, details...)
 		// The item may have been sent before the outage ended, so only its next failure can count.
 		return false
 	}
-	works := this.wasOvertaken || !w.inOrder && w.awaitDelivery(ctx, turn, failedAt)
-	if ctx.Err() != nil || turn.period.Err() != nil {
+	works := this.wasOvertaken || !w.inOrder && w.awaitDelivery(ctx, permit, failedAt)
+	if ctx.Err() != nil || permit.period.Err() != nil {
 		return false
 	}
 	if !works {
-		w.markDown(turn, 0, details...)
+		w.markDown(permit, 0, details...)
 	}
 	return works && failed.fault != destinationAtFault
 }
 
 // awaitDelivery reports whether an item that was sent after a given time is soon delivered.
-func (w *watcher) awaitDelivery(ctx context.Context, turn turn, since time.Time) bool {
+func (w *watcher) awaitDelivery(ctx context.Context, permit permit, since time.Time) bool {
 	ctx, cancel := context.WithTimeout(ctx, evidenceWait)
 	defer cancel()
-	defer context.AfterFunc(turn.period, cancel)()
+	defer context.AfterFunc(permit.period, cancel)()
 	return w.history.awaitDeliverySince(ctx, since)
 }
 
-func (f *forwarder) markDown(turn turn, hold time.Duration, details ...any) {
-	if f.breaker.markDown(turn, hold) {
+func (f *forwarder) markDown(permit permit, hold time.Duration, details ...any) {
+	if f.breaker.markDown(permit, hold) {
 		f.Logger.Error("the destination is down; waiting for it without using up attempts", details...)
-	} else if turn.isTrial && !f.breaker.isUp() {
+	} else if permit.isTrial && !f.breaker.isUp() {
 		f.outageLog.Do(func() { f.Logger.Error("the destination is still down", details...) })
 	}
 }
 
-func (f *forwarder) markUp(turn turn) {
-	if f.breaker.markUp(turn) {
+func (f *forwarder) markUp(permit permit) {
+	if f.breaker.markUp(permit) {
 		f.Logger.Info("the destination is up again")
 	}
 }

@@ -27,7 +27,7 @@ func (f *forwarder) probeWhileIdle(ctx context.Context) {
 }
 
 // passesProbe reports whether the destination answers. It does not ask once the trial is moot, or while a Retry-After lasts.
-func (f *forwarder) passesProbe(ctx context.Context, trial turn) bool {
+func (f *forwarder) passesProbe(ctx context.Context, trial permit) bool {
 	if ctx.Err() != nil || trial.period.Err() != nil || time.Now().Before(f.history.quietSince()) {
 		return false
 	}

@@ -21,7 +21,7 @@ const (
 // past items that have failed, so that those which always fail cannot hide the others.
 type trial struct {
 	*watcher
-	turn     turn
+	permit   permit
 	pullSize int
 	// wanted is the latest failure at which it stops looking. The zero time wants untried items.
 	wanted time.Time
@@ -30,8 +30,8 @@ type trial struct {
 	oldestAside time.Time
 }
 
-func (w *watcher) newTrial(turn turn, pullSize int) *trial {
-	t := &trial{watcher: w, turn: turn, pullSize: pullSize, aside: map[int64]bool{}}
+func (w *watcher) newTrial(permit permit, pullSize int) *trial {
+	t := &trial{watcher: w, permit: permit, pullSize: pullSize, aside: map[int64]bool{}}
 	if overdue := w.overdue.Swap(nil); overdue != nil {
 		t.wanted = *overdue
 	}
@@ -42,7 +42,7 @@ func (w *watcher) newTrial(turn turn, pullSize int) *trial {
 func (t *trial) take(ctx context.Context, batch *client.Batch) (done bool) {
 	if t.inOrder {
 		// The others go back after it, or they might be offered first.
-		t.forward(ctx, t.turn, batch, batch.Items[:1])
+		t.forward(ctx, t.permit, batch, batch.Items[:1])
 		return true
 	}
 	failedAt := make(map[int64]time.Time, len(batch.Items))
@@ -63,11 +63,11 @@ func (t *trial) take(ctx context.Context, batch *client.Batch) (done bool) {
 
 	// Untried items go without the others, so that a delivery comes after those failures and counts against them.
 	count := 1
-	for count < min(t.turn.width, len(items)) && failedAt[items[count].ID].IsZero() == oldest.IsZero() {
+	for count < min(t.permit.width, len(items)) && failedAt[items[count].ID].IsZero() == oldest.IsZero() {
 		count++
 	}
 	if t.giveBack(batch, items[count:], nil) {
-		t.forward(ctx, t.turn, batch, items[:count])
+		t.forward(ctx, t.permit, batch, items[:count])
 		t.planNext(ctx, oldest.IsZero())
 	}
 	return true
@@ -97,9 +97,9 @@ func (t *trial) giveBack(batch *client.Batch, items []client.Item, delay *time.D
 
 // planNext widens the trials while the items may be at fault. A destination that is away or sheds load gets one at a time.
 func (t *trial) planNext(ctx context.Context, foundUntried bool) {
-	if t.history.lastFault() == eitherAtFault && t.passesProbe(ctx, t.turn) {
-		t.breaker.adjust(t.turn, min(widening*t.turn.width, t.Concurrency, trialBatch), foundUntried)
+	if t.history.lastFault() == eitherAtFault && t.passesProbe(ctx, t.permit) {
+		t.breaker.adjust(t.permit, min(widening*t.permit.width, t.Concurrency, trialBatch), foundUntried)
 	} else {
-		t.breaker.adjust(t.turn, 1, false)
+		t.breaker.adjust(t.permit, 1, false)
 	}
 }

@@ -27,22 +27,22 @@ type watcher struct {
 // run returns ctx's error, or one that another try cannot mend.
 func (w *watcher) run(ctx context.Context) error {
 	for {
-		turn, err := w.breaker.await(ctx)
+		permit, err := w.breaker.await(ctx)
 		if err != nil {
 			return err
 		}
 		size := min(w.size, int(w.maxBatch.Load()))
-		if turn.isTrial {
+		if permit.isTrial {
 			size = min(trialBatch, int(w.maxBatch.Load()))
 		}
 		w.refresh()
-		err = w.watch(ctx, turn, size)
+		err = w.watch(ctx, permit, size)
 		refusal, _ := errors.AsType[*client.Error](err)
 		switch {
 		case err == nil:
 		case refusal != nil && refusal.Code == reader.CodeConflict:
 			w.standbyLog.Do(func() { w.Logger.Info("the queue is exclusive and has a watcher; standing by") })
-			_ = sleep(ctx, standbyInterval) // The next turn sees the end of ctx.
+			_ = sleep(ctx, standbyInterval) // The next permit sees the end of ctx.
 		case refusal != nil && refusal.Code == reader.CodeBadRequest && strings.Contains(refusal.Message, "--max-batch") && size > 1:
 			w.maxBatch.Store(int64(size / 2))
 		default:
@@ -51,12 +51,12 @@ func (w *watcher) run(ctx context.Context) error {
 	}
 }
 
-// watch forwards batches until its turn ends. A trial ends once it has sent something. It leaves only
+// watch forwards batches until its permit ends. A trial ends once it has sent something. It leaves only
 // between pulls, since hanging up on a batch that is on its way would cost the items an attempt.
-func (w *watcher) watch(ctx context.Context, turn turn, size int) error {
+func (w *watcher) watch(ctx context.Context, permit permit, size int) error {
 	var search *trial
-	if turn.isTrial {
-		search = w.newTrial(turn, size)
+	if permit.isTrial {
+		search = w.newTrial(permit, size)
 	}
 	options := w.Client
 	options.OnRetry = func(err error, pause time.Duration) {
@@ -69,14 +69,14 @@ func (w *watcher) watch(ctx context.Context, turn turn, size int) error {
 		switch {
 		case err != nil:
 			return err
-		case turn.period.Err() != nil:
+		case permit.period.Err() != nil:
 			_ = batch.GiveBack() // If it fails, the items come again all the same.
-		case !turn.isTrial:
-			w.forward(ctx, turn, batch, batch.Items)
+		case !permit.isTrial:
+			w.forward(ctx, permit, batch, batch.Items)
 		case search.take(ctx, batch):
 			return nil
 		}
-		if turn.period.Err() != nil {
+		if permit.period.Err() != nil {
 			break
 		}
 	}

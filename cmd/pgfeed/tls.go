@@ -1,0 +1,80 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/alecthomas/kong"
+)
+
+// certificateFiles lets a certificate be renewed without dropping every stream.
+type certificateFiles struct {
+	chain, key string
+
+	mu         sync.Mutex
+	loaded     *tls.Certificate
+	modifiedAt time.Time
+}
+
+// load keeps the last good pair while the files are half replaced.
+func (c *certificateFiles) load(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	info, err := os.Stat(c.chain)
+	if err == nil && (c.loaded == nil || !info.ModTime().Equal(c.modifiedAt)) {
+		var pair tls.Certificate
+		if pair, err = tls.LoadX509KeyPair(c.chain, c.key); err == nil {
+			c.loaded, c.modifiedAt = &pair, info.ModTime()
+		}
+	}
+	if c.loaded == nil {
+		return nil, err
+	}
+	return c.loaded, nil
+}
+
+// pemPath names a file of keys or certificates.
+type pemPath string
+
+// Decode lets the file's text through, to be refused later. The parser would take it for a flag, and quote it.
+func (p *pemPath) Decode(ctx *kong.DecodeContext) error {
+	if *p = pemPath(ctx.Scan.Peek().String()); p.isText() {
+		ctx.Scan.Pop()
+		return nil
+	}
+	return ctx.Scan.PopValueInto("file", (*string)(p))
+}
+
+func (p *pemPath) isText() bool { return strings.Contains(string(*p), "-----BEGIN") }
+
+func (p *pemPath) path() string { return strings.TrimPrefix(string(*p), "@") }
+
+// tlsConfig returns nil if no flag asks for TLS.
+func (f *destinationFlags) tlsConfig() (*tls.Config, error) {
+	if !f.TLS && f.CACert == "" && f.ClientCert == "" {
+		return nil, nil
+	}
+	config := &tls.Config{}
+	if f.CACert != "" {
+		certificates, err := os.ReadFile(f.CACert.path())
+		if err != nil {
+			return nil, fmt.Errorf("--ca-cert: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(certificates) {
+			return nil, fmt.Errorf("--ca-cert: %s has no PEM certificate", f.CACert)
+		}
+	}
+	if f.ClientCert != "" {
+		files := &certificateFiles{chain: f.ClientCert.path(), key: f.ClientKey.path()}
+		if _, err := files.load(nil); err != nil {
+			return nil, fmt.Errorf("--client-cert and --client-key: %w", err)
+		}
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return files.load(nil) }
+	}
+	return config, nil
+}
