@@ -87,7 +87,7 @@ type Hub struct {
 	turns *turns
 	// replicaBackAt is when History may be asked again, in Unix nanoseconds.
 	replicaBackAt atomic.Int64
-	// catchUpBytes is what those reads hold in memory.
+	// catchUpBytes is what subscribers' own reads hold in memory.
 	catchUpBytes atomic.Int64
 	statusCalls  singleflight.Group
 	// failureLog keeps an outage from being logged once for each subscriber.
@@ -111,7 +111,7 @@ const (
 )
 
 // New returns a hub, which serves while [Hub.Run] runs. The pool is the
-// source's; the hub makes one more connection like its own, to listen on.
+// source's; the hub makes one more connection like its own to listen on, and a source may make one for each tail.
 func New(pool *pgxpool.Pool, source reader.Source, options Options) *Hub {
 	options.MaxSubscribers = cmp.Or(options.MaxSubscribers, 10_000)
 	options.BufferBytes = cmp.Or(options.BufferBytes, 64<<20)
@@ -185,7 +185,7 @@ func (h *Hub) Activity() (subscribers, delivered int64) {
 	return int64(h.subscriptions.count()), h.delivered.Load()
 }
 
-// spawn runs a read that Run will wait for, unless the hub has ended.
+// spawn runs work that Run will wait for, unless the hub has ended.
 func (h *Hub) spawn(read func()) bool {
 	h.readsMu.Lock()
 	defer h.readsMu.Unlock()

@@ -29,6 +29,13 @@ func (s *Slot) Page(ctx context.Context, request reader.Request, limit int) (Pag
 	if limit < 1 {
 		return Page{}, h.refuse(reader.BadRequest("limit", "it must be at least 1"))
 	}
+	if s.released.Load() {
+		another, err := h.Reserve(ctx)
+		if err != nil {
+			return Page{}, err
+		}
+		defer another.Release()
+	}
 	opened, err := h.open(ctx, request)
 	if err != nil {
 		return Page{}, err

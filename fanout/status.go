@@ -38,12 +38,14 @@ func (h *Hub) Source() reader.Source { return h.source }
 // that overlap share one query. Its errors are a [*reader.Error] or ctx's.
 func (h *Hub) Status(ctx context.Context) (Status, error) {
 	answer := h.statusCalls.DoChan("", func() (any, error) {
-		asking, cancel := context.WithTimeout(h.life, statusTimeout)
-		defer cancel()
+		// Just after the start, it is not yet known how commits are noticed.
 		select {
 		case <-h.listener.Decided():
-		case <-asking.Done():
+		case <-h.life.Done():
+		case <-time.After(statusTimeout / 3):
 		}
+		asking, cancel := context.WithTimeout(h.life, statusTimeout)
+		defer cancel()
 		began := time.Now()
 		status, err := h.source.Status(asking)
 		// A read gives up on a lock sooner than a health check should.

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 )
 
 // Fetch reads what is new, in bulk. More asks to be called again at once.
@@ -84,7 +86,7 @@ func (f *Follower) run(ctx context.Context) {
 }
 
 func (f *Follower) fetchAll(ctx context.Context, wokeAt time.Time) {
-	pauses, failing := newBackOff(), false
+	pauses, failing := pause.Growing(2*time.Second), false
 	for {
 		f.paused.Store(false)
 		more, err := f.fetch(ctx, wokeAt)
@@ -96,7 +98,7 @@ func (f *Follower) fetchAll(ctx context.Context, wokeAt time.Time) {
 				f.logger.Warn("fetch failed; retrying until it works", "error", err)
 			}
 			failing = true
-			if !sleep(ctx, pauses.NextBackOff()) {
+			if !pause.For(ctx, pauses.NextBackOff()) {
 				return
 			}
 			continue

@@ -12,12 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -177,7 +177,7 @@ func (l *Listener) keepListening(ctx context.Context) error {
 	}
 
 	var (
-		pauses     = newBackOff()
+		pauses     = pause.Growing(2 * time.Second)
 		everHeard  bool
 		lastReason string
 	)
@@ -195,19 +195,19 @@ func (l *Listener) keepListening(ctx context.Context) error {
 			return nil
 		}
 
-		pause, reason := pauses.NextBackOff(), "the listening connection failed"
+		period, reason := pauses.NextBackOff(), "the listening connection failed"
 		if lasting, ok := errors.AsType[*reader.Error](err); ok {
 			if l.options.Mode != Auto && !everHeard {
 				return fmt.Errorf("--wake %s cannot work: %s; or use --wake poll", l.options.Mode, lasting.Message)
 			}
-			pause, reason, err = recheckInterval, lasting.Message, nil
+			period, reason, err = recheckInterval, lasting.Message, nil
 		}
 		l.setHearing(false)
 		if reason != lastReason {
 			lastReason = reason
 			logPolling(l.options, reason, err)
 		}
-		if !sleep(ctx, pause) {
+		if !pause.For(ctx, period) {
 			return nil
 		}
 	}
@@ -219,20 +219,4 @@ func logPolling(options Options, reason string, err error) {
 		logger = logger.With("error", err)
 	}
 	logger.Warn("polling for commits")
-}
-
-func newBackOff() *backoff.ExponentialBackOff {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, 2*time.Second
-	return pauses
-}
-
-// sleep reports whether ctx outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
 }

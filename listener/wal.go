@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -150,7 +151,7 @@ func receiveFor(ctx context.Context, conn *pgconn.PgConn, period time.Duration, 
 
 // recheckWAL returns when a reload of the settings has made the slot harmful or deaf.
 func (l *Listener) recheckWAL(ctx context.Context) error {
-	for sleep(ctx, quietInterval) {
+	for pause.For(ctx, quietInterval) {
 		asking, cancel := context.WithTimeout(ctx, answerTimeout)
 		err := l.checkWAL(asking)
 		cancel()

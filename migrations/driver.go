@@ -13,7 +13,15 @@ import (
 // openBounded returns a handle whose transactions and queries have the bounds,
 // since goose has no hook for that. No transaction begins once the lock is lost.
 func openBounded(pool *pgxpool.Pool, held *lock) *sql.DB {
-	return sql.OpenDB(boundedConnector{stdlib.GetConnector(*pool.Config().ConnConfig), held})
+	// The pool's hooks may supply its password or set its role.
+	config, hooks := pool.Config(), []stdlib.OptionOpenDB{}
+	if config.BeforeConnect != nil {
+		hooks = append(hooks, stdlib.OptionBeforeConnect(config.BeforeConnect))
+	}
+	if config.AfterConnect != nil {
+		hooks = append(hooks, stdlib.OptionAfterConnect(config.AfterConnect))
+	}
+	return sql.OpenDB(boundedConnector{stdlib.GetConnector(*config.ConnConfig, hooks...), held})
 }
 
 type boundedConnector struct {

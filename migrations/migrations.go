@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -73,7 +72,8 @@ func UpForWAL(ctx context.Context, pool *pgxpool.Pool, set Set) error {
 
 // UpWith is [Up] with options.
 func UpWith(ctx context.Context, pool *pgxpool.Pool, set Set, options Options) error {
-	if heard, notifies := notifierOf(set, options); notifies && (heard.table == "" || strings.ContainsAny(heard.table, `'$\`)) {
+	heard, notifies := notifierOf(set, options)
+	if notifies && !heard.hasPlainTable() {
 		return fmt.Errorf(`migrate %s: it needs the name of the table that every commit writes, without ', $ and \`, set)
 	}
 	installed, err := Installed(ctx, pool, set)
@@ -88,7 +88,6 @@ func UpWith(ctx context.Context, pool *pgxpool.Pool, set Set, options Options) e
 		if err := execute(ctx, db, `DO $$ BEGIN IF to_regnamespace('pgfeed') IS NULL THEN CREATE SCHEMA pgfeed; END IF; END $$`); err != nil {
 			return err
 		}
-		heard, notifies := notifierOf(set, options)
 		_, err := provider.Up(ctx)
 		if err == nil {
 			err = finish(ctx, db, set)
@@ -133,7 +132,7 @@ func Down(ctx context.Context, pool *pgxpool.Pool, set Set) error {
 // DownWith is [Down] that also takes [Options.CommitTable] out of the publication.
 func DownWith(ctx context.Context, pool *pgxpool.Pool, set Set, options Options) error {
 	return migrate(ctx, pool, set, func(ctx context.Context, db *sql.DB, provider *goose.Provider) error {
-		if heard, notifies := notifierOf(set, options); notifies && heard.table != "" {
+		if heard, notifies := notifierOf(set, options); notifies && heard.hasPlainTable() {
 			if err := heard.unpublish(ctx, db); err != nil {
 				return err
 			}

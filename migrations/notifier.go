@@ -114,3 +114,6 @@ func (n notifier) unpublish(ctx context.Context, db *sql.DB) error {
 			DROP PUBLICATION pgfeed;
 		END IF;`)
 }
+
+// hasPlainTable reports whether the table's name can stand in the statements. No other is ever installed.
+func (n notifier) hasPlainTable() bool { return n.table != "" && !strings.ContainsAny(n.table, `'$\`) }

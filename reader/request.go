@@ -22,6 +22,7 @@ func (r Request) Check(names ...string) error {
 	names = append(slices.Clone(names), "cursor", "from")
 	for _, name := range slices.Sorted(maps.Keys(r)) {
 		if !slices.Contains(names, name) && (!isWhere(name) || !slices.Contains(names, wherePrefix+"NAME")) {
+			// Package queue knows this error by its first words.
 			return BadRequest(strconv.Quote(shorten(name)), "unknown name; this source takes %s", strings.Join(names, ", "))
 		}
 	}

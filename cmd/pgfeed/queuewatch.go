@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
-	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 )
 
 type queueWatchCommand struct {
@@ -22,7 +22,7 @@ type queueWatchCommand struct {
 func (c *queueWatchCommand) Run(ctx context.Context) error {
 	signal.Ignore(syscall.SIGPIPE)
 	out := newOutput(os.Stdout)
-	printing, release := grace.After(ctx, readerGrace)
+	printing, release := pause.Grace(ctx, readerGrace)
 	defer release()
 	for batch, err := range client.Watch(ctx, c.URL, int(c.Batch), c.options()) {
 		if err != nil {

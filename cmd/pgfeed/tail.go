@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
-	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 )
 
 type tailCommand struct {
@@ -28,7 +28,7 @@ func (c *tailCommand) Run(ctx context.Context) error {
 	bar := newCatchUpBar()
 	defer bar.remove()
 	out := newOutput(os.Stdout)
-	printing, release := grace.After(ctx, readerGrace)
+	printing, release := pause.Grace(ctx, readerGrace)
 	defer release()
 
 	options := client.Options{Cursor: saved.cursor, Token: string(c.Token.secret), TokenFunc: c.Token.reread(), OnRetry: func(err error, pause time.Duration) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -110,6 +111,9 @@ func (s *Store) checkRemoval(name string, present, changes reader.Request) error
 	return nil
 }
 
+// nextRevisionSQL follows the clock, so that a revision which a failover has lost is not given to another change.
+const nextRevisionSQL = `greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)`
+
 // unchangedSQL takes a queue's id and revision.
 const unchangedSQL = `id = $1 AND revision = $2 AND feed <> ''`
 
@@ -162,10 +166,10 @@ func (s *Store) Resume(ctx context.Context, name string, start reader.Request) e
 
 // change writes what plan makes of a queue as it stands, unless that is nil. It plans again if the queue has changed meanwhile.
 func (s *Store) change(ctx context.Context, name string, plan func(storedQueue) (write func(*pgx.Batch), err error)) error {
-	for began, pauses := time.Now(), newPauses(500*time.Millisecond); ; {
+	for began, pauses := time.Now(), pause.Growing(500*time.Millisecond); ; {
 		err := s.tryChange(ctx, name, plan)
 		mayPass := errors.Is(err, errChangedMeanwhile) || errors.Is(err, errManyLaterFilters)
-		if !mayPass || time.Since(began) > patience || !sleep(ctx, pauses.NextBackOff()) {
+		if !mayPass || time.Since(began) > patience || !pause.For(ctx, pauses.NextBackOff()) {
 			s.upkeepDue.send()
 			return err
 		}
@@ -189,7 +193,7 @@ func (s *Store) tryChange(ctx context.Context, name string, plan func(storedQueu
 		// The lock also keeps a watcher from being admitted by the earlier settings.
 		tx.Queue(`SELECT FROM pgfeed.queues WHERE id = $1 FOR UPDATE`, q.id)
 		write(tx)
-		tx.Queue(`UPDATE pgfeed.queues SET revision = revision + 1 WHERE `+unchangedSQL+` RETURNING true`, q.id, q.revision).Query(scanInto(&isChanged))
+		tx.Queue(`UPDATE pgfeed.queues SET revision = `+nextRevisionSQL+` WHERE `+unchangedSQL+` RETURNING true`, q.id, q.revision).Query(scanInto(&isChanged))
 		tx.Queue(announceSQL)
 	})
 	if err == nil && !isChanged {

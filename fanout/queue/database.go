@@ -4,18 +4,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
 )
 
 const (
@@ -70,43 +68,14 @@ func (s *Store) persist(ctx context.Context, limit time.Duration, attempt func()
 	}
 	waiting, cancel := context.WithDeadline(ctx, began.Add(limit))
 	defer cancel()
-	for pauses := newPauses(500 * time.Millisecond); wasRefused(err); {
-		if !sleep(waiting, pauses.NextBackOff()) || s.retrySlots.Acquire(waiting, 1) != nil {
+	for pauses := pause.Growing(500 * time.Millisecond); wasRefused(err); {
+		if !pause.For(waiting, pauses.NextBackOff()) || s.retrySlots.Acquire(waiting, 1) != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		err = attempt()
 		s.retrySlots.Release(1)
 	}
 	return err
-}
-
-func newPauses(longest time.Duration) *backoff.ExponentialBackOff {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, longest
-	return pauses
-}
-
-// sleep reports whether ctx outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
-}
-
-// withFinishingTime returns a context that ends a little after ctx does.
-func withFinishingTime(ctx context.Context) (context.Context, context.CancelFunc) {
-	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		sleep(finishing, finishingTime)
-		cancel()
-	})
-	return finishing, func() {
-		stop()
-		cancel()
-	}
 }
 
 // scanInto reads a statement's one row, and leaves the targets alone if it has none.
@@ -136,32 +105,4 @@ func encodeJSON(value any) string {
 		}
 	}
 	return string(ascii)
-}
-
-// cause says why something failed, in words that a client may see. A database's
-// own words go to the log alone.
-func cause(err error) string {
-	if coded, ok := errors.AsType[*reader.Error](err); ok {
-		return coded.Message
-	}
-	if pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn) {
-		return "the queues' tables are missing or of an earlier release; run `pgfeed migrate`"
-	}
-	return "the queues' database " + pgcode.Summary(err)
-}
-
-func unavailable(message string) *reader.Error {
-	return &reader.Error{Code: reader.CodeUnavailable, Retry: true, Message: message}
-}
-
-func (s *Store) forClient(err error) error {
-	if _, coded := errors.AsType[*reader.Error](err); coded || err == nil || errors.Is(err, context.Canceled) {
-		return err
-	}
-	s.logFailure(err)
-	return unavailable(cause(err) + "; try again")
-}
-
-func (s *Store) logFailure(err error) {
-	s.failureLog.Do(func() { s.options.Logger.Warn("a statement failed", "error", err) })
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -64,7 +65,7 @@ var (
 
 // run starts from the stored cursor after every failure, since a commit may have worked without saying so.
 func (f *filler) run(ctx context.Context) {
-	pauses := newPauses(2 * time.Second)
+	pauses := pause.Growing(2 * time.Second)
 	for {
 		err := f.fill(ctx)
 		if ctx.Err() != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -94,6 +95,9 @@ var (
 			SELECT place, id, attempts, message, group_key FROM pgfeed.queue_items
 			WHERE queue = $1 AND is_scheduled AND leased_until BETWEEN $4 AND $4 AND batch = $5 ORDER BY leased_until, place)
 		ORDER BY place`
+	// recallLargeSQL takes the same, and a NULL.
+	recallLargeSQL = changeSQL(releaseSQL("NULL::interval", "false")+`, `+unattemptedSQL,
+		`queue = $1 AND batch = $5 AND place = ANY (ARRAY(SELECT place FROM (`+largeBatchSQL+`) large))`)
 )
 
 var errItemsLocked = unavailable("another transaction has locked them")
@@ -185,11 +189,18 @@ func (w *Watcher) take(ctx context.Context, a *attempt) error {
 	if !until.Valid {
 		return nil
 	}
-	first := ordinal
-	return w.store.persist(ctx, patience, func() error {
+	large := []any{w.queue, ordinal, lastOrdinal, until, a.batch.ID}
+	err = w.store.persist(ctx, patience, func() error {
 		a.ordinals, a.batch.Items = nil, nil
-		return w.store.fetch(ctx, pgtx.Query{SQL: largeBatchSQL, Arguments: []any{w.queue, first, lastOrdinal, until, a.batch.ID}, Read: forEach(columns, collect)})
+		return w.store.fetch(ctx, pgtx.Query{SQL: largeBatchSQL, Arguments: large, Read: forEach(columns, collect)})
 	})
+	if err != nil {
+		finishing, cancel := pause.Grace(ctx, finishingTime)
+		defer cancel()
+		// No worker has seen the items. If this fails too, their lease runs out.
+		_ = w.store.transact(finishing, func(tx *pgx.Batch) { tx.Queue(recallLargeSQL, append(large, nil)...) })
+	}
+	return err
 }
 
 // lookAhead follows a try that has found nothing.

@@ -34,11 +34,11 @@ var beforeAllDues = pgtype.Timestamptz{InfinityModifier: pgtype.NegativeInfinity
 
 // usable returns the front as the next lease may take it, and whether that will see every scheduled item.
 func (f front) usable(revision int64) (_ front, seesAll bool) {
-	const patience = 250 * time.Millisecond
+	const fullLookInterval = 250 * time.Millisecond
 	if f.revision != revision {
 		f = front{revision: revision}
 	}
-	if time.Since(f.sawAllDuesAt) < patience {
+	if time.Since(f.sawAllDuesAt) < fullLookInterval {
 		return f, false
 	}
 	f.due, f.sawAllDuesAt = beforeAllDues, time.Now()

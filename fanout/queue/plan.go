@@ -38,7 +38,7 @@ func (p fillPlan) takes(event *reader.Event) bool {
 
 // load reads where the queue stands.
 func (f *filler) load(ctx context.Context) error {
-	var revision int64
+	revision := f.revision.Load()
 	f.room = 0
 	err := f.store.transact(ctx, func(tx *pgx.Batch) {
 		tx.Queue(`SELECT cursor, `+roomSQL+`, revision FROM pgfeed.queues q WHERE id = $1 AND failure IS NULL`, f.queue).Query(scanInto(&f.cursor, &f.room, &revision))
@@ -46,7 +46,8 @@ func (f *filler) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if revision > f.revision.Load() {
+	// A failover that loses commits can lower it.
+	if revision != f.revision.Load() {
 		f.revision.Store(revision)
 		f.plan = fillPlan{}
 	}
@@ -137,7 +138,7 @@ func (f *filler) replan(ctx context.Context, after *int64) error {
 		return f.store.transact(ctx, func(tx *pgx.Batch) {
 			tx.Queue(`
 				UPDATE pgfeed.queues SET request = later_requests[1], later_requests = later_requests[2:], later_after = later_after[2:],
-				       filtered_after = $3, revision = revision + 1
+				       filtered_after = $3, revision = `+nextRevisionSQL+`
 				WHERE `+unchangedSQL, f.queue, f.revision.Load(), after)
 		})
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -110,7 +111,7 @@ func (w *Watcher) pull(ctx context.Context, turn signal, most int, until time.Ti
 // leasePatiently outlasts a database that refuses to lease, or answers with a stall.
 func (w *Watcher) leasePatiently(ctx context.Context, a *attempt, until time.Time) (Batch, error) {
 	// A lease that is cut short might be taken without anyone knowing.
-	leasing, cancel := withFinishingTime(ctx)
+	leasing, cancel := pause.Grace(ctx, finishingTime)
 	defer cancel()
 	err := w.store.persist(ctx, max(patience, time.Until(until)), func() error {
 		err := w.lease(leasing, a)

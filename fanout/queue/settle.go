@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -217,7 +218,7 @@ func (w *Watcher) settle(ctx context.Context, batch string, how *settlement, det
 	defer w.settling.Add(-1)
 
 	// A watcher that acks and hangs up at once still means its ack.
-	ctx, cancel := withFinishingTime(ctx)
+	ctx, cancel := pause.Grace(ctx, finishingTime)
 	defer cancel()
 	var items int
 	err = s.persist(ctx, patience, func() error {

@@ -96,3 +96,18 @@ func TestQueueStoresItsFilterInCanonicalForm(t *testing.T) {
 		t.Error("the request is not stored as it was resolved")
 	}
 }
+
+func TestQueueIsFilledAfterAFailoverHasLostItsChange(t *testing.T) {
+	t.Parallel()
+	db, store, _ := newStore(t)
+	awaitItems := func(count int64) {
+		t.Helper()
+		pgtest.Eventually(t, "the queue is filled", func() bool { return db.Count("SELECT count(*) FROM pgfeed.queue_items") == count })
+	}
+	awaitItems(1)
+	must(t, store.Update(t.Context(), "work", reader.Request{"max_attempts": {"2"}}))
+	db.Do("INSERT INTO jobs VALUES (2)")
+	awaitItems(2)
+	db.Do("UPDATE pgfeed.queues SET revision = 0, max_attempts = 1; INSERT INTO jobs VALUES (3)")
+	awaitItems(3)
+}

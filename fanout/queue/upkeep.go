@@ -60,7 +60,7 @@ func (s *Store) fillOnly(ctx context.Context, r roster, taken []int64, running *
 		}
 		delete(unwanted, q.id)
 		// A filler whose queue has been changed can add nothing, but may wait long before it tries.
-		if old := s.fillers[q.id]; old == nil || old.revision.Load() < q.revision {
+		if old := s.fillers[q.id]; old == nil || old.revision.Load() != q.revision {
 			if old != nil {
 				old.stop()
 			}

@@ -12,5 +12,4 @@ $$;
 
 -- +goose Down
 
-SET LOCAL lock_timeout = '100ms';
 DROP FUNCTION IF EXISTS pgfeed.indexer_notify() CASCADE;

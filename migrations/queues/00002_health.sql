@@ -1,8 +1,5 @@
 -- +goose Up
 
-SET LOCAL lock_timeout = '100ms';
-SET LOCAL idle_in_transaction_session_timeout = '3s';
-
 -- What each server says of itself with its heartbeat. Those of format 1 leave these NULL.
 ALTER TABLE pgfeed.instances
     ADD feed   text,
@@ -14,5 +11,4 @@ ALTER TABLE pgfeed.instances
 
 -- +goose Down
 
-SET LOCAL lock_timeout = '100ms';
 ALTER TABLE pgfeed.instances DROP feed, DROP source, DROP final, DROP stalls;

@@ -1,8 +1,5 @@
 -- +goose Up
 
-SET LOCAL lock_timeout = '100ms';
-SET LOCAL idle_in_transaction_session_timeout = '3s';
-
 ALTER TABLE pgfeed.queues
     -- It rises with each change of settings or filter, so that whoever still acts on the earlier ones fails.
     ADD revision        bigint NOT NULL DEFAULT 0,
@@ -79,5 +76,4 @@ WHEN (coalesce(current_setting('pgfeed.queue_format', true), '') = '' AND NEW.so
 
 -- +goose Down
 
-SET LOCAL lock_timeout = '100ms';
 DROP FUNCTION pgfeed.refuse_format_1, pgfeed.unblock_groups, pgfeed.groups_lock CASCADE;

@@ -212,7 +212,6 @@ REVOKE ALL ON FUNCTION pgfeed.capture_row, pgfeed.write_capture FROM PUBLIC;
 
 -- +goose Down
 
-SET LOCAL lock_timeout = '100ms';
 -- +goose StatementBegin
 DO $$
 DECLARE

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/varint"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 const cursorSource = 't'
@@ -79,8 +80,6 @@ func plainCursor(cursor reader.Cursor) reader.Cursor {
 	return cursor
 }
 
-var errDamagedCursor = reader.BadRequest("cursor", "it is damaged; pass it exactly as it was received")
-
 var latestTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 
 func decodePosition(cursor reader.Cursor) (position, error) {
@@ -99,7 +98,7 @@ func decodePosition(cursor reader.Cursor) (position, error) {
 		ok = ok && cut && utf8.ValidString(table) && cursor.Seq < mostRows && (table == "" && key == "" || isSealed(key) || json.Valid([]byte(key)))
 	}
 	if !ok || cursor.Floor != 0 || min(p.micros, p.noticedAt, p.openTx) < 0 || p.through() > latestTime || p.openTx > max(p.seq, 0) {
-		return position{}, errDamagedCursor
+		return position{}, pgread.ErrDamagedCursor
 	}
 	return p, nil
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/cipher"
 	"encoding/json"
 	"strings"
+
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // A filtered snapshot moves its cursor over rows that its client must not see. Their keys
@@ -39,7 +41,7 @@ func (s cursorSecret) open(table, key string) ([]byte, error) {
 	packed, err := s.cipher().Open(nil, nil, []byte(key[len(sealed):]), []byte(table))
 	opened := []byte(unpackKey(string(packed)))
 	if err != nil || !json.Valid(opened) {
-		return nil, errDamagedCursor
+		return nil, pgread.ErrDamagedCursor
 	}
 	return opened, nil
 }

@@ -39,7 +39,7 @@ func (c *chunk) readSnapshot(ctx context.Context, db *pgtx.Tx) (reader.Batch, er
 		}
 		err := scan.run(ctx, db)
 		if scan.after != nil && pgcode.Is(err, pgcode.DataException) {
-			return reader.Batch{}, errDamagedCursor
+			return reader.Batch{}, pgread.ErrDamagedCursor
 		}
 		if pgcode.Is(err, pgcode.Raised) {
 			return reader.Batch{}, pgread.Blocked("%s can have no snapshot now: %s", table.Name, pgcode.Message(err))

@@ -110,3 +110,22 @@ var remedies = &pgread.Remedies{
 	Denied: "%s; pgfeed's role needs USAGE on the schema pgfeed, SELECT on its tables changes, log_state and tracked, " +
 		"and EXECUTE on its functions sequence_changes, prune_changes and snapshot",
 }
+
+// These abilities are found at run time, so a wrong signature would silently turn one off.
+var (
+	_ interface {
+		reader.Describer
+		reader.Examiner
+		reader.Grouper
+		reader.Maintainer
+		reader.Narrower
+		reader.Resolver
+		reader.Sequencer
+		reader.Settler
+	} = (*source)(nil)
+	_ interface {
+		pgread.Preparer
+		pgread.Shortcut[position]
+		pgread.Finisher
+	} = (*stream)(nil)
+)

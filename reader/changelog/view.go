@@ -123,14 +123,14 @@ func (v view) neverHad() error {
 func (v view) generationChanged(cause string) *reader.Error {
 	return &reader.Error{
 		Code:    reader.CodeGenerationChanged,
-		Message: fmt.Sprintf("%s; drop what you hold and start again with from=snapshot, in generation %s", cause, v.generation),
+		Message: fmt.Sprintf("%s; if you keep a copy, drop it and start again with from=snapshot, in generation %s", cause, v.generation),
 	}
 }
 
 // lost is the error for a stream that has reached a loss of one of its tables.
 func (v view) lost(table, reason string) error {
 	err := v.generationChanged(fmt.Sprintf("rows of %s may have come or gone unlogged, because %s", cmp.Or(table, "any table"), reason))
-	err.Table = table
+	err.Table, err.Message = table, err.Message+"; otherwise add include=resets, to go on past it"
 	return err
 }
 
@@ -138,7 +138,7 @@ func (v view) historyUnavailable() error {
 	oldest := v.floor.seq + 1
 	return &reader.Error{
 		Code: reader.CodeHistoryUnavailable, Oldest: oldest,
-		Message: fmt.Sprintf("the log now begins at local_seq %d; drop what you hold and start again with from=snapshot, "+
-			"and raise --retain if clients stay away this long", oldest),
+		Message: fmt.Sprintf("the log now begins at local_seq %d; if you keep a copy, drop it and start again with from=snapshot, "+
+			"and otherwise go on with from=oldest; raise --retain if clients stay away this long", oldest),
 	}
 }

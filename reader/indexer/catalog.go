@@ -20,8 +20,8 @@ import (
 type catalog struct {
 	loadedAt time.Time
 	tables   []table
-	// orderSQL lists the columns by which the rows of one block are sorted.
-	orderSQL string
+	// orderSQL lists the columns by which the rows of one block are sorted, and markedSQL those that tell one of them from the others.
+	orderSQL, markedSQL string
 	statements
 }
 
@@ -51,6 +51,7 @@ type column struct {
 	SQL, Equal   string
 	Category     string
 	IsCollatable bool `json:"is_collatable"`
+	IsNullable   bool `json:"is_nullable"`
 }
 
 type index struct {
@@ -62,7 +63,7 @@ type index struct {
 const describeSQL = `
 	SELECT coalesce(relkind::text, ''), (
 		SELECT json_object_agg(attname, json_build_object(
-			'id', y.oid::bigint, 'name', typname, 'sql', format_type(y.oid, -1), 'category', typcategory, 'is_collatable', typcollation <> 0,
+			'id', y.oid::bigint, 'name', typname, 'sql', format_type(y.oid, -1), 'category', typcategory, 'is_collatable', typcollation <> 0, 'is_nullable', NOT attnotnull,
 			'equal', format('OPERATOR(%s.=)', CASE typtype WHEN 'b' THEN typnamespace::regnamespace::text ELSE 'pg_catalog' END),
 			'is_scalar', (typcategory IN ('B', 'D', 'E', 'I', 'N', 'S', 'T', 'V') OR typname IN ('uuid', 'bytea')) AND typname NOT LIKE 'reg%',
 			'monetary', current_setting('lc_monetary')))
@@ -144,25 +145,36 @@ func (t *table) findColumn(typed string) (string, error) {
 	return "", misfit("%s has no column %q, but %.500s", t.Name, typed, strings.Join(slices.Sorted(maps.Keys(t.Columns)), ", "))
 }
 
-// isOrderUnique reports whether an index shows that no two rows have the same place.
+// isOrderUnique reports whether an index shows that no two rows have the same place, unless they have a NULL in it.
 func (t *table) isOrderUnique() bool {
 	return slices.ContainsFunc(t.Indexes, func(i index) bool {
 		return i.IsUnique && !slices.ContainsFunc(i.Columns, func(name string) bool { return name != t.block && !slices.Contains(t.order, name) })
 	})
 }
 
+// mayTieSQL holds for a row that may share its place. It is empty if none can.
+func (t *table) mayTieSQL() string {
+	if !t.isOrderUnique() {
+		return "true"
+	}
+	var nulls []string
+	for _, name := range t.order {
+		if t.Columns[name].IsNullable {
+			nulls = append(nulls, "r."+quote(name)+" IS NULL")
+		}
+	}
+	return strings.Join(nulls, " OR ")
+}
+
 // tieSQL orders the rows that share their place, so that each still has the same one in every read.
 func (t *table) tieSQL() string {
-	if t.isOrderUnique() {
-		return `NULL::text COLLATE "C"`
-	}
 	var key []string
 	if i := slices.IndexFunc(t.Indexes, func(i index) bool { return i.IsPrimary }); i >= 0 {
 		for _, name := range t.Indexes[i].Columns {
 			key = append(key, "r."+quote(name))
 		}
 	}
-	return "concat(" + cmp.Or(strings.Join(key, ", ' ', "), "ROW(r.*)") + `) COLLATE "C"`
+	return "CASE WHEN " + cmp.Or(t.mayTieSQL(), "false") + " THEN concat(" + cmp.Or(strings.Join(key, ", ' ', "), "ROW(r.*)") + `) END COLLATE "C"`
 }
 
 // planOrder lines up the tables' order columns. One that has fewer comes first, as a transaction does before its logs.
@@ -190,8 +202,9 @@ func (c *catalog) planOrder() error {
 	for i := range c.tables {
 		c.tables[i].sortSQL += fmt.Sprintf("%d AS source, %s AS tie", i, c.tables[i].tieSQL())
 	}
+	c.markedSQL = strings.ReplaceAll(c.orderSQL, " NULLS FIRST", "") + "source, tie"
 	// Postgres sorts again even by a constant.
-	if len(c.tables) == 1 && len(longest.order) > 0 && longest.isOrderUnique() {
+	if len(c.tables) == 1 && len(longest.order) > 0 && longest.mayTieSQL() == "" {
 		c.orderSQL = strings.TrimSuffix(c.orderSQL, ", ")
 	} else {
 		c.orderSQL += "source, tie"

@@ -56,7 +56,9 @@ func (s *stream) newChunk(w *window, at position, maxBytes int) *chunk {
 
 func (c *chunk) full() bool { return c.rows == c.maxRows || c.bytes >= c.maxBytes }
 
-func (c *chunk) add(place reader.Place, source int, mark int32, stored []byte) {
+// add takes the bytes that SQL has counted for the row, or 0. They may be more than its UTF-8 has,
+// and a result that SQL has cut short must count as full, or the rest of its blocks would be passed over.
+func (c *chunk) add(place reader.Place, source int, mark int32, counted int, stored []byte) {
 	s, name := c.stream, c.stream.catalog.tables[source].Name
 	if place.Block != c.at.Block && place.Block > c.at.Final {
 		c.at = s.batchAt(c.window, place, c.at.Final).End
@@ -65,7 +67,7 @@ func (c *chunk) add(place reader.Place, source int, mark int32, stored []byte) {
 	if place.Block <= c.anchorAfter {
 		c.mark = int64(mark)
 	}
-	c.rows, c.bytes = c.rows+1, c.bytes+len(stored)+envelopeBytes
+	c.rows, c.bytes = c.rows+1, c.bytes+max(counted, len(stored)+envelopeBytes)
 	data, wellFormed := jsonscan.Clean(stored)
 	if s.rows != nil && !s.rows.Passes(name, data) {
 		return
@@ -162,19 +164,19 @@ func (c *chunk) read(ctx context.Context, db *pgtx.Tx, blocks []int64) error {
 		}
 		return s.whereSQL(t, &arguments)
 	}) + " AND (block, seq) > (" + arguments.Add(c.at.Block) + ", " + arguments.Add(c.at.Seq) + ") ORDER BY " + order + " LIMIT " + arguments.Add(c.maxRows)
-	query = pgtx.WithinBytes("block, seq, source, "+s.catalog.markOfRowSQL()+", data", query, order, arguments.Add(c.maxBytes))
+	query = pgtx.WithinBytes("block, seq, source, "+s.catalog.markOfRowSQL()+", bytes, data", query, order, arguments.Add(c.maxBytes))
 
 	return db.Fetch(ctx, pgtx.Query{SQL: query, Arguments: arguments, Read: func(rows pgx.Rows) error {
 		var (
-			place        reader.Place
-			source, mark int32
-			stored       pgtype.DriverBytes
+			place                 reader.Place
+			source, mark, counted int32
+			stored                pgtype.DriverBytes
 		)
-		for targets := []any{&place.Block, &place.Seq, &source, &mark, &stored}; !c.full() && rows.Next(); {
+		for targets := []any{&place.Block, &place.Seq, &source, &mark, &counted, &stored}; !c.full() && rows.Next(); {
 			if err := rows.Scan(targets...); err != nil {
 				return err
 			}
-			c.add(place, int(source), mark, stored)
+			c.add(place, int(source), mark, int(counted), stored)
 		}
 		return nil
 	}})

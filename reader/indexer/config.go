@@ -13,6 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
@@ -146,9 +148,10 @@ func quoteIfNeeded(identifier string) string {
 	return quote(identifier)
 }
 
-func quote(identifier string) string { return `"` + strings.ReplaceAll(identifier, `"`, `""`) + `"` }
+func quote(identifier string) string { return pgx.Identifier{identifier}.Sanitize() }
 
-// generation changes with whatever gives rows their places. It leaves out the schemas, since a new deployment may have another.
+// generation changes with the tables and columns that give rows their places. It leaves out the schemas, since a new
+// deployment may have another, and each table's where, whose effect on a cursor its digests and mark show.
 func (c *Config) generation() uint64 {
 	hash := fnv.New64a()
 	for _, t := range c.tables {

@@ -1,15 +1,11 @@
 package indexer
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
@@ -114,69 +110,4 @@ func (s *stream) Filter() reader.Filter {
 
 func (s *stream) lacksColumn(event *reader.Event) bool {
 	return event.Type != reader.TypeFork && slices.ContainsFunc(s.rows.Canonical, func(w filter.Where) bool { return columns.Lacks(event.Data, w.Name) })
-}
-
-// present lets a stream go on with a tail's events only if both stand on one branch, which its first visit must show.
-func (s *stream) present(from, to reader.Cursor, picked []*reader.Event) (messages []*reader.Event, end reader.Cursor, ok bool) {
-	if s.rows != nil && slices.ContainsFunc(picked, s.lacksColumn) {
-		return nil, from, false
-	}
-	if from.Floor = 0; from != s.presented {
-		// This source has made both cursors.
-		own, _ := decodePosition(from)
-		shared, _ := decodePosition(to)
-		w := s.source.window.Load()
-		if own.Block > own.final && (!own.holdsIn(w) || !shared.holdsIn(w)) {
-			return nil, from, false
-		}
-	}
-	s.presented = to
-	return picked, to, true
-}
-
-// Narrow implements [reader.Narrower].
-func (s *source) Narrow(ctx context.Context, request, grant reader.Request) (reader.Request, error) {
-	return filter.NarrowFinal(request, grant, func(grant reader.Request) (reader.Request, error) {
-		granted, err := s.fields.ParseGrant(grant)
-		if err != nil {
-			return nil, err
-		}
-		own, err := s.fields.Parse(request)
-		// A table that does not exist must look like one that is not granted.
-		if coded, _ := errors.AsType[*reader.Error](err); coded != nil && granted.Has(s.tables) && strings.HasSuffix(coded.Message, s.tables.Complaint) {
-			return nil, filter.Exceeds(s.tables.Name)
-		}
-		if err = cmp.Or(err, own.CheckWithin(granted, s.tables)); err != nil {
-			return nil, err
-		}
-		names := own.Values(s.tables)
-		if names == nil {
-			names = granted.Values(s.tables)
-		}
-		c, err := s.loadCatalog(ctx, freshCatalog)
-		if err != nil {
-			return nil, explain(err)
-		}
-		where, err := columns.Within(own.Where(), granted.Where(), s.resolver(ctx, c, names))
-		return own.Narrowed(request, granted, s.tables, names, where), err
-	})
-}
-
-// Group implements [reader.Grouper].
-func (s *source) Group(ctx context.Context, request reader.Request, name string) (reader.Grouping, error) {
-	if strings.EqualFold(name, "key") {
-		return reader.Grouping{}, reader.BadRequest("group_by", "a row comes only once, so its key orders nothing; give a column, or where.key for one of that name")
-	}
-	own, err := s.fields.Parse(request)
-	if err != nil {
-		return reader.Grouping{}, err
-	}
-	c, err := s.loadCatalog(ctx, freshCatalog)
-	if err != nil {
-		return reader.Grouping{}, explain(err)
-	}
-	column, err := s.resolver(ctx, c, own.Values(s.tables))([]filter.Where{{Name: strings.TrimPrefix(name, "where.")}})
-	return reader.Grouping{Request: request, Of: func(message []byte) string {
-		return column.GroupOf([]byte(gjson.GetBytes(message, "data").Raw))
-	}}, filter.Renamed(err, "group_by")
 }

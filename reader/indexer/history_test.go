@@ -276,3 +276,34 @@ tables:
 		}
 	}
 }
+
+const logsFile = `{status: "SELECT 1 AS head, 1 AS final", commits: logs, tables: [{name: logs, block: block, order: index}]}`
+
+func TestRowsWithNullInAUniqueOrderKeepTheirPlaces(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	db.Do(`CREATE TABLE logs (id text, block int, index int, UNIQUE (block, index)); INSERT INTO logs VALUES ('a', 1, NULL), ('b', 1, NULL)`)
+	source := open(t, db.Pool, logsFile, indexer.Options{})
+	before := readertest.Subscribe(t, source, "from=oldest").Drain().Entries
+	db.Do("DELETE FROM logs WHERE id = 'a'; INSERT INTO logs VALUES ('a', 1, NULL)")
+	must(t, readertest.Subscribe(t, source, "from=oldest").Drain().Differs(before))
+}
+
+func TestTextThatIsLongerInTheDatabaseLosesNoRow(t *testing.T) {
+	t.Parallel()
+	admin := pgtest.New(t)
+	admin.Do("CREATE DATABASE japanese ENCODING EUC_JP TEMPLATE template0")
+	db := pgtest.Open(t, pgtest.Shared(t).URL("japanese")+"&client_encoding=UTF8")
+	// This letter has three bytes there, and two in UTF-8.
+	db.Do(`CREATE TABLE logs AS SELECT n::text AS id, 1 AS block, n AS index, repeat('é', 1000) AS memo FROM generate_series(1, 5) n`)
+	stream, err := open(t, db.Pool, logsFile, indexer.Options{}).Open(reader.Request{"from": {"oldest"}})
+	must(t, err)
+	batch, err := stream.Start(t.Context())
+	rows := 0
+	for ; err == nil && batch.State == reader.More; rows += len(batch.Events) {
+		batch, err = stream.Read(t.Context(), batch.End, 3000)
+	}
+	if err != nil || rows != 5 {
+		t.Errorf("it read %d rows, and ended with %v", rows, err)
+	}
+}

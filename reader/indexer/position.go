@@ -5,6 +5,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/varint"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 const cursorSource = 'x'
@@ -66,14 +67,12 @@ func withMark(cursor reader.Cursor, mark int64) reader.Cursor {
 	return cursor
 }
 
-var errDamagedCursor = reader.BadRequest("cursor", "it is damaged; pass it exactly as it was received")
-
 func decodePosition(cursor reader.Cursor) (position, error) {
 	const digestsLength = 22
 	p := position{Place: cursor.Place, generation: cursor.Branch, final: cursor.Final}
 	detail, ok := varint.Scan([]byte(cursor.Detail), &p.mark)
 	if !ok || len(detail) < digestsLength {
-		return position{}, errDamagedCursor
+		return position{}, pgread.ErrDamagedCursor
 	}
 	p.anchor, p.unfinal = binary.BigEndian.Uint64(detail), binary.BigEndian.Uint64(detail[8:])
 	p.tally, p.shape = binary.BigEndian.Uint32(detail[16:]), binary.BigEndian.Uint16(detail[20:])
@@ -89,7 +88,7 @@ func decodePosition(cursor reader.Cursor) (position, error) {
 	}
 	p.anchorAfter = p.final - anchorLength
 	if !ok || len(rest) > 0 || anchorLength < 0 || p.anchorAfter < -1 {
-		return position{}, errDamagedCursor
+		return position{}, pgread.ErrDamagedCursor
 	}
 	return p, nil
 }

@@ -132,3 +132,18 @@ func explain(err error) error {
 	}
 	return err
 }
+
+// These abilities are found at run time, so a wrong signature would silently turn one off.
+var (
+	_ interface {
+		reader.Describer
+		reader.Examiner
+		reader.Grouper
+		reader.Narrower
+	} = (*source)(nil)
+	_ interface {
+		pgread.Preparer
+		pgread.Shortcut[position]
+		pgread.Finisher
+	} = (*stream)(nil)
+)

@@ -66,7 +66,7 @@ func (c *catalog) blocksSQL(after, through, hashedAfter string) string {
 
 // markOfRowSQL is a digest of a numbered row's order, and never 0.
 func (c *catalog) markOfRowSQL() string {
-	return "hash_record(ROW(" + strings.ReplaceAll(c.orderSQL, " NULLS FIRST", "") + ")) | 1"
+	return "hash_record(ROW(" + c.markedSQL + ")) | 1"
 }
 
 // rowsSQL returns the rows of [catalog.numberedSQL] that have data, with their sizes.

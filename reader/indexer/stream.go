@@ -165,7 +165,7 @@ func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch
 	}
 	c := s.newChunk(w, at, maxBytes)
 	for i := 0; i < len(data) && !c.full(); i++ {
-		c.add(reader.Place{Block: places[3*i], Seq: places[3*i+1]}, int(places[3*i+2]), 0, data[i])
+		c.add(reader.Place{Block: places[3*i], Seq: places[3*i+1]}, int(places[3*i+2]), 0, 0, data[i])
 	}
 	return c.finish(min(s.reach(w), at.Block+tipBlocks)), true, nil
 }

@@ -160,3 +160,21 @@ func historyUnavailable(oldest int64) error {
 func generationChanged(cause string) error {
 	return &reader.Error{Code: reader.CodeGenerationChanged, Message: cause + "; start again at a block that you trust"}
 }
+
+// present lets a stream go on with a tail's events only if both stand on one branch, which its first visit must show.
+func (s *stream) present(from, to reader.Cursor, picked []*reader.Event) (messages []*reader.Event, end reader.Cursor, ok bool) {
+	if s.rows != nil && slices.ContainsFunc(picked, s.lacksColumn) {
+		return nil, from, false
+	}
+	if from.Floor = 0; from != s.presented {
+		// This source has made both cursors.
+		own, _ := decodePosition(from)
+		shared, _ := decodePosition(to)
+		w := s.source.window.Load()
+		if own.Block > own.final && (!own.holdsIn(w) || !shared.holdsIn(w)) {
+			return nil, from, false
+		}
+	}
+	s.presented = to
+	return picked, to, true
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/varint"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 const (
@@ -77,7 +78,7 @@ func decodePosition(cursor reader.Cursor) (position, error) {
 		numbers = append(numbers, &p.tx)
 	}
 	if rest, ok := varint.Scan([]byte(cursor.Detail), numbers...); !ok || len(rest) > 0 || p.tx < -1 || p.tx > maxTx {
-		return position{}, reader.BadRequest("cursor", "it is damaged; pass it exactly as it was received")
+		return position{}, pgread.ErrDamagedCursor
 	}
 	return p, nil
 }

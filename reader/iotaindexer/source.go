@@ -93,3 +93,15 @@ func (s *source) Traits() reader.Traits {
 		"tx_calls_pkg", "tx_calls_mod", "tx_kinds", "tx_digests", "tx_global_order",
 	}, tablesByNumber...)}
 }
+
+// These abilities are found at run time, so a wrong signature would silently turn one off.
+var (
+	_ interface {
+		reader.Describer
+		reader.Examiner
+		reader.Narrower
+	} = (*source)(nil)
+	_ interface {
+		pgread.Finisher
+	} = (*stream)(nil)
+)

@@ -55,8 +55,10 @@ func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, err
 	if at == nil {
 		at = &position{}
 	}
+	// These end before the first checkpoint, which makes the first look load the real ones.
+	none := &partitions{starts: []int64{0, 0}}
 	var (
-		v                   = view{partitions: cmp.Or(s.source.partitions.Load(), &partitions{starts: []int64{0, 0}})}
+		v                   = view{partitions: cmp.Or(s.source.partitions.Load(), none)}
 		head, lastTx, epoch int64
 		digest              []byte
 		millis, firstTx     *int64

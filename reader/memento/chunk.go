@@ -44,6 +44,7 @@ func (s *stream) newChunk(v view, at position, maxRows, maxBytes int) *chunk {
 func (c *chunk) full() bool { return c.rows == c.maxRows || c.bytes >= c.maxBytes }
 
 // The cursor and the other fields add about this much to a trace.
+// The two figures must be the same, or a result that SQL has cut short could pass for whole.
 const (
 	envelopeBytes = 200
 	traceBytesSQL = `octet_length(trace)::bigint + 200`
@@ -59,7 +60,7 @@ func (c *chunk) collect(rows pgx.Rows) error {
 	)
 	columns := make([]any, max(5, len(rows.FieldDescriptions())))
 	copy(columns, []any{&seq, &block, &blockTime, &trxID, &stored})
-	keys := c.stream.indexer()
+	keys := c.stream.keyMaker()
 	for !c.full() && rows.Next() {
 		if err := rows.Scan(columns...); err != nil {
 			return err

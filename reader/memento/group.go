@@ -23,7 +23,7 @@ func (*source) Group(_ context.Context, raw reader.Request, name string) (reader
 	if err := checkPath(by); err != nil {
 		return reader.Grouping{}, filter.Renamed(err, "group_by")
 	}
-	m, path, keys := newMatcher(f), filter.JSONPath(by.Name), &indexer{}
+	m, path, keys := newMatcher(f), filter.JSONPath(by.Name), &keyMaker{}
 	return reader.Grouping{Request: raw, Of: func(message []byte) string {
 		trace := &Trace{}
 		event := &reader.Event{Value: trace, Data: []byte(gjson.GetBytes(message, "data").Raw)}

@@ -18,7 +18,7 @@ func FuzzTraceAndItsKeys(f *testing.F) {
 	f.Add([]byte(strings.Repeat("[", 30_000) + strings.Repeat("]", 30_000)))
 	f.Add([]byte(`{"trace":`))
 	f.Fuzz(func(t *testing.T, stored []byte) {
-		event := newTraceEvent(position{}, stored, &indexer{})
+		event := newTraceEvent(position{}, stored, &keyMaker{})
 		if !json.Valid(event.JSON) || !utf8.Valid(event.JSON) || bytes.ContainsAny(event.JSON, "\r\n") {
 			t.Fatalf("the message is %.200q", event.JSON)
 		}
@@ -29,7 +29,7 @@ func FuzzTraceAndItsKeys(f *testing.F) {
 			return
 		}
 		respelled, _ := json.Marshal(tree)
-		keys := newTraceEvent(position{}, respelled, &indexer{}).Keys
+		keys := newTraceEvent(position{}, respelled, &keyMaker{}).Keys
 		trace, _ := tree["trace"].(map[string]any)
 		actions, _ := trace["action_traces"].([]any)
 		for _, action := range actions {

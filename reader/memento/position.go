@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/varint"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 const cursorSource = 'm'
@@ -104,7 +105,7 @@ func decodePosition(c reader.Cursor) (position, error) {
 	plausible := p.anchor.micros > -year10000/5 && p.anchor.micros < year10000 && emptyBlocks >= 0 &&
 		(!p.anchor.exists() || anchorDepth >= 0 && p.anchor.block >= 0)
 	if !ok || len(rest) > 0 || !plausible {
-		return position{}, reader.BadRequest("cursor", "it is not one that a Memento source gave out")
+		return position{}, pgread.ErrDamagedCursor
 	}
 	return p, nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // stream reads for one subscriber or one tail, as the steps of its loop. All
-// that correctness needs is in the cursor; the stream remembers only how to shape its reads.
+// that correctness needs is in the cursor; what the stream remembers shapes its reads, and lets it name forks and cross pruning more exactly.
 type stream struct {
 	pgread.Loop[position, view]
 	request
@@ -19,8 +19,8 @@ type stream struct {
 	// tail is nil for a subscriber.
 	tail *tailState
 
-	starting bool
-	shape    viewShape
+	isStarting bool
+	shape      viewShape
 	// last is the view of the previous read.
 	last view
 	// atTipAt is when that read found all there is, or zero if it did not.
@@ -32,7 +32,7 @@ type stream struct {
 }
 
 type tailState struct {
-	keys       indexer
+	keys       keyMaker
 	connection pgread.Dedicated
 }
 
@@ -49,12 +49,12 @@ func (s *stream) Close() error {
 	return nil
 }
 
-func (s *stream) indexer() *indexer {
+func (s *stream) keyMaker() *keyMaker {
 	switch {
 	case s.tail != nil:
 		return &s.tail.keys
 	case s.filter.Where() != nil:
-		return &indexer{}
+		return &keyMaker{}
 	}
 	return nil
 }
@@ -75,7 +75,7 @@ func (s *stream) Prepare(ctx context.Context, starting bool) error {
 	if s.reversible && !tables.log {
 		return s.source.logUnreadable()
 	}
-	s.starting = starting
+	s.isStarting = starting
 	s.shape = viewShape{tables: tables, reversible: s.reversible, filtered: !s.filter.PassesAll()}
 	return nil
 }
@@ -91,7 +91,7 @@ func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, err
 
 func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (batch reader.Batch, readOn bool, err error) {
 	defer func() { s.last = v }()
-	if s.starting {
+	if s.isStarting {
 		if err := s.checkLogFilled(ctx, db, v); err != nil {
 			return reader.Batch{}, false, err
 		}
@@ -131,7 +131,7 @@ func (s *stream) Finish(ctx context.Context, batch reader.Batch, err error) erro
 	s.atTipAt = time.Time{}
 	if err != nil {
 		s.source.forgetTables()
-	} else if batch.State == reader.AtTip && !s.starting {
+	} else if batch.State == reader.AtTip && !s.isStarting {
 		s.atTipAt = time.Now()
 	}
 	return err

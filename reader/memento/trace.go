@@ -52,15 +52,15 @@ var traceShape = &jsonscan.Shape{Members: []jsonscan.Member{{Name: "trace", Shap
 	}}}},
 }}}}}
 
-// indexer gives a tail's traces their keys. Other streams have one only to filter by where, since SQL has done the rest for them.
-type indexer struct {
+// keyMaker gives a tail's traces their keys. Other streams have one only to filter by where, since SQL has done the rest for them.
+type keyMaker struct {
 	// found has the actions of the trace being scanned.
 	found []action
 	// actionKeys remembers the keys of each contract's action, since few of them make up most of a chain.
 	actionKeys map[[2]string][]string
 }
 
-func (x *indexer) visit(part int, text string) {
+func (x *keyMaker) visit(part int, text string) {
 	if part == partAction {
 		x.found = append(x.found, action{})
 		return
@@ -75,8 +75,8 @@ func (x *indexer) visit(part int, text string) {
 	}
 }
 
-// scan checks an event's data, and gives the event its keys unless the indexer is nil.
-func (x *indexer) scan(event *reader.Event) (isClean bool) {
+// scan checks an event's data, and gives the event its keys unless the keyMaker is nil.
+func (x *keyMaker) scan(event *reader.Event) (isClean bool) {
 	if x == nil {
 		return jsonscan.Scan(event.Data, nil, nil)
 	}
@@ -90,7 +90,7 @@ func (x *indexer) scan(event *reader.Event) (isClean bool) {
 	return isClean
 }
 
-func (x *indexer) index(event *reader.Event, found []action) {
+func (x *keyMaker) index(event *reader.Event, found []action) {
 	receipts, keys := make([]receipt, len(found)), make([]string, 0, len(found)+2)
 	for i, a := range found {
 		receipts[i].receiver = accounts.Key(a.receiver)
@@ -106,7 +106,7 @@ func (x *indexer) index(event *reader.Event, found []action) {
 	event.Value.(*Trace).receipts, event.Keys = receipts, filter.Sorted(keys)
 }
 
-func (x *indexer) keysOf(a action) []string {
+func (x *keyMaker) keysOf(a action) []string {
 	const mostRemembered, longestName = 4096, 13
 	keys, known := x.actionKeys[[2]string{a.contract, a.name}]
 	if known {
@@ -125,7 +125,7 @@ func (x *indexer) keysOf(a action) []string {
 
 // newTraceEvent encodes the trace that is a position's anchor. Nearly every
 // trace is clean, so it is copied into its message first and scanned there.
-func newTraceEvent(at position, stored []byte, keys *indexer) *reader.Event {
+func newTraceEvent(at position, stored []byte, keys *keyMaker) *reader.Event {
 	event := encodeTrace(at, stored, false)
 	if keys.scan(event) {
 		return event

@@ -29,6 +29,9 @@ type Steps[P, V any] interface {
 	Chunk(ctx context.Context, db *pgtx.Tx, v V, at P, maxBytes int) (reader.Batch, error)
 }
 
+// ErrDamagedCursor is for a cursor that its source cannot have made.
+var ErrDamagedCursor = reader.BadRequest("cursor", "it is damaged; pass it exactly as it was received")
+
 // A source's steps may also have any of these.
 type (
 	// Preparer does what must come before the snapshot.

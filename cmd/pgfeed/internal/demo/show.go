@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/indexer"
 )
@@ -64,7 +64,7 @@ func (s Show) Introduce(out io.Writer, at Where) {
 // Write commits until ctx ends. The user may do anything to the tables, so a commit that fails is only reported.
 func (s Show) Write(ctx context.Context, out io.Writer) error {
 	// A commit that is cut short holds up the closing of its pool, but one that waits for the user's lock would never end.
-	committing, release := grace.After(ctx, lastCommitPatience)
+	committing, release := pause.Grace(ctx, lastCommitPatience)
 	defer release()
 
 	setbacks := setbacks{out: out, of: "writer"}

@@ -29,15 +29,17 @@ var exactFields = []string{"seq", "tx_seq", "generation"}
 // eventID names the event of an item, the same in any queue and on any instance.
 func eventID(item []byte) string {
 	var (
-		values  [len(positionFields)]string
-		cursor  string
-		isExact bool
+		values       [len(positionFields)]string
+		cursor, data string
+		isExact      bool
 	)
 	gjson.ParseBytes(item).ForEach(func(name, value gjson.Result) bool {
 		if i := slices.Index(positionFields[:], name.Str); i >= 0 {
 			values[i], isExact = value.Raw, isExact || slices.Contains(exactFields, name.Str)
 		} else if name.Str == "cursor" {
 			cursor = value.Str
+		} else if name.Str == "data" {
+			data = value.Raw
 		}
 		return true
 	})
@@ -50,6 +52,10 @@ func eventID(item []byte) string {
 	}
 	if !isExact {
 		text = append(text, positionOf(cursor)...)
+	}
+	// An indexer's row has nothing else to tell it from one that takes its place, after a deep fork or a change of the indexer's file.
+	if values[0] == `"row"` {
+		text = append(text, data...)
 	}
 	sum := sha256.Sum256(text)
 	return "evt_" + hex.EncodeToString(sum[:16])

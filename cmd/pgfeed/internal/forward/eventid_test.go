@@ -17,7 +17,7 @@ func schema(detail string, final int64) string {
 	return fmt.Sprintf(`{"type":"schema","table":"public.jobs","columns":[],"cursor":%q}`, cursor)
 }
 
-func TestEventIDFollowsThePositionAlone(t *testing.T) {
+func TestEventIDFollowsTheEventAlone(t *testing.T) {
 	// The items of a row are one event.
 	events := [][]string{
 		{change("update", "1", "noon", `"id":1,"attempt":1,"cursor":"a",`), change("update", "1", "noon", `"id":9,"attempt":2,"group":"x","old":{},"cursor":"b",`)},
@@ -31,6 +31,8 @@ func TestEventIDFollowsThePositionAlone(t *testing.T) {
 		{schema("later", 7)},
 		{`{"type":"trace","block_num":1,"seq":23,"data":{"seq":1},"cursor":"a"}`, `{"type":"trace","block_num":1,"seq":23,"data":{"seq":2},"cursor":"b"}`},
 		{`{"type":"trace","block_num":12,"seq":3}`},
+		{`{"type":"row","block_num":1,"seq":0,"data":{"amount":70},"cursor":"a"}`, `{"type":"row","block_num":1,"seq":0,"data":{"amount":70},"cursor":"b"}`},
+		{`{"type":"row","block_num":1,"seq":0,"data":{"amount":999}}`},
 		{`{"type":"transaction","checkpoint":1,"tx_seq":2,"digest":"d","cursor":"a"}`, `{"type":"transaction","checkpoint":1,"tx_seq":2,"digest":"d","cursor":"b"}`},
 		{`{"type":"event","checkpoint":1,"tx_seq":2,"event_seq":0,"digest":"d"}`},
 		{`{"type":"event","checkpoint":1,"tx_seq":2,"event_seq":1,"digest":"d"}`},
@@ -53,6 +55,7 @@ func TestEventIDKeepsItsSpelling(t *testing.T) {
 	for item, hashed := range map[string]string{
 		change("update", "1", "noon", ""):         "type=\"change\"\ntable=\"public.jobs\"\nop=\"update\"\nkey={\"id\":\"1\"}\ngeneration=\"g\"\nlocal_seq=7\nreceived_at=\"noon\"\n",
 		`{"seq":23,"type":"trace","block_num":1}`: "type=\"trace\"\nblock_num=1\nseq=23\n",
+		`{"type":"row","seq":0,"data":{"a":1}}`:   "type=\"row\"\nseq=0\n{\"a\":1}",
 		schema("noon", 7):                         "type=\"schema\"\ntable=\"public.jobs\"\n7 9223372036854775807 0 noon",
 	} {
 		if got, want := eventID([]byte(item)), fmt.Sprintf("evt_%.16x", sha256.Sum256([]byte(hashed))); got != want {

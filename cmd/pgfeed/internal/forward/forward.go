@@ -16,7 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/api/client"
-	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/grace"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 )
 
 const (
@@ -87,7 +87,7 @@ var errExclusiveChanged = errors.New("the queue's setting exclusive has changed"
 // holds. It fails only if the queue refuses it for good, or has lost its position.
 func Run(ctx context.Context, destination Destination, options Options) error {
 	f := newForwarder(destination, options)
-	sending, release := grace.After(ctx, stopGrace)
+	sending, release := pause.Grace(ctx, stopGrace)
 	defer release()
 	defer context.AfterFunc(ctx, func() { f.Logger.Info("stopping; the items in flight are finished or given back") })()
 
@@ -135,13 +135,4 @@ func (f *forwarder) runWatchers(ctx, sending context.Context) error {
 	}
 	f.followStatus(ctx, refresh)
 	return group.Wait()
-}
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 )
 
 // idleAfter is longer than any pause between trials, so an item that keeps failing is never taken for silence.
@@ -19,7 +21,7 @@ func (f *forwarder) probeWhileIdle(ctx context.Context) {
 	untilIdle := func() time.Duration { return time.Until(f.history.quietSince().Add(idleAfter)) }
 	// An item that is in flight or has just failed says more than a probe.
 	isIdle := func() bool { return f.inFlight.Load() == 0 && untilIdle() <= 0 }
-	for sleep(ctx, longestTrialPause) == nil && sleep(ctx, min(untilIdle(), longestTrialPause)) == nil {
+	for pause.For(ctx, longestTrialPause) && pause.For(ctx, min(untilIdle(), longestTrialPause)) {
 		if now := f.breaker.current(); now.isTrial && isIdle() && f.passesProbe(ctx, now) && isIdle() {
 			f.markUp(now)
 		}

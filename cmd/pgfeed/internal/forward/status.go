@@ -8,6 +8,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -64,7 +65,7 @@ func (f *forwarder) readStatus(ctx context.Context) error {
 
 // followStatus calls refresh now and then until ctx ends, since an idle watcher is slow to learn of trouble.
 func (f *forwarder) followStatus(ctx context.Context, refresh func()) {
-	for last := time.Now(); sleep(ctx, recheckInterval) == nil; {
+	for last := time.Now(); pause.For(ctx, recheckInterval); {
 		if !f.queueWorks.Load() || time.Since(last) >= statusInterval {
 			refresh()
 			last = time.Now()

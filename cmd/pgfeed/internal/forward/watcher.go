@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -42,7 +43,7 @@ func (w *watcher) run(ctx context.Context) error {
 		case err == nil:
 		case refusal != nil && refusal.Code == reader.CodeConflict:
 			w.standbyLog.Do(func() { w.Logger.Info("the queue is exclusive and has a watcher; standing by") })
-			_ = sleep(ctx, standbyInterval) // The next permit sees the end of ctx.
+			pause.For(ctx, standbyInterval) // The next permit sees the end of ctx.
 		case refusal != nil && refusal.Code == reader.CodeBadRequest && strings.Contains(refusal.Message, "--max-batch") && size > 1:
 			w.maxBatch.Store(int64(size / 2))
 		default:
