@@ -68,6 +68,12 @@ func TestOutboxGuideDeliversEachCommittedEvent(t *testing.T) {
 	webhook = g.awaitSite(g.start("webhook.sh"))
 	g.run("retry.sh")
 	g.shows("listening\norder 1 was refunded", webhook.Output)
+
+	g.psql("TRUNCATE outbox; INSERT INTO outbox (order_id, kind) VALUES (10, 'paid')")
+	g.psql("TRUNCATE outbox; INSERT INTO outbox (order_id, kind) VALUES (11, 'paid')")
+	for _, line := range []string{"may have missed rows", "order 10 was paid", "order 11 was paid"} {
+		g.awaitText(webhook, line)
+	}
 }
 
 func TestMirrorGuideResumesAndRebuilds(t *testing.T) {
