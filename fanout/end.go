@@ -67,7 +67,11 @@ func (e *ending) cut(events []*reader.Event, at reader.Cursor) []*reader.Event {
 	if e == nil {
 		return events
 	}
-	events = slices.DeleteFunc(events, func(event *reader.Event) bool { return event.Cursor.Block > e.last })
+	events = slices.DeleteFunc(events, func(event *reader.Event) bool {
+		// A fork just after the end concerns only a client that has come with a cursor from beyond it.
+		isIdleFork := event.Type == reader.TypeFork && event.Cursor.Block == e.last && e.cursor.Block <= e.last
+		return event.Cursor.Block > e.last || isIdleFork
+	})
 	if at.Block <= e.last {
 		e.cursor = at
 	} else if len(events) > 0 {

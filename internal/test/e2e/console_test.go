@@ -156,6 +156,24 @@ func TestConsoleStaysBoundedOnABusyStream(t *testing.T) {
 		return strings.HasPrefix(page.do("evaluate", `withheld.splice(0).forEach((paint) => paint()), document.getElementById("event-count").textContent`), "3,000")
 	})
 	page.expect(`mostRows`, "200")
+	checkStreamStates(page)
+}
+
+// These depend on timing in a real stream, so the page's model is given each step by hand.
+func checkStreamStates(page consolePage) {
+	page.expect(`import(new URL("stream-state.js", document.querySelector("script[src]").src)).then(({ StreamState }) => {
+		const state = new StreamState(), names = [];
+		const message = (fields) => (state.noteMessage(fields), names.push(state.current.name));
+		message({ type: "progress", live: true, head: 1 });
+		state.noteStatus(undefined, 900);
+		message({ type: "change", local_seq: 2 });
+		state.noteStatus(undefined, 900);
+		message({ type: "change", local_seq: 3 });
+		message({ type: "change", local_seq: 900 });
+		message({ type: "progress", stalled: true });
+		message({ type: "subscribed", head: 900 });
+		return names.join();
+	})`, "Live,Live,Catching up,Live,Stalled,Stalled")
 }
 
 func TestConsoleAsksForTokensAndItsCodeRuns(t *testing.T) {

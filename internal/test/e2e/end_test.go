@@ -32,6 +32,23 @@ func readToEnd(t *testing.T, messages stream, meanwhile func(ledger.Message)) (h
 	return held
 }
 
+func TestForkJustAfterTheEndIsNotSent(t *testing.T) {
+	t.Parallel()
+	c := newChain(t)
+	c.pay(3)
+	s, end := c.serve(), c.Head-1
+	held := readToEnd(t, dialWebSocket(pgtest.Context(t), s.base(), query(t, fmt.Sprint("from=oldest&end_at=", end))), func(m ledger.Message) {
+		if m.Type == "trace" && m.BlockNum == end {
+			c.fork(end + 1)
+			c.pay(2)
+			c.finalise()
+		}
+	})
+	if len(held.Forks) > 0 {
+		t.Errorf("a stream that ends at %d had the forks %v", end, held.Forks)
+	}
+}
+
 func TestStreamEndsOnceItsEndIsFinalAndResumesWithoutAGap(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)

@@ -51,10 +51,13 @@ export class EventsPanel {
     byId("events-panel").scrollIntoView({ block: "nearest" });
   }
 
-  /** @param {import("./stream-state.js").State} [trouble] What the server's status has just shown, if anything. */
-  noteStatus(trouble) {
+  /**
+   * @param {import("./status-panel.js").Status} [status]
+   * @param {import("./stream-state.js").State} [trouble] What is wrong with the server, if anything.
+   */
+  noteStatus(status, trouble) {
     if (!this.#running) return;
-    this.#state.noteStatus(trouble);
+    this.#state.noteStatus(trouble, this.#request.has("irreversible") ? status?.final : status?.head);
     this.#paintSoon();
   }
 

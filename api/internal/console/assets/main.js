@@ -21,6 +21,6 @@ const form = new SubscriptionForm(source, {
 watchStatus(access, (status, trouble) => {
   snippets.includeToken(access.isNeeded);
   form.noteStatus(status);
-  events.noteStatus(trouble);
+  events.noteStatus(status, trouble);
 });
 watchQueues(new TokenPrompt(byId("queue-token-prompt"), byId("queues-panel")));

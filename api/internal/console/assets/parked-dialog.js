@@ -5,6 +5,8 @@ import { explain, get } from "./server.js";
 
 /** @import { Queue } from "./queue-card.js" */
 
+const PAGE_ITEMS = 100;
+
 /** Lists a queue's parked items with their reasons, a page at a time. */
 export class ParkedDialog {
   #access;
@@ -43,7 +45,8 @@ export class ParkedDialog {
       this.#list.append(...items.map((json) => itemRow(json, filter)));
       listing.after = Number(valueAt(items.at(-1), "id") ?? listing.after);
       const shown = this.#list.children.length;
-      this.#offerMore(items.length > 0 && shown < listing.queue.parked);
+      // More may have been parked since the dialog was opened.
+      this.#offerMore(items.length === PAGE_ITEMS || (items.length > 0 && shown < listing.queue.parked));
       setText(byId("parked-note"), shown === 0 ? "Nothing is parked any more." : "");
     } catch (error) {
       if (listing !== this.#listing) return;

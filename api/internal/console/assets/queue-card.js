@@ -76,9 +76,8 @@ export class QueueCard {
 export function troubleOf({ error, stalled, full, exclusive, delayed }) {
   if (error && stalled) return ["Stalled", error.message];
   if (error) return ["Position lost", `It gets no more items until you run “pgfeed queue resume”: ${error.message}`];
-  if (full) return ["Full", "It has stopped filling until it has room."];
-  if (exclusive && delayed > 0) return ["Blocked", "An item waits out a delay, and holds back all after it."];
-  return undefined;
+  if (exclusive && delayed > 0) return ["Blocked", `An item waits out a delay, and holds back all after it.${full ? " The queue is also full." : ""}`];
+  return full ? ["Full", "It has stopped filling until it has room."] : undefined;
 }
 
 /** @param {number} figure */

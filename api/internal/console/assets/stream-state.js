@@ -18,11 +18,15 @@ export class StreamState {
   #hasMovedSinceStatus = false;
   /** The position that the stream is known to have reached. */
   #reached = -1;
+  /** The newest position that the last status had, and the one that a stream which has fallen behind must reach. */
+  #newest = -1;
+  #overdue = -1;
 
   /** @returns {State} */
   get current() {
     const claimsToWork = ["Subscribed", "Catching up", "Live"].includes(this.#own.name);
-    return (claimsToWork && this.#doubt) || this.#own;
+    if (claimsToWork && this.#doubt) return this.#doubt;
+    return this.#own.name === "Live" && this.#reached < this.#overdue ? { name: "Catching up", reason: "" } : this.#own;
   }
 
   /**
@@ -40,9 +44,13 @@ export class StreamState {
 
   /**
    * A stream hears of a stall only after some seconds, and of a frozen server not at all. The status knows sooner.
+   * Nor is a live stream told when it falls behind. That shows in events that are older than the status before.
    * @param {State} [trouble]
+   * @param {number} [newest] The newest position that the stream could have.
    */
-  noteStatus(trouble) {
+  noteStatus(trouble, newest = -1) {
+    this.#overdue = this.#hasMovedSinceStatus ? Math.min(this.#newest, newest) : -1;
+    this.#newest = newest;
     this.#doubt = this.#hasMovedSinceStatus ? undefined : trouble;
     this.#hasMovedSinceStatus = false;
   }
@@ -59,7 +67,9 @@ export class StreamState {
       this.enter("Live");
     } else if (message.type === "progress" || message.type === "subscribed") {
       if (message.head < this.#reached) this.enter("Stalled", `the database is at ${message.head}, behind the ${this.#reached} that this stream has reached`);
-      else this.enter(message.type === "progress" ? "Catching up" : "Subscribed");
+      else if (message.type === "progress") this.enter("Catching up");
+      // A retry is accepted also while the cause of a stall lasts.
+      else if (this.#own.name !== "Stalled") this.enter("Subscribed");
     } else {
       this.#noteMovement(message);
     }

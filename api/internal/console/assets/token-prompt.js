@@ -25,7 +25,7 @@ export class TokenPrompt {
     });
   }
 
-  /** Whether the server has asked for a token, and has not served the page without one since. */
+  /** Whether the server is asking for a token, or has been given one. */
   get isNeeded() {
     return this.#token !== "" || !this.#form.hidden;
   }
