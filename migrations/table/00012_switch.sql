@@ -194,6 +194,8 @@ SELECT pgfeed.inspect(name) FROM pgfeed.tracked;
 -- A call of the old functions that is waiting for the lock now fails, on these or on the check, and is made again.
 DROP FUNCTION pgfeed.audit, pgfeed.arm;
 DROP VIEW pgfeed.inspected, pgfeed.members;
+-- Such a call must miss a column and not this view, or its server would end streams for good, as if it had no log.
+CREATE VIEW pgfeed.inspected AS SELECT;
 ALTER TABLE pgfeed.tracked DROP shape, DROP wear, DROP home;
 UPDATE pgfeed.log_state SET (kept_floor, kept_floor_at, lost_after, born_at, noticed_at) = (floor, floor_at, floor, began_at, head_at),
     cursor_secret = sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()));
@@ -203,7 +205,6 @@ ALTER TABLE pgfeed.log_state ADD CHECK (floor = greatest(kept_floor, lost_after)
 
 DROP FUNCTION pgfeed.upgrade_triggers;
 -- The earlier migrations drop these.
-CREATE VIEW pgfeed.inspected AS SELECT;
 CREATE VIEW pgfeed.members AS SELECT;
 CREATE FUNCTION pgfeed.audit() RETURNS void LANGUAGE sql AS '';
 CREATE FUNCTION pgfeed.arm() RETURNS void LANGUAGE sql AS '';

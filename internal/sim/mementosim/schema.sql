@@ -51,3 +51,16 @@ CREATE TABLE bkp_traces (
     trace      bytea NOT NULL
 );
 CREATE INDEX ON bkp_traces (block_num);
+
+-- Production databases keep these two in hypertables. A server asks for that by naming the span of a chunk.
+DO $$
+DECLARE
+    span interval := current_setting('mementosim.chunk', true);
+BEGIN
+    IF span IS NOT NULL THEN
+        CREATE EXTENSION IF NOT EXISTS timescaledb;
+        PERFORM create_hypertable('transactions', 'block_time', chunk_time_interval => span);
+        PERFORM create_hypertable('receipts', 'block_time', chunk_time_interval => span);
+    END IF;
+END
+$$;

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/url"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -88,6 +89,8 @@ func (f *follower) connect(ctx context.Context, random *rand.Rand) (again bool) 
 			time.Sleep(retryPause)
 			return true
 		}
+		// Hundreds of busy clients would otherwise hold up this process's links for seconds.
+		runtime.Gosched()
 		f.greetedOn.Store(f.connects.Load())
 		f.gate.Lock()
 		ok := f.apply(message)

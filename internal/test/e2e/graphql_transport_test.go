@@ -29,9 +29,10 @@ var graphQLTypes = map[string]string{
 }
 
 const (
-	everySourcesFields = `type: __typename cursor
-		... on Subscribed { head final generation end_at: endAt } ... on Progress { head final live } ... on Fork { block_num: blockNum exact }`
-	transactionFields = `digest tx_seq: txSeq effects { checkpoint { sequenceNumber } }`
+	firstReleasesFields = `type: __typename cursor
+		... on Subscribed { head final generation } ... on Progress { head final live } ... on Fork { block_num: blockNum }`
+	everySourcesFields = firstReleasesFields + ` ... on Subscribed { end_at: endAt } ... on Fork { exact }`
+	transactionFields  = `digest tx_seq: txSeq effects { checkpoint { sequenceNumber } }`
 )
 
 var eventFields = map[string]string{
@@ -43,7 +44,7 @@ var eventFields = map[string]string{
 }
 
 // streamOperation passes a native request as variables of the same names.
-func streamOperation(source string, request url.Values) object {
+func streamOperation(source, commonFields string, request url.Values) object {
 	var definitions, arguments string
 	variables := object{}
 	var where []object
@@ -68,7 +69,7 @@ func streamOperation(source string, request url.Values) object {
 		definitions, arguments = "("+definitions+")", "("+arguments+")"
 	}
 	return object{
-		"query":     fmt.Sprintf("subscription%s { stream%s { %s %s } }", definitions, arguments, everySourcesFields, eventFields[source]),
+		"query":     fmt.Sprintf("subscription%s { stream%s { %s %s } }", definitions, arguments, commonFields, eventFields[source]),
 		"variables": variables,
 	}
 }
@@ -116,6 +117,10 @@ func nativeFromGraphQL(payload gjson.Result) []byte {
 
 // dialGraphQL first asks which source it is, and reads only as fast as its user does.
 func dialGraphQL(subprotocol, subscribe string) dialer {
+	return dialGraphQLFor(subprotocol, subscribe, everySourcesFields)
+}
+
+func dialGraphQLFor(subprotocol, subscribe, commonFields string) dialer {
 	return func(ctx context.Context, base string, request url.Values) stream {
 		return streamOf(func(emit func([]byte) error) error {
 			conn, response, err := websocket.Dial(ctx, "ws://"+base+"/graphql",
@@ -142,7 +147,7 @@ func dialGraphQL(subprotocol, subscribe string) dialer {
 				case message.Get("id").Str != "source":
 					err = emit(nativeFromGraphQL(message.Get("payload")))
 				case message.Get("type").Str != "complete":
-					operation := streamOperation(message.Get("payload.data.source").Str, request)
+					operation := streamOperation(message.Get("payload.data.source").Str, commonFields, request)
 					err = wsjson.Write(ctx, conn, object{"type": subscribe, "id": "stream", "payload": operation})
 				}
 			}

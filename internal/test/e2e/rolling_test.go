@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
+	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
@@ -62,6 +67,10 @@ func TestRollingUpgradeFromTheLastRelease(t *testing.T) {
 
 	awaitMore(loyal)
 	mustRun(t, "migrate", "--source", "table", "--database-url", db.URL)
+	// An old call that the migration has held up goes on with this, and only a missing table is fatal to its server.
+	if _, err := db.Exec(t.Context(), "SELECT FROM pgfeed.tracked JOIN pgfeed.inspected USING (name)"); !pgcode.Is(err, pgcode.NoSuchColumn) {
+		t.Errorf("the old audit fails with %v", err)
+	}
 	awaitMore(loyal)
 	current := serve(t, "table", db.URL, flags...)
 	roaming := &follower{t: t, dial: dialWebSocket, bases: []string{old.base(), current.base()}, request: query(t, "from=oldest"), dropChance: 0.05}
@@ -128,4 +137,89 @@ func TestLastReleaseBreaksNeitherTheOrderNorTheFilterOfAQueue(t *testing.T) {
 		w.ack(w.pull(9).want(next))
 	}
 	current.awaitDepth("work", 0)
+}
+
+func TestBusyPairIsUpgradedOneByOne(t *testing.T) {
+	pgtest.Slow(t, "it builds the last release, and upgrades a pair of servers for each of its sources")
+	t.Parallel()
+	released := buildLastRelease(t)
+	for _, source := range []string{"memento", "iota", "table"} {
+		t.Run(source, func(t *testing.T) {
+			t.Parallel()
+			pgtest.Seeds(t, 1, func(t *testing.T, random *rand.Rand) { upgradeBusyPair(t, released, source, random) })
+		})
+	}
+}
+
+// installReleased returns a world in which only the last release has installed anything.
+func installReleased(t *testing.T, released, source string, db *pgtest.Database, random *rand.Rand) (w world) {
+	runReleased := func(args ...string) {
+		must(t, background(t, commandOf(released, append(args, "--database-url", db.URL)...)).Wait(pgtest.Context(t)))
+	}
+	if source == "table" {
+		db.Do(shop)
+		runReleased("track", "docs", "notes")
+		return tableWorldIn(t, db, random)
+	}
+	w = worlds[source](t, db, random)
+	mustRun(t, "migrate", "--down", "--source", source, "--database-url", db.URL)
+	runReleased("migrate", "--source", source)
+	return w
+}
+
+func upgradeBusyPair(t *testing.T, released, source string, random *rand.Rand) {
+	db, flags := pgtest.New(t), append(withQueues, "--public")
+	w := installReleased(t, released, source, db, rand.New(rand.NewPCG(random.Uint64(), 0)))
+	pair := []*server{serveWith(t, released, source, db.URL, flags...), serveWith(t, released, source, db.URL, flags...)}
+	generation := pair[0].status().Generation
+
+	clients := newCrowd(t, source, w, random, pair[0].base(), pair[1].base())
+	// The JavaScript client needs a new server.
+	delete(clients.dialers, "javascript client")
+	clients.dialers["graphql-transport-ws by hand"] = dialGraphQLFor("graphql-transport-ws", "subscribe", firstReleasesFields)
+	clients.dialers["graphql-ws by hand"] = dialGraphQLFor("graphql-ws", "start", firstReleasesFields)
+	clients.grow(0.02)
+	tail := background(t, commandOf(released, "tail", pair[0].base()+"/stream?"+w.whole().request))
+	work := newBacklog(w.whole(), pair...)
+
+	// Each stage lasts until the workers have had new items in it.
+	stopWriting := pgtest.Run(t, func(ctx context.Context) error {
+		for pace := time.Tick(30 * time.Millisecond); ctx.Err() == nil; <-pace {
+			w.step()
+		}
+		return nil
+	})
+	awaitMore := func() {
+		t.Helper()
+		want := work.count() + 60
+		eventually(t, "the workers get on", func() bool { return work.count() >= want })
+	}
+	awaitMore()
+	mustRun(t, "migrate", "--source", source, "--database-url", db.URL)
+	current, err := buildBinary()
+	must(t, err)
+	for _, s := range pair {
+		awaitMore()
+		must(t, s.End(syscall.SIGTERM))
+		awaitMore()
+		s.binary = current
+		s.start()
+	}
+	awaitMore()
+	stopWriting()
+
+	events, items := clients.verify(), work.verify(pair[0], false)
+	eventually(t, "the last release's tail has it all", func() bool {
+		var held ledger.Ledger
+		for line := range strings.Lines(tail.Output()) {
+			if message, err := ledger.Parse([]byte(line)); err == nil {
+				must(t, held.Apply(message))
+			}
+		}
+		return held.Differs(w.whole().events()) == nil
+	})
+	if now := pair[0].status().Generation; now != generation {
+		t.Errorf("the generation has gone from %s to %s", generation, now)
+	}
+	t.Logf("events=%d items=%d", events, items)
 }

@@ -13,7 +13,7 @@ var levelSlack = level{"goroutines": 10, "files": 10, "memory MiB": 16, "connect
 
 func (s *soak) measure() level {
 	const mebibyte = 1 << 20
-	lasting := s.instances[len(s.instances)-1]
+	lasting := s.lasting()
 	// Clients roam, and each has a socket and at most two goroutines.
 	clients := lasting.metric("pgfeed_places_taken")
 	return level{
@@ -39,3 +39,20 @@ func wantLevel(t *testing.T, levels []level) {
 		}
 	}
 }
+
+// wantNoGoroutineLeft finds a leak that is too small to show beside the clients' own goroutines.
+func (s *soak) wantNoGoroutineLeft() {
+	for _, f := range s.clients.followers {
+		f.stop()
+	}
+	var left float64
+	defer func() {
+		s.t.Logf("goroutines: %v before the groups came, and %v after the clients have left", s.firstGoroutines, left)
+	}()
+	eventually(s.t, "the goroutines are back at their first level", func() bool {
+		left = s.lasting().metric("go_goroutines")
+		return left <= s.firstGoroutines+levelSlack["goroutines"]
+	})
+}
+
+func (s *soak) lasting() *server { return s.instances[len(s.instances)-1] }

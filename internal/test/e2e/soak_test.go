@@ -51,6 +51,8 @@ type soak struct {
 	retired int64
 	checked tally
 	levels  []level
+	// firstGoroutines is what the lasting instance had before the groups came.
+	firstGoroutines float64
 }
 
 const (
@@ -64,6 +66,8 @@ var soakFlags = []string{"--buffer", "2MiB", "--retain", "5m", "--public"}
 func newSoak(t *testing.T, source string, random *rand.Rand, plan soakPlan) *soak {
 	s := &soak{plan: plan, random: random}
 	s.stage = newStage(t, source, random, setting{instances: 3, flags: soakFlags, dropChance: soakDropChance, isSoak: true})
+	s.clients.verify()
+	s.firstGoroutines = s.lasting().metric("go_goroutines")
 	for range plan.groups {
 		s.addGroup()
 	}
@@ -160,6 +164,7 @@ func TestSoak(t *testing.T) {
 				}
 				prunePastAReader()
 				wantLevel(t, s.levels)
+				s.wantNoGoroutineLeft()
 
 				mu.Lock()
 				defer mu.Unlock()

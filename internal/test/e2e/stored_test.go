@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"math/rand/v2"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,6 +23,9 @@ type stored struct {
 	Cursor string
 	Read   int
 	Events []ledger.Entry
+	// Early is a cursor from before the last steps, and so on a chain above the final block. Held is what its client had.
+	Early string
+	Held  []ledger.Entry
 }
 
 const storedFolder = "testdata/stored"
@@ -31,7 +35,7 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	t.Parallel()
 	if name := os.Getenv("PGFEED_TEST_SAVE"); name != "" {
 		for source := range worlds {
-			save(t, source, filepath.Join(storedFolder, name+"-"+source+".json.gz"))
+			saveFixture(t, filepath.Join(storedFolder, name+"-"+source+".json.gz"), store(t, source))
 		}
 	}
 	paths, _ := filepath.Glob(filepath.Join(storedFolder, "*.json.gz"))
@@ -41,11 +45,13 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
-			old, db := load(t, path), pgtest.New(t)
-			db.Do(old.Dump)
-			mustRun(t, "migrate", "--source", old.Source, "--database-url", db.URL)
-			s := serve(t, old.Source, db.URL, append(withQueues, "--public", "--retain", "36500d")...)
+			old := loadFixture[stored](t, path)
+			s := serveDump(t, old.Source, old.Dump)
 			follow(s, dialWebSocket, "cursor="+old.Cursor).holds(old.Events[old.Read:])
+			if old.Early != "" {
+				f := &follower{t: t, dial: dialWebSocket, bases: []string{s.base()}, request: url.Values{}, ledger: ledger.Ledger{Cursor: old.Early, Entries: old.Held}}
+				f.start(0).holds(old.Events)
+			}
 
 			// The queue was full, so it has both items and a cursor to go on from.
 			drained := s.drain("work", len(old.Events))
@@ -54,7 +60,14 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	}
 }
 
-func load(t *testing.T, path string) (old stored) {
+func serveDump(t *testing.T, source, dump string) *server {
+	db := pgtest.New(t)
+	db.Do(dump)
+	mustRun(t, "migrate", "--source", source, "--database-url", db.URL)
+	return serve(t, source, db.URL, append(withQueues, "--public", "--retain", "36500d")...)
+}
+
+func loadFixture[T any](t *testing.T, path string) (old T) {
 	file, err := os.Open(path)
 	must(t, err)
 	defer file.Close()
@@ -64,29 +77,44 @@ func load(t *testing.T, path string) (old stored) {
 	return old
 }
 
-func save(t *testing.T, source, path string) {
+func store(t *testing.T, source string) stored {
 	db := pgtest.New(t)
 	w := worlds[source](t, db, rand.New(rand.NewPCG(1, 1)))
 	steps(w, 4)
 	w.settle()
+	steps(w, 3)
 	mustRun(t, "migrate", "--source", source, "--database-url", db.URL)
 	s := serve(t, source, db.URL, append(withQueues, "--public")...)
+	client := follow(s, dialWebSocket, "from=oldest").awaitLive()
+	client.stop()
+	early := client.held()
+	steps(w, 8)
+	w.settle()
 	s.manage(201, "PUT", "/work?from=oldest&max_depth=3", "")
 	s.awaitDepth("work", 3)
 
-	now := stored{Source: source, Read: 2, Events: follow(s, dialWebSocket, "from=oldest").awaitLive().held().Entries}
+	now := stored{Source: source, Read: 2, Events: w.whole().events(), Early: early.Cursor, Held: early.Entries}
+	follow(s, dialWebSocket, "from=oldest").holds(now.Events)
 	_, page := s.get("/wax/events?from=oldest&limit=2")
 	must(t, json.Unmarshal([]byte(page), &struct{ Cursor *string }{&now.Cursor}))
-	must(t, s.End(syscall.SIGTERM))
-	dump, err := exec.CommandContext(t.Context(), pgtest.Program(t, "pg_dump"), "--inserts", "--no-owner", db.URL).Output()
-	must(t, err)
-	// Lines that begin with a backslash are for psql.
-	now.Dump = regexp.MustCompile(`(?m)^\\.*$`).ReplaceAllString(string(dump), "")
+	now.Dump = stopAndDump(s, db)
+	return now
+}
 
+func stopAndDump(s *server, db *pgtest.Database) string {
+	must(s.t, s.End(syscall.SIGTERM))
+	dump, err := exec.CommandContext(s.t.Context(), pgtest.Program(s.t, "pg_dump"), "--inserts", "--no-owner", db.URL).Output()
+	must(s.t, err)
+	// Lines that begin with a backslash are for psql.
+	return regexp.MustCompile(`(?m)^\\.*$`).ReplaceAllString(string(dump), "")
+}
+
+func saveFixture(t *testing.T, path string, fixture any) {
+	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	must(t, err)
 	defer file.Close()
 	text := gzip.NewWriter(file)
-	must(t, json.NewEncoder(text).Encode(now))
+	must(t, json.NewEncoder(text).Encode(fixture))
 	must(t, text.Close())
 }

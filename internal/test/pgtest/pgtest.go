@@ -25,7 +25,7 @@ const Patience = time.Minute
 var (
 	shared      *pgtemp.Server
 	startShared = sync.OnceValue(func() (err error) {
-		shared, err = pgtemp.Start(context.Background())
+		shared, err = pgtemp.Start(context.Background(), timescaleSettings()...)
 		return err
 	})
 	names atomic.Int64
@@ -79,7 +79,7 @@ func Shared(t testing.TB) *pgtemp.Server {
 func Own(t testing.TB, settings ...string) *pgtemp.Server {
 	t.Helper()
 	Shared(t)
-	server, err := pgtemp.Start(t.Context(), settings...)
+	server, err := pgtemp.Start(t.Context(), append(timescaleSettings(), settings...)...)
 	Must(t, err)
 	t.Cleanup(func() { _ = server.Close() })
 	return server
