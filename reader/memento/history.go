@@ -104,6 +104,10 @@ func (c *chunk) matchingSQL(firstBlock int64, last traceID) (sql string, argumen
 	if count := len(c.stream.filter.Values(accounts)); count == 0 || count > fewAccounts {
 		where += " AND block_num BETWEEN " + param(firstBlock) + " AND " + param(last.block)
 	}
+	if !c.view.anchorFound {
+		// RECEIPTS may be pruned later than TRANSACTIONS, and each of its older rows would cost a probe.
+		where += " AND block_time >= (SELECT block_time FROM transactions WHERE block_num = " + param(firstBlock) + " LIMIT 1)"
+	}
 	if seqs := lastSeq - afterSeq; c.stream.wasDense && seqs <= denseSeqs*int64(c.maxRows) {
 		// IS TRUE keeps the planner from making a join of it, whose plan would depend on statistics.
 		sql = `
@@ -111,12 +115,13 @@ func (c *chunk) matchingSQL(firstBlock int64, last traceID) (sql string, argumen
 			WHERE ` + span + ` AND seq IN (SELECT seq FROM receipts WHERE ` + where + `) IS TRUE
 			ORDER BY seq LIMIT ` + param(c.maxRows)
 	} else {
+		// The limit counts traces. If it counted receipts, one without its trace would make a result that was cut short look whole.
 		sql = `
 			SELECT found.* FROM (
-				SELECT DISTINCT seq, block_time FROM receipts WHERE ` + where + ` ORDER BY seq LIMIT ` + param(c.maxRows) + `
+				SELECT DISTINCT seq, block_time FROM receipts WHERE ` + where + ` ORDER BY seq
 			) receipt CROSS JOIN LATERAL (
 				SELECT ` + sizedTraceColumns + ` FROM transactions WHERE seq = receipt.seq AND block_time = receipt.block_time LIMIT 1
-			) found`
+			) found ORDER BY receipt.seq LIMIT ` + param(c.maxRows)
 	}
 	sql = pgtx.WithinBytes(traceColumns, sql, "seq", param(c.maxBytes))
 	return sql, values

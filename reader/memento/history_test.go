@@ -294,3 +294,16 @@ func TestFilteredHistoryIsWholeWhereItTurnsDenseAndSparse(t *testing.T) {
 	want := sim.Selection{Accounts: []string{"alice", "bob"}, Through: c.Head}
 	must(t, c.subscribe("from=oldest"+queryOf(want)).Drain().Differs(sim.Select(c.Chain, want)))
 }
+
+// Each table has a retention job of its own, and a receipt without its trace must not use up a read's rows.
+func TestReceiptsThatOutliveTheirTracesHideNothing(t *testing.T) {
+	t.Parallel()
+	for _, gone := range []string{"block_num < 1010", "block_num BETWEEN 1001 AND 1009"} {
+		c := newChain(t)
+		c.source = memento.New(c.db.Pool, memento.Options{HistoryRows: 3})
+		c.write(strings.Repeat("x", 30))
+		c.db.Do("DELETE FROM transactions WHERE " + gone)
+		want := c.subscribe("from=oldest").Drain().Entries
+		must(t, c.subscribe("accounts=bob&from=oldest").Drain().Differs(want))
+	}
+}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
@@ -20,7 +21,7 @@ func TestDroppedChunksAreNeverCrossedInSilence(t *testing.T) {
 		c.pay(60)
 		c.finalise()
 		live.holds(c.from(0))
-		if c.db.Count("SELECT count(*) FROM drop_chunks($1, older_than => (SELECT block_time FROM transactions WHERE block_num = 1050))", pruned) == 0 {
+		if c.db.Count("SELECT count(*) FROM drop_chunks($1, older_than => $2::timestamp)", pruned, c.Time.Add(-15*time.Second)) == 0 {
 			t.Fatal("no chunk was dropped")
 		}
 		c.pay(2)

@@ -79,7 +79,7 @@ func Shared(t testing.TB) *pgtemp.Server {
 func Own(t testing.TB, settings ...string) *pgtemp.Server {
 	t.Helper()
 	Shared(t)
-	server, err := pgtemp.Start(t.Context(), append(timescaleSettings(), settings...)...)
+	server, err := pgtemp.Start(t.Context(), append(settings, timescaleSettings()...)...)
 	Must(t, err)
 	t.Cleanup(func() { _ = server.Close() })
 	return server

@@ -13,7 +13,7 @@ func timescaleSettings() []string {
 		return nil
 	}
 	return []string{
-		"shared_preload_libraries=timescaledb", "timescaledb.telemetry_level=off", "timescaledb.max_background_workers=0",
+		"shared_preload_libraries=timescaledb,pg_stat_statements", "timescaledb.telemetry_level=off", "timescaledb.max_background_workers=0",
 		"max_locks_per_transaction=1024", "mementosim.chunk=" + timescaleChunk,
 	}
 }
