@@ -48,13 +48,13 @@ export class Batch {
   async ack(ids) {
     if (ids === undefined && this.#unsettled.size === 0) throw new Error(SETTLED);
     const settled = this.#settle(ids);
-    await this.#inTurn(() => settled && this.#socket.ask({ type: "ack", ...settled }));
+    await this.#inTurn(() => settled && this.#socket.ask({ type: "ack", ...settled }, "acked"));
   }
 
   /** Resolves once the lease has started again. After any error, such as `lease_expired`, the items may be with another worker. */
   async extend() {
     if (this.#unsettled.size === 0) throw new PgfeedError({ code: "lease_expired", message: SETTLED, retry: false });
-    await this.#inTurn(() => this.#socket.ask({ type: "extend", batch: this.#id, confirm: true }));
+    await this.#inTurn(() => this.#socket.ask({ type: "extend", batch: this.#id, confirm: true }, "extended"));
   }
 
   /**

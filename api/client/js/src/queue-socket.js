@@ -54,13 +54,18 @@ export class QueueSocket {
 
   /**
    * @param {{batch?: string, [name: string]: unknown}} message
+   * @param {...string} types Those that its answer may have.
    * @returns {Promise<any>} Its answer.
    */
-  async ask(message) {
+  async ask(message, ...types) {
     this.send(message);
     const answer = await this.link.wait(new Promise((resolve) => (this.#question = { batch: message.batch, resolve })));
     if (answer.type === "error") throw new PgfeedError(answer);
-    return answer;
+    if (types.includes(answer.type)) return answer;
+    // Each later answer would be taken for that of another question.
+    const error = disconnected("the server has answered out of turn");
+    this.link.end(error);
+    throw error;
   }
 
   /** Sends what is left, unless the link has failed. */

@@ -84,7 +84,7 @@ async function* pullBatches(dialer, socket, max) {
     signal?.throwIfAborted();
     const began = performance.now();
     const detach = socket.link.endWith(signal, PULL_GRACE_MS);
-    const answer = await socket.ask({ type: "pull", max, wait_ms: waitMs }).finally(detach);
+    const answer = await socket.ask({ type: "pull", max, wait_ms: waitMs }, "items", "nop").finally(detach);
     dialer.working();
     if (answer.stalled) {
       const pauseMs = Math.max(0, Math.round(Math.min(waitMs, STALLED_PULL_MS) - (performance.now() - began)));
