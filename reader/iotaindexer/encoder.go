@@ -38,6 +38,9 @@ func (e *encoder) add(t *Transaction) {
 		if e.matcher.matches(t) {
 			e.addTransaction(t)
 		}
+	} else if count := int64(len(t.Events)); e.at.events >= count {
+		// A forged cursor can lie past the last event, and its stream would read this transaction for ever.
+		e.moveTo(t, count)
 	}
 	for i := e.at.events; i < int64(len(t.Events)) && e.room > 0; i++ {
 		e.moveTo(t, i+1)
