@@ -84,6 +84,8 @@ func TestChainIsServedWhollyFromAStandby(t *testing.T) {
 		clients.grow(0.2)
 		steps(w, 30)
 
+		// A pause in the midst of the writer's DDL would keep its locks.
+		db.AwaitReplay(replica)
 		replica.Do("SELECT pg_wal_replay_pause()")
 		steps(w, 30)
 		w.settle()
