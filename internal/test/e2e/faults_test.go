@@ -44,8 +44,8 @@ type stage struct {
 
 // setting is how a stage is built.
 type setting struct {
-	instances  int
-	flags      []string
+	// flags has those of each instance.
+	flags      [][]string
 	dropChance float64
 	isSoak     bool
 }
@@ -77,10 +77,11 @@ func newStage(t *testing.T, source string, random *rand.Rand, setting setting) *
 	mustRun(t, "migrate", "--source", source, "--database-url", first.URL)
 	s.db.Do(grantAll)
 
-	flags, feed := slices.Concat(setting.flags, withQueues, []string{"--query-timeout", "2s"}), url.UserPassword("feed", "feed")
+	feed := url.UserPassword("feed", "feed")
 	var bases []string
-	for _, hosts := range [][]string{direct, linked, direct}[:setting.instances] {
-		instance := serve(t, source, either(hosts, feed), flags...)
+	for i, flags := range setting.flags {
+		hosts := [][]string{direct, linked, direct}[i]
+		instance := serve(t, source, either(hosts, feed), slices.Concat(flags, withQueues, []string{"--query-timeout", "2s"})...)
 		s.instances, bases = append(s.instances, instance), append(bases, instance.base())
 	}
 	s.near, s.far = s.instances[0], s.instances[1]
@@ -266,7 +267,7 @@ func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
 		t.Run(source, func(t *testing.T) {
 			t.Parallel()
 			pgtest.Seeds(t, 1, func(t *testing.T, random *rand.Rand) {
-				s := newStage(t, source, random, setting{instances: 2, flags: cramped, dropChance: 0.05})
+				s := newStage(t, source, random, setting{flags: [][]string{cramped, cramped}, dropChance: 0.05})
 				prunePastAReader := s.overtake()
 				faults := append(s.matrix(random), s.survives(s.promoteStandby))
 				for i, fault := range faults {

@@ -28,7 +28,7 @@ type soakPlan struct {
 // planSoak takes the number of rounds from PGFEED_TEST_SOAK. Without it, the soak is a rehearsal of a few seconds.
 func planSoak() soakPlan {
 	if rounds, err := strconv.Atoi(os.Getenv("PGFEED_TEST_SOAK")); err == nil {
-		return soakPlan{slices.Sorted(maps.Keys(worlds)), rounds, 12, 20, func(s *stage, random *rand.Rand) []func() {
+		return soakPlan{slices.Sorted(maps.Keys(worlds)), rounds, 12, 16, func(s *stage, random *rand.Rand) []func() {
 			return append(s.matrix(random), s.survives(func() {
 				s.promoteStandby()
 				must(s.t, s.standby.Follow(s.t.Context(), s.primary))
@@ -60,12 +60,16 @@ const (
 	soakDropChance = 0.0005
 )
 
-// The buffer is small enough that a client falls out of it during most faults.
-var soakFlags = []string{"--buffer", "2MiB", "--retain", "5m", "--public"}
+// Clients fall out of the first instance's buffer during most faults. If all were that small, replays would be all that two cores could do.
+var soakFlags = [][]string{soakFlagsWith("4MiB"), soakFlagsWith("24MiB"), soakFlagsWith("24MiB")}
+
+func soakFlagsWith(buffer string) []string {
+	return []string{"--buffer", buffer, "--retain", "8m", "--public"}
+}
 
 func newSoak(t *testing.T, source string, random *rand.Rand, plan soakPlan) *soak {
 	s := &soak{plan: plan, random: random}
-	s.stage = newStage(t, source, random, setting{instances: 3, flags: soakFlags, dropChance: soakDropChance, isSoak: true})
+	s.stage = newStage(t, source, random, setting{flags: soakFlags, dropChance: soakDropChance, isSoak: true})
 	s.clients.verify()
 	s.firstGoroutines = s.lasting().metric("go_goroutines")
 	for range plan.groups {
