@@ -14,7 +14,7 @@ type progress struct {
 	tracksFinality bool
 	unfinal        unfinalBlocks
 	// These are as the last report had them.
-	toldLive, tailWasStalled bool
+	toldLive, toldStalled, tailWasStalled bool
 }
 
 func (s *Subscription) awaited() milestones {
@@ -44,6 +44,8 @@ func (s *Subscription) isProgressDue(tailIsStalled bool) bool {
 	return lowest != 0 && lowest <= final ||
 		!p.toldLive && s.state != reading && s.isLive() ||
 		p.tailWasStalled != tailIsStalled ||
+		// A stall of its own reads may outlast the tail's, and no silence need follow it.
+		p.toldStalled && s.stall() == nil ||
 		s.heartbeat.due.Load()
 }
 
@@ -57,7 +59,7 @@ func (s *Subscription) appendProgress() {
 		report := reader.Progress{Head: s.head, Final: final, Stall: s.stall()}
 		report.Live = s.isLive() && report.Stall == nil
 		p.unfinal.dropThrough(report.Final)
-		p.toldLive, p.tailWasStalled = report.Live, tailIsStalled
+		p.toldLive, p.toldStalled, p.tailWasStalled = report.Live, report.Stall != nil, tailIsStalled
 		s.out = append(s.out, s.tail.encodeProgress(cursor, report))
 	}
 	if len(s.out) > 0 {

@@ -1,0 +1,44 @@
+package fanout_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/memento"
+)
+
+// pacedReplays holds back the reads that subscribers make for themselves.
+type pacedReplays struct {
+	reader.Source
+	release chan struct{}
+}
+
+func (p pacedReplays) Open(request reader.Request) (reader.Reader, error) {
+	own, err := p.Source.Open(request)
+	return pacedReader{own, p.release}, err
+}
+
+func TestSubscriberThatIsBehindHearsThatItsStallHasEnded(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fanout.Options{})
+	r.pay(40)
+	source := pacedReplays{memento.New(r.db.Pool, memento.Options{}), make(chan struct{})}
+	r.hub = fanout.New(r.db.Pool, source, fanout.Options{Heartbeat: time.Second, PollInterval: 5 * time.Millisecond})
+	pgtest.Run(t, r.hub.Run)
+	behind := r.subscribe(reader.Request{"from": {"oldest"}, "irreversible": {"true"}})
+	awaitProgress := func(stalled bool) reader.Progress {
+		event, err := readUntil(t, behind, func(event *reader.Event) bool {
+			return event.Type == reader.TypeProgress && (event.Value.(reader.Progress).Stall != nil) == stalled
+		})
+		must(t, err)
+		return event.Value.(reader.Progress)
+	}
+	awaitProgress(true)
+	close(source.release)
+	if awaitProgress(false).Live {
+		t.Error("it heard of that only at the tip")
+	}
+}
