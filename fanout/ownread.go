@@ -15,6 +15,8 @@ type ownRead struct {
 	done  chan struct{}
 	batch reader.Batch
 	err   error
+	// askedAt is when the wait for a turn began.
+	askedAt time.Time
 	// These are the tails' epochs as the query began.
 	headEpoch, finalEpoch uint64
 	// abandon gives up the wait for a turn. A query that has begun runs to its
@@ -41,7 +43,7 @@ func (r *ownRead) isDone() bool {
 // beginRead runs a query once its visitor's turn has come, and then calls onDone, unless that is nil.
 func (h *Hub) beginRead(visitor string, kind queryKind, onDone func(), query func(context.Context) (reader.Batch, error)) *ownRead {
 	waiting, abandon := context.WithCancel(h.life)
-	read := &ownRead{done: make(chan struct{}), abandon: abandon}
+	read := &ownRead{done: make(chan struct{}), askedAt: time.Now(), abandon: abandon}
 	finish := func() {
 		close(read.done)
 		if onDone != nil {

@@ -14,7 +14,7 @@ type progress struct {
 	tracksFinality bool
 	unfinal        unfinalBlocks
 	// These are as the last report had them.
-	toldLive, toldStalled, tailWasStalled bool
+	toldLive, toldStalled bool
 }
 
 func (s *Subscription) awaited() milestones {
@@ -37,29 +37,27 @@ func (s *Subscription) startProgress(quiet bool) {
 	}
 }
 
-func (s *Subscription) isProgressDue(tailIsStalled bool) bool {
+func (s *Subscription) isProgressDue(isStalled bool) bool {
 	p := &s.progress
 	lowest := p.unfinal.lowest()
 	_, final := s.ending.shown(s.cursor)
 	return lowest != 0 && lowest <= final ||
 		!p.toldLive && s.state != reading && s.isLive() ||
-		p.tailWasStalled != tailIsStalled ||
-		// A stall of its own reads may outlast the tail's, and no silence need follow it.
-		p.toldStalled && s.stall() == nil ||
+		p.toldStalled != isStalled ||
 		s.heartbeat.due.Load()
 }
 
 func (s *Subscription) appendProgress() {
-	p, tailIsStalled := &s.progress, s.tail.stall.Load() != nil
+	p, stall := &s.progress, s.stall()
 	if p.tracksFinality {
 		p.unfinal.note(s.out)
 	}
-	if s.isProgressDue(tailIsStalled) {
+	if s.isProgressDue(stall != nil) {
 		cursor, final := s.ending.shown(s.cursor)
-		report := reader.Progress{Head: s.head, Final: final, Stall: s.stall()}
+		report := reader.Progress{Head: s.head, Final: final, Stall: stall}
 		report.Live = s.isLive() && report.Stall == nil
 		p.unfinal.dropThrough(report.Final)
-		p.toldLive, p.toldStalled, p.tailWasStalled = report.Live, report.Stall != nil, tailIsStalled
+		p.toldLive, p.toldStalled = report.Live, stall != nil
 		s.out = append(s.out, s.tail.encodeProgress(cursor, report))
 	}
 	if len(s.out) > 0 {

@@ -100,12 +100,20 @@ func (h *Hub) stall() *reader.Error {
 // stall says what keeps this subscription from going on, or is nil.
 func (s *Subscription) stall() *reader.Error {
 	if s.state != following && !s.atTip {
-		// One that is catching up gets on without the tail.
-		if own := stallOf(cannotRead, &s.watchdog); own != nil || s.state != waiting {
+		if own := stallOf(cannotRead, &s.watchdog); own != nil || s.getsOnAlone() {
 			return own
 		}
 	}
 	return s.tail.stall.Load()
+}
+
+// getsOnAlone reports whether a subscriber that is catching up does so without the tail.
+// While reads hang, its turn may be long in coming, which its watchdog cannot see.
+func (s *Subscription) getsOnAlone() bool {
+	if s.state == reading {
+		return !s.catchUp.isRetrying && time.Since(s.read.askedAt) < watchdog.Grace
+	}
+	return s.state != waiting
 }
 
 // isLive reports whether the subscriber has all that has been committed.
