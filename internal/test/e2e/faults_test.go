@@ -51,7 +51,8 @@ type setting struct {
 }
 
 func newStage(t *testing.T, source string, random *rand.Rand, setting setting) *stage {
-	s := &stage{t: t, source: source, primary: pgtest.Own(t)}
+	// A restart would otherwise remove WAL that the standby has yet to fetch.
+	s := &stage{t: t, source: source, primary: pgtest.Own(t, "wal_keep_size=512MB")}
 	first := pgtest.NewIn(t, s.primary)
 	first.Do("CREATE ROLE feed LOGIN PASSWORD 'feed'")
 	s.standby = pgtest.Standby(t, s.primary)

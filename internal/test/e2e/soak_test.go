@@ -140,6 +140,8 @@ func (s *soak) round(number int) {
 
 	s.checked.deliveries = s.retired + s.clients.verify()
 	s.checked.events = int64(s.backlog.verify(s.near, true))
+	// Each crash wipes the counts of dead rows, so autovacuum would hardly ever come.
+	s.db.Do("VACUUM")
 	s.levels = append(s.levels, s.measure())
 	s.t.Logf("round %d: %+v %v", number, s.checked, s.levels[number-1])
 	s.world.trim()

@@ -180,7 +180,11 @@ func Context(t testing.TB) context.Context {
 func Run(t testing.TB, run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
-	go func() { done <- run(ctx) }()
+	go func() {
+		// A fatal failure of the test ends this goroutine without a result.
+		defer close(done)
+		done <- run(ctx)
+	}()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {
