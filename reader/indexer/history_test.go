@@ -209,6 +209,23 @@ func TestChangeOfColumnsEndsNoCursor(t *testing.T) {
 	wantError(t, moved.Reconnect(), reader.CodeGenerationChanged, "which was final")
 }
 
+func TestChangeOfColumnsEndsNoCursorWhileFinalIsMovedBack(t *testing.T) {
+	t.Parallel()
+	c := newChain(t, sim.Shovel)
+	c.write(strings.Repeat("x", 20))
+	reversible, irreversible := c.subscribe("from=oldest").Drain(), c.subscribe("from=oldest&irreversible=true").Drain()
+	c.fork(1016, "")
+	for _, change := range []string{"ADD fee int NOT NULL DEFAULT 0", "DROP fee"} {
+		reversible.Drain()
+		c.db.Do("ALTER TABLE transfers " + change)
+		c.wantAll(reversible.Drain())
+		irreversible.Drain()
+	}
+
+	c.db.Do("ALTER TABLE transfers ADD fee int DEFAULT 1; DELETE FROM transfers WHERE block_number = 1012 AND log_index = 1")
+	wantError(t, irreversible.TryDrain(), reader.CodeGenerationChanged, "block 1013, which was final")
+}
+
 func TestMisspeltIntegrationIsAStall(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, sim.Shovel)

@@ -106,7 +106,7 @@ func (s *stream) isAnchored(ctx context.Context, db *pgtx.Tx, w *window, at posi
 func (s *stream) fork(w *window, at position) (reader.Batch, error) {
 	kept, exact := at.final, at.Block == at.final+1
 	if i := slices.IndexFunc(w.orphans, at.holdsIn); i >= 0 && w.from <= at.final {
-		kept, exact = min(w.forkFrom(w.orphans[i], at.final), at.Block)-1, true
+		kept, exact = min(w.forkFrom(w.orphans[i], at.final, sameDigest), at.Block)-1, true
 	}
 	// Pruning alters a digest too.
 	if err := s.checkPruning(w, at, kept); err != nil {

@@ -118,10 +118,14 @@ func firstDifference(a, b []block, through int64, isSame func(a, b block) bool) 
 
 func sameStamp(a, b block) bool { return a.stamp == b.stamp && a.rows == b.rows }
 
+func sameDigest(a, b block) bool { return a.digest == b.digest }
+
+func sameCount(a, b block) bool { return a.rows == b.rows }
+
 // forkFrom returns the first block after some other at which this window's rows differ from an earlier one's, or the one after the lower head.
-func (w *window) forkFrom(earlier *window, after int64) int64 {
+func (w *window) forkFrom(earlier *window, after int64, isSame func(a, b block) bool) int64 {
 	after, through := max(after, w.from, earlier.from), min(w.head, earlier.head)
-	return firstDifference(w.between(after, through), earlier.between(after, through), through, func(a, b block) bool { return a.digest == b.digest })
+	return firstDifference(w.between(after, through), earlier.between(after, through), through, isSame)
 }
 
 // succeed completes a window whose standing, from and blocks are set, as the one after an old one, which may be nil.
@@ -141,11 +145,16 @@ func (w *window) succeed(old *window) {
 
 	w.promised, w.rewrites, w.orphans = max(w.final, old.promised), old.rewrites, old.orphans
 	// Below both finals, a difference is pruning, or else for the cursors' anchors to find.
-	fork := w.forkFrom(old, min(w.final, old.final))
+	after := min(w.final, old.final)
+	fork := w.forkFrom(old, after, sameDigest)
 	if fork > old.head {
 		return
 	}
-	if fork <= min(old.promised, w.head) {
+	// Other columns alter every digest, although no row has been replaced.
+	if w.shape != old.shape {
+		fork = w.forkFrom(old, after, sameCount)
+	}
+	if fork <= min(old.promised, old.head, w.head) {
 		w.rewrites = append([]rewrite{{fork, w.seenAt}}, w.rewrites[:min(len(w.rewrites), keptForks-1)]...)
 	}
 	orphan := *old
