@@ -204,12 +204,14 @@ func (s *stage) killInstance() {
 }
 
 func (s *stage) restartInTurn() {
+	// A client that is behind may still be reading what its old connection had sent.
+	old := s.steady.connects.Load()
 	for _, instance := range []*server{s.far, s.near} {
 		must(s.t, instance.End(syscall.SIGTERM))
 		s.write()
 		instance.start()
 	}
-	eventually(s.t, "the steady client is back", func() bool { return s.steady.greetedOn.Load() == s.steady.connects.Load() })
+	eventually(s.t, "the steady client is back", func() bool { return s.steady.greetedOn.Load() > old })
 }
 
 func (s *stage) promoteStandby() {
@@ -232,7 +234,7 @@ func (s *stage) survives(fault func()) func() {
 		before := s.steady.connects.Load()
 		fault()
 		if s.steady.connects.Load() != before {
-			s.t.Error("a subscriber lost its connection")
+			s.t.Errorf("a subscriber lost its connection: %v", s.steady.lastLoss.Load())
 		}
 	}
 }

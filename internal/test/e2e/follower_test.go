@@ -41,7 +41,9 @@ type follower struct {
 	connects atomic.Int64
 	// greetedOn is the last of those connections to have been subscribed.
 	greetedOn atomic.Int64
-	stop      func()
+	// lastLoss says why the last connection failed.
+	lastLoss atomic.Value
+	stop     func()
 
 	mu     sync.Mutex
 	ledger ledger.Ledger
@@ -86,6 +88,7 @@ func (f *follower) connect(ctx context.Context, random *rand.Rand) (again bool) 
 	}
 	for message, err := range f.dial(ctx, f.bases[int(f.connects.Add(1))%len(f.bases)], request) {
 		if err != nil || message.Retry {
+			f.lastLoss.Store(fmt.Sprintf("%v %+v", err, message))
 			time.Sleep(retryPause)
 			return true
 		}
