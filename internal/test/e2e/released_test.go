@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,16 +22,23 @@ func metricFacts(page string) (facts []string) {
 		slices.Sort(labels)
 		facts = append(facts, fmt.Sprintf("%s %s %v", family[1], family[2], labels))
 	}
-	return facts
+	slices.Sort(facts)
+	return slices.Compact(facts)
 }
 
 func TestReleasedMetricsAreKept(t *testing.T) {
 	t.Parallel()
-	// This server has them all.
 	s := newJobs(t).serve()
 	s.manage(201, "PUT", "/work", "")
-	_, page, err := launch.Get(t.Context(), "http://"+s.metrics+"/metrics")
-	must(t, err)
+	chain := pgtest.New(t)
+	newIOTAWorld(t, chain, rand.New(rand.NewPCG(1, 1)))
+	// These three processes have them all.
+	var page string
+	for _, address := range []string{s.metrics, serve(t, "iota", chain.URL, "--public").metrics, newEndpoint(t).forwardFrom(s, "work").metrics} {
+		_, own, err := launch.Get(t.Context(), "http://"+address+"/metrics")
+		must(t, err)
+		page += own
+	}
 	pgtest.KeepsReleased(t, "metrics", metricFacts(page))
 
 	for _, planted := range []struct {
