@@ -174,9 +174,11 @@ func (s *stage) sourceStall(mentions string, write bool, end func()) {
 	eventually(s.t, "progress tells of the stall", shows)
 	s.t.Logf("the stall by %s reached a client after %.1f s", mentions, time.Since(began).Seconds())
 	s.near.awaitReadiness(http.StatusServiceUnavailable)
-	if _, status := s.near.get("/wax/status"); !strings.Contains(status, mentions) {
-		s.t.Errorf("the status is %s", status)
-	}
+	// The reason is the last attempt's, and one that waits for two locks in turn meets this stage's short query timeout.
+	eventually(s.t, "the status tells of the stall", func() bool {
+		_, status := s.near.get("/wax/status")
+		return strings.Contains(status, mentions)
+	})
 	s.near.awaitMetric(1, "pgfeed_stalled")
 	s.near.awaitStall("work", mentions)
 
