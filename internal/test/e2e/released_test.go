@@ -33,12 +33,13 @@ func TestReleasedMetricsAreKept(t *testing.T) {
 	chain := pgtest.New(t)
 	newIOTAWorld(t, chain, rand.New(rand.NewPCG(1, 1)))
 	// These three processes have them all.
-	var page string
+	var pages []string
 	for _, address := range []string{s.metrics, serve(t, "iota", chain.URL, "--public").metrics, newEndpoint(t).forwardFrom(s, "work").metrics} {
 		_, own, err := launch.Get(t.Context(), "http://"+address+"/metrics")
 		must(t, err)
-		page += own
+		pages = append(pages, own)
 	}
+	page := strings.Join(pages, "")
 	pgtest.KeepsReleased(t, "metrics", metricFacts(page))
 
 	for _, planted := range []struct {
