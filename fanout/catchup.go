@@ -20,8 +20,6 @@ type catchUp struct {
 	verifiedIn uint64
 	// stuckSince is when the reads stopped getting anywhere.
 	stuckSince time.Time
-	// isRetrying says that the last read failed, or got nowhere.
-	isRetrying bool
 }
 
 // join reports whether the subscription now follows the tail.
@@ -90,7 +88,6 @@ func (s *Subscription) finishRead() (done bool, err error) {
 	moved := read.batch.End.Place != s.cursor.Place || read.epochOf(s.tail) != s.catchUp.verifiedIn
 	s.out = append(s.out, read.batch.Events...)
 	s.enter(s.noteRead(read))
-	s.catchUp.isRetrying = obstacle(read.batch, nil) != nil
 	if read.batch.State == reader.Ahead {
 		s.watchdog.End(errBehindCursor)
 		return true, s.afterPatience(errBehindCursor)
@@ -133,7 +130,7 @@ func (s *Subscription) noteFailure(err error) error {
 	}
 	s.hub.logFailedRead(err)
 	s.watchdog.End(err)
-	s.catchUp.pass, s.catchUp.isRetrying, s.atTip = s.tail.nextPass(), true, false
+	s.catchUp.pass, s.atTip = s.tail.nextPass(), false
 	s.enter(waiting)
 	if s.tail.isFailing() {
 		// Subscribers sit out an outage, however long.

@@ -111,7 +111,7 @@ func (s *Subscription) stall() *reader.Error {
 // While reads hang, its turn may be long in coming, which its watchdog cannot see.
 func (s *Subscription) getsOnAlone() bool {
 	if s.state == reading {
-		return !s.catchUp.isRetrying && time.Since(s.read.askedAt) < watchdog.Grace
+		return !s.watchdog.HasFailed() && time.Since(s.read.askedAt) < watchdog.Grace
 	}
 	return s.state != waiting
 }

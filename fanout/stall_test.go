@@ -1,7 +1,6 @@
 package fanout_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
@@ -37,39 +36,14 @@ func TestSubscriberThatIsBehindHearsThatItsStallHasEnded(t *testing.T) {
 	}
 }
 
-// hanging lets no read end, not even at its deadline, until the test does.
-type hanging struct {
-	reader.Source
-	release chan struct{}
-}
-
-type hangingReader struct {
-	reader.Reader
-	release chan struct{}
-}
-
-func (h hanging) Open(request reader.Request) (reader.Reader, error) {
-	own, err := h.Source.Open(request)
-	return hangingReader{own, h.release}, err
-}
-
-func (h hanging) Tail(reversible bool) reader.Reader {
-	return hangingReader{h.Source.Tail(reversible), h.release}
-}
-
-func (h hangingReader) Read(ctx context.Context, after reader.Cursor, maxBytes int) (reader.Batch, error) {
-	<-h.release
-	return h.Reader.Read(ctx, after, maxBytes)
-}
-
 func TestSubscriberThatWaitsForItsTurnHearsOfAStall(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fanout.Options{})
 	r.pay(2)
-	source := hanging{memento.New(r.db.Pool, memento.Options{}), make(chan struct{})}
-	r.hub = fanout.New(r.db.Pool, source, fanout.Options{CatchUpReads: 1, Heartbeat: time.Second, PollInterval: 5 * time.Millisecond})
+	// No read ends, the tail's or a subscriber's, since none is released or meets its deadline.
+	source := pacedReplays{Source: paced{Source: memento.New(r.db.Pool, memento.Options{})}}
+	r.hub = fanout.New(r.db.Pool, source, fanout.Options{CatchUpReads: 1, QueryTimeout: time.Hour, Heartbeat: time.Second, PollInterval: 5 * time.Millisecond})
 	pgtest.Run(t, r.hub.Run)
-	defer close(source.release)
 	// Only one of the two gets a turn.
 	subscriptions := []*fanout.Subscription{r.subscribe(reader.Request{"from": {"oldest"}}), r.subscribe(reader.Request{"from": {"oldest"}})}
 	for _, subscription := range subscriptions {

@@ -45,6 +45,13 @@ func (w *Watchdog) End(err error) {
 	}
 }
 
+// HasFailed reports whether the last attempt to end was a failure.
+func (w *Watchdog) HasFailed() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failure != nil
+}
+
 // Stall returns the last failure if nothing has succeeded for the given time, and else nil.
 func (w *Watchdog) Stall(after time.Duration) error {
 	w.mu.Lock()
