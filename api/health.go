@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 
@@ -12,8 +13,9 @@ import (
 )
 
 type health struct {
-	hub  *fanout.Hub
-	name string
+	hub    *fanout.Hub
+	tokens access.Tokens
+	name   string
 }
 
 type statusBody struct {
@@ -63,7 +65,7 @@ func (h health) ready(w http.ResponseWriter, r *http.Request) {
 	if err == nil && status.Stall != nil {
 		err = status.Stall
 	}
-	if err != nil {
+	if err := cmp.Or(err, h.tokens.Ready(r.Context())); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}

@@ -25,7 +25,7 @@ func newRoutes(sessions *session.Engine, tokens access.Tokens, options Options) 
 	hub := sessions.Hub
 	mux, prefix := http.NewServeMux(), "/"+options.Name
 	streams := native.Handlers{Engine: sessions, Compress: options.Compress}
-	health := health{hub: hub, name: options.Name}
+	health := health{hub: hub, tokens: tokens, name: options.Name}
 
 	mux.Handle("GET "+prefix+"/stream", needing(tokens, func(w http.ResponseWriter, r *http.Request) {
 		if wsconn.IsUpgrade(r) {

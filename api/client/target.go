@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -76,7 +77,9 @@ func parseTarget(typed string, options Options, completePath func(string) string
 
 	t := target{header: http.Header{}, request: request}
 	if token := cmp.Or(options.Token, request.Get("access_token")); token != "" {
-		t.setToken(token)
+		if err := t.setToken(token); err != nil {
+			return target{}, err
+		}
 	}
 	request.Del("access_token")
 	address.Path, address.RawQuery, address.Fragment = path.Clean(completePath(path.Clean("/"+address.Path))), "", ""
@@ -84,8 +87,14 @@ func parseTarget(typed string, options Options, completePath func(string) string
 	return t, nil
 }
 
-func (t target) setToken(token string) {
-	t.header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
+func (t target) setToken(token string) error {
+	token = strings.TrimSpace(token)
+	// net/http would refuse the header, in a way that looks like a failure to connect.
+	if strings.ContainsFunc(token, unicode.IsControl) {
+		return lastingError{errors.New("a token must be one line of text")}
+	}
+	t.header.Set("Authorization", "Bearer "+token)
+	return nil
 }
 
 func (t target) renewToken(ctx context.Context, options Options) error {
@@ -96,8 +105,7 @@ func (t target) renewToken(ctx context.Context, options Options) error {
 	if err != nil {
 		return fmt.Errorf("get a token: %w", err)
 	}
-	t.setToken(token)
-	return nil
+	return t.setToken(token)
 }
 
 // Where returns a list for [Options.Request] that has the given values of a

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"os/signal"
 	"strings"
@@ -31,40 +30,18 @@ type queueCommands struct {
 }
 
 type queueFlags struct {
-	URL        string `arg:"" help:"The queue, such as http://127.0.0.1:8080/wax/_queue/deposits. To make one, add its subscription as a query string."`
-	QueueToken secret `aliases:"token" help:"The server's token for queues, or @FILE."`
+	URL        string    `arg:"" help:"The queue, such as http://127.0.0.1:8080/wax/_queue/deposits. To make one, add its subscription as a query string."`
+	QueueToken tokenFlag `aliases:"token" help:"The server's token for queues, or @FILE."`
+
+	access client.Options
 }
 
-func (f queueFlags) options() client.Options {
-	return client.Options{Token: string(f.QueueToken), OnRetry: reportRetry}
+// AfterApply is called by the parser.
+func (f *queueFlags) AfterApply() (err error) {
+	f.access, err = f.QueueToken.options()
+	f.access.OnRetry = reportRetry
+	return err
 }
-
-// filterFlags are for a command whose query string may be too long for a command line.
-type filterFlags struct {
-	List map[string]string `placeholder:"NAME=FILE" mapsep:"none" env:"-" help:"Take a filter's values from a file, one on each line."`
-}
-
-func (f filterFlags) request() (url.Values, error) {
-	request := url.Values{}
-	for name, path := range f.List {
-		text, err := readFile(strings.TrimPrefix(path, "@"), maxListBytes)
-		if err != nil {
-			return nil, fmt.Errorf("--list: %w", err)
-		}
-		// An empty file must be refused by the server, and not be taken for no filter.
-		request[name] = strings.Split(strings.ReplaceAll(text, "\r", "\n"), "\n")
-		for i, line := range request[name] {
-			// A line is one value, although where would split it.
-			if line = strings.TrimSpace(line); strings.HasPrefix(name, "where.") && strings.Contains(line, ",") && line[0] != '"' {
-				request[name][i] = client.Where(line)[0]
-			}
-		}
-	}
-	return request, nil
-}
-
-// maxListBytes is the most that a server takes in one request.
-const maxListBytes = 4 << 20
 
 type queueCreateCommand struct {
 	queueFlags
@@ -73,7 +50,7 @@ type queueCreateCommand struct {
 }
 
 func (c *queueCreateCommand) Run(ctx context.Context) (err error) {
-	options := c.options()
+	options := c.access
 	if options.Request, err = c.request(); err != nil {
 		return err
 	}
@@ -94,7 +71,7 @@ type queueUpdateCommand struct {
 }
 
 func (c *queueUpdateCommand) Run(ctx context.Context) (err error) {
-	options := c.options()
+	options := c.access
 	if options.Request, err = c.request(); err != nil {
 		return err
 	}
@@ -107,13 +84,13 @@ func (c *queueUpdateCommand) Run(ctx context.Context) (err error) {
 type queueResumeCommand struct{ queueFlags }
 
 func (c *queueResumeCommand) Run(ctx context.Context) error {
-	return printStatus(client.ResumeQueue(ctx, c.URL, c.options()))
+	return printStatus(client.ResumeQueue(ctx, c.URL, c.access))
 }
 
 type queueShowCommand struct{ queueFlags }
 
 func (c *queueShowCommand) Run(ctx context.Context) error {
-	queues, err := client.ListQueues(ctx, c.URL, c.options())
+	queues, err := client.ListQueues(ctx, c.URL, c.access)
 	for i := 0; err == nil && i < len(queues); i++ {
 		err = printStatus(queues[i], nil)
 	}
@@ -130,7 +107,7 @@ func printStatus(status client.QueueStatus, err error) error {
 type queueListCommand struct{ queueFlags }
 
 func (c *queueListCommand) Run(ctx context.Context) error {
-	queues, err := client.ListQueues(ctx, c.URL, c.options())
+	queues, err := client.ListQueues(ctx, c.URL, c.access)
 	if err != nil {
 		return err
 	}
@@ -161,7 +138,7 @@ func queueState(q client.QueueStatus) string {
 type queueDeleteCommand struct{ queueFlags }
 
 func (c *queueDeleteCommand) Run(ctx context.Context) error {
-	return client.DeleteQueue(ctx, c.URL, c.options())
+	return client.DeleteQueue(ctx, c.URL, c.access)
 }
 
 type queuePeekCommand struct {
@@ -171,7 +148,7 @@ type queuePeekCommand struct {
 
 func (c *queuePeekCommand) Run(ctx context.Context) error {
 	signal.Ignore(syscall.SIGPIPE)
-	items, err := client.PeekQueue(ctx, c.URL, int(c.Limit), c.options())
+	items, err := client.PeekQueue(ctx, c.URL, int(c.Limit), c.access)
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/forward"
 )
 
@@ -50,6 +49,10 @@ func (*queueForwardCommand) Help() string {
 }
 
 func (c *queueForwardCommand) Run(ctx context.Context) error {
+	access, err := c.QueueToken.options()
+	if err != nil {
+		return err
+	}
 	destination, err := c.open()
 	if err != nil {
 		return err
@@ -76,7 +79,7 @@ func (c *queueForwardCommand) Run(ctx context.Context) error {
 	}
 	tasks.Go(func() error {
 		return forward.Run(ctx, destination, forward.Options{
-			QueueURL: c.URL, Client: client.Options{Token: string(c.QueueToken.secret), TokenFunc: c.QueueToken.reread()},
+			QueueURL: c.URL, Client: access,
 			Timeout: time.Duration(c.Timeout), Concurrency: cmp.Or(int(c.Concurrency), concurrency), Logger: logger, Metrics: registry,
 		})
 	})
@@ -95,8 +98,12 @@ func (c *queueForwardCommand) open() (forward.Destination, error) {
 	if err != nil {
 		return nil, err
 	}
+	signingKeys, err := readKeys("--secret", c.Secret)
+	if err != nil {
+		return nil, err
+	}
 	return forward.Open(string(c.Destination), forward.Settings{
-		Secrets: lines(c.Secret), TLS: config, User: c.Access.User, Password: string(c.Access.Password),
+		Secrets: signingKeys, TLS: config, User: c.Access.User, Password: string(c.Access.Password),
 		SASL: c.Access.SASL, NATSToken: string(c.Access.NATSToken), NATSCreds: c.Access.NATSCreds.path(),
 	})
 }

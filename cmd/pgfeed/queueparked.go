@@ -14,7 +14,7 @@ type queueParkedCommand struct{ queueFlags }
 func (c *queueParkedCommand) Run(ctx context.Context) error {
 	signal.Ignore(syscall.SIGPIPE)
 	for after := int64(0); ; {
-		items, err := client.ParkedItems(ctx, c.URL, after, c.options())
+		items, err := client.ParkedItems(ctx, c.URL, after, c.access)
 		if err != nil || len(items) == 0 {
 			return err
 		}
@@ -31,7 +31,7 @@ type queueRetryCommand struct {
 }
 
 func (c *queueRetryCommand) Run(ctx context.Context) error {
-	retried, err := client.RetryParked(ctx, c.URL, c.IDs, c.options())
+	retried, err := client.RetryParked(ctx, c.URL, c.IDs, c.access)
 	if err == nil {
 		fmt.Println("retried", retried)
 	}

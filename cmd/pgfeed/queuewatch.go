@@ -24,7 +24,7 @@ func (c *queueWatchCommand) Run(ctx context.Context) error {
 	out := newOutput(os.Stdout)
 	printing, release := pause.Grace(ctx, readerGrace)
 	defer release()
-	for batch, err := range client.Watch(ctx, c.URL, int(c.Batch), c.options()) {
+	for batch, err := range client.Watch(ctx, c.URL, int(c.Batch), c.access) {
 		if err != nil {
 			return ignoreInterrupt(ctx, err)
 		}

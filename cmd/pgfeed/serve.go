@@ -34,7 +34,7 @@ type serveFlags struct {
 }
 
 type accessFlags struct {
-	Token        []secret `help:"A token that every data route needs, or @FILE. Repeat it to rotate."`
+	Token        []secret `sep:"none" placeholder:"SECRET" help:"A token that every data route needs, or @FILE. Repeat it to rotate."`
 	JWTSecret    []secret `name:"jwt-secret" sep:"none" placeholder:"SECRET" help:"Admit tokens that this secret has signed with HS256, or @FILE. Repeat it to rotate."`
 	JWKSURL      secret   `name:"jwks-url" placeholder:"URL" help:"Admit tokens that a key at this URL has signed."`
 	JWTIssuer    string   `name:"jwt-issuer" placeholder:"ISS" help:"The iss that a signed token must have."`
@@ -61,7 +61,7 @@ type limitFlags struct {
 }
 
 type queueServeFlags struct {
-	QueueToken []secret `help:"A token that the queue routes need, or @FILE. Without one, queues are off."`
+	QueueToken []secret `sep:"none" placeholder:"SECRET" help:"A token that the queue routes need, or @FILE. Without one, queues are off."`
 	stateFlags
 	MaxQueues        count  `default:"1000" help:"The cap on queues."`
 	MaxQueueDepth    count  `default:"1000000" help:"The cap on one queue's items."`

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -152,10 +153,16 @@ func (s *server) run(ctx context.Context, tasks ...func(context.Context) error) 
 
 func (s *server) serveClients(ctx context.Context) error {
 	access, limits := s.flags.Access, s.flags.Limits
+	tokens, badToken := readKeys("--token", access.Token)
+	signingKeys, badKey := readKeys("--jwt-secret", access.JWTSecret)
+	queueTokens, badQueueToken := readKeys("--queue-token", s.flags.Queues.QueueToken)
+	if err := errors.Join(badToken, badKey, badQueueToken); err != nil {
+		return err
+	}
 	return api.Serve(ctx, s.clients, s.hub, api.Options{
 		Name:                  s.name,
-		Tokens:                lines(access.Token),
-		JWTSecrets:            lines(access.JWTSecret),
+		Tokens:                tokens,
+		JWTSecrets:            signingKeys,
 		JWKSURL:               string(access.JWKSURL),
 		JWTIssuer:             access.JWTIssuer,
 		JWTAudience:           access.JWTAudience,
@@ -166,7 +173,7 @@ func (s *server) serveClients(ctx context.Context) error {
 		StallTimeout:          time.Duration(limits.StallTimeout),
 		Compress:              s.flags.Compress,
 		Queues:                s.queues,
-		QueueTokens:           lines(s.flags.Queues.QueueToken),
+		QueueTokens:           queueTokens,
 		WebRTC:                s.peers,
 		WebRTCAddress:         s.flags.Queues.WebrtcAddress,
 		Logger:                s.logger,

@@ -20,6 +20,10 @@ type tailCommand struct {
 
 func (c *tailCommand) Run(ctx context.Context) error {
 	signal.Ignore(syscall.SIGPIPE)
+	options, err := c.Token.options()
+	if err != nil {
+		return err
+	}
 	saved, err := openCursorFile(c.CursorFile)
 	if err != nil {
 		return fmt.Errorf("--cursor-file: %w", err)
@@ -31,10 +35,10 @@ func (c *tailCommand) Run(ctx context.Context) error {
 	printing, release := pause.Grace(ctx, readerGrace)
 	defer release()
 
-	options := client.Options{Cursor: saved.cursor, Token: string(c.Token.secret), TokenFunc: c.Token.reread(), OnRetry: func(err error, pause time.Duration) {
+	options.Cursor, options.OnRetry = saved.cursor, func(err error, pause time.Duration) {
 		bar.remove()
 		reportRetry(err, pause)
-	}}
+	}
 	for event, err := range client.Stream(ctx, c.URL, options) {
 		if err != nil {
 			return ignoreInterrupt(ctx, err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -28,7 +29,7 @@ func (c *certificateFiles) load(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 	info, err := os.Stat(c.chain)
 	if err == nil && (c.loaded == nil || !info.ModTime().Equal(c.modifiedAt)) {
 		var pair tls.Certificate
-		if pair, err = tls.LoadX509KeyPair(c.chain, c.key); err == nil {
+		if pair, err = c.read(); err == nil {
 			c.loaded, c.modifiedAt = &pair, info.ModTime()
 		}
 	}
@@ -36,6 +37,18 @@ func (c *certificateFiles) load(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 		return nil, err
 	}
 	return c.loaded, nil
+}
+
+// maxPEMBytes has room for a system's whole bundle of authorities.
+const maxPEMBytes = 1 << 20
+
+func (c *certificateFiles) read() (tls.Certificate, error) {
+	chain, badChain := readFile(c.chain, maxPEMBytes)
+	key, badKey := readFile(c.key, maxPEMBytes)
+	if err := cmp.Or(badChain, badKey); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair([]byte(chain), []byte(key))
 }
 
 // pemPath names a file of keys or certificates.
@@ -61,11 +74,11 @@ func (f *destinationFlags) tlsConfig() (*tls.Config, error) {
 	}
 	config := &tls.Config{}
 	if f.CACert != "" {
-		certificates, err := os.ReadFile(f.CACert.path())
+		certificates, err := readFile(f.CACert.path(), maxPEMBytes)
 		if err != nil {
 			return nil, fmt.Errorf("--ca-cert: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(certificates) {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(certificates)) {
 			return nil, fmt.Errorf("--ca-cert: %s has no PEM certificate", f.CACert)
 		}
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/pgfeed/pgfeed/internal/lib/secrets"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -37,9 +37,12 @@ func (c *tokenCommand) Run() error {
 		}
 		grants = append(grants, grant)
 	}
-	secrets := lines(c.JWTSecret)
-	if len(secrets) == 0 || secrets[0] == "" {
-		return errors.New("--jwt-secret is empty")
+	keys, err := readKeys("--jwt-secret", c.JWTSecret)
+	if err != nil {
+		return err
+	}
+	if err := secrets.CheckSigningKey(keys[0]); err != nil {
+		return fmt.Errorf("--jwt-secret: %w", err)
 	}
 
 	// The claim has whole seconds, and rounding down could make a short token expire at once.
@@ -50,7 +53,7 @@ func (c *tokenCommand) Run() error {
 			claims[name] = value
 		}
 	}
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(secrets[0]))
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(keys[0]))
 	if err == nil {
 		fmt.Println(token)
 	}

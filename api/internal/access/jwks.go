@@ -1,11 +1,8 @@
 package access
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -14,7 +11,6 @@ import (
 
 	"github.com/MicahParks/jwkset"
 	"github.com/MicahParks/keyfunc/v3"
-	"github.com/tidwall/gjson"
 	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/reader"
@@ -40,7 +36,7 @@ func followKeys(ctx context.Context, address string, logger *slog.Logger) (keyfu
 	}
 	fetched := &fetchedKeys{Storage: jwkset.NewMemoryStorage(), logger: logger}
 	remote, err := jwkset.NewStorageFromHTTP(address, jwkset.HTTPClientStorageOptions{
-		Ctx: ctx, Storage: fetched, Client: &http.Client{Transport: boundedTransport{}, Timeout: keyFetchTimeout},
+		Ctx: ctx, Storage: fetched, Client: &http.Client{Transport: &keySetTransport{logger: logger}, Timeout: keyFetchTimeout},
 		RefreshInterval: keyRefreshInterval, NoErrorReturnFirstHTTPReq: true, RefreshErrorHandler: fetched.noteFailure,
 	})
 	if err != nil {
@@ -53,7 +49,7 @@ func followKeys(ctx context.Context, address string, logger *slog.Logger) (keyfu
 	if err != nil {
 		return nil, err
 	}
-	return keyfunc.New(keyfunc.Options{Ctx: ctx, Storage: keyLookup{refreshing, fetched}, UseWhitelist: []jwkset.USE{jwkset.UseSig, ""}})
+	return keyfunc.New(keyfunc.Options{Ctx: ctx, Storage: keyLookup{refreshing, fetched}})
 }
 
 // fetchedKeys holds the keys, and knows whether the last fetch has failed.
@@ -101,24 +97,4 @@ func (l keyLookup) KeyReadAll(ctx context.Context) ([]jwkset.JWK, error) {
 		err = errKeysUnavailable
 	}
 	return keys, err
-}
-
-type boundedTransport struct{}
-
-func (boundedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	// Fetches are rare, so no connection is kept, and none outlives the server.
-	request = request.Clone(request.Context())
-	request.Close = true
-	response, err := http.DefaultTransport.RoundTrip(request)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return response, err
-	}
-	defer func(received io.Closer) { _ = received.Close() }(response.Body)
-	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxKeySetBytes))
-	// The library would take any object, such as a proxy's complaint, for a set without keys.
-	if err != nil || !gjson.GetBytes(body, "keys").IsArray() {
-		return nil, cmp.Or(err, errors.New("the answer has no list of keys"))
-	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
-	return response, nil
 }

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/MicahParks/keyfunc/v3"
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/pgfeed/pgfeed/internal/lib/secrets"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -19,12 +19,21 @@ const (
 	maxTokenBytes = 256 << 10
 	// clockSkew lets a token count that its issuer's clock has made valid a moment early. None outlives its "exp".
 	clockSkew = 5 * time.Second
-	// leastSecretBytes is what RFC 7518 asks of a key for HS256.
-	leastSecretBytes = 32
 )
 
 // A key from a JWKS is public, so it must never serve as a shared secret.
-var publicKeyMethods = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
+var publicKeyMethods = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"}
+
+// ed25519Method is EdDSA under the name that RFC 9864 gives it.
+type ed25519Method struct{ jwt.SigningMethodEd25519 }
+
+func (*ed25519Method) Alg() string { return "Ed25519" }
+
+func init() {
+	if jwt.GetSigningMethod("Ed25519") == nil {
+		jwt.RegisterSigningMethod("Ed25519", func() jwt.SigningMethod { return &ed25519Method{} })
+	}
+}
 
 // VerifierOptions say which signed tokens count.
 type VerifierOptions struct {
@@ -51,14 +60,12 @@ func NewVerifier(ctx context.Context, options VerifierOptions) (_ *Verifier, err
 		return nil, errors.New("--jwt-issuer and --jwt-audience need --jwt-secret or --jwks-url")
 	case isOff:
 		return nil, nil
-	case slices.Contains(options.Secrets, ""):
-		return nil, errors.New("--jwt-secret is empty")
 	}
 
 	v, methods := &Verifier{}, []string{}
 	for _, secret := range options.Secrets {
-		if len(secret) < leastSecretBytes {
-			options.Logger.Warn("a --jwt-secret is under 32 bytes, so whoever has one token may be able to guess it")
+		if err := secrets.CheckSigningKey(secret); err != nil {
+			return nil, fmt.Errorf("--jwt-secret: %w", err)
 		}
 		v.secrets.Keys, methods = append(v.secrets.Keys, []byte(secret)), []string{jwt.SigningMethodHS256.Name}
 	}
@@ -74,6 +81,15 @@ func NewVerifier(ctx context.Context, options VerifierOptions) (_ *Verifier, err
 	}
 	v.parser = jwt.NewParser(checks...)
 	return v, err
+}
+
+// lacksKeys reports whether no token at all could be verified now.
+func (v *Verifier) lacksKeys(ctx context.Context) bool {
+	if len(v.secrets.Keys) > 0 {
+		return false
+	}
+	keys, _ := v.published.Storage().KeyReadAll(ctx)
+	return len(keys) == 0
 }
 
 func (v *Verifier) verify(ctx context.Context, token string) (*Bearer, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -36,6 +37,14 @@ func (t Tokens) OrSigned(signed *Verifier) Tokens {
 
 // AreOptional reports whether all are served.
 func (t Tokens) AreOptional() bool { return len(t.digests) == 0 && t.signed == nil }
+
+// Ready returns an error while no client could be admitted.
+func (t Tokens) Ready(ctx context.Context) error {
+	if len(t.digests) == 0 && t.signed != nil && t.signed.lacksKeys(ctx) {
+		return errors.New("no token can be checked, because --jwks-url has given no key that can be used")
+	}
+	return nil
+}
 
 func digest(token string) [sha256.Size]byte { return sha256.Sum256([]byte(strings.TrimSpace(token))) }
 

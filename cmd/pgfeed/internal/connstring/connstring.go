@@ -35,6 +35,9 @@ func Parse(text string) (*pgxpool.Config, error) {
 		return nil, err
 	}
 	s.adaptToPgx()
+	if err := s.checkTLSFiles(); err != nil {
+		return nil, err
+	}
 	config, err := pgxpool.ParseConfig(s.String())
 	if err != nil {
 		return nil, withoutString(err)

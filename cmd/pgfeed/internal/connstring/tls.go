@@ -24,6 +24,17 @@ func tlsVersion(value string) error {
 	return nil
 }
 
+// checkTLSFiles comes before pgx, which would read them whatever their size.
+func (s settings) checkTLSFiles() error {
+	const mostBytes = 1 << 20
+	for _, name := range []string{"sslrootcert", "sslcert", "sslkey"} {
+		if info, err := os.Stat(s[name]); err == nil && info.Size() > mostBytes {
+			return fmt.Errorf("the file of %s is over the limit of 1 MiB", name)
+		}
+	}
+	return nil
+}
+
 // restrictTLS applies or refuses the settings of TLS that pgx passes over.
 func (s settings) restrictTLS(conn *pgconn.Config) error {
 	oldest, newest := tlsVersions[strings.ToLower(s["ssl_min_protocol_version"])], tlsVersions[strings.ToLower(s["ssl_max_protocol_version"])]
