@@ -1,6 +1,7 @@
 package fanout
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/pgfeed/pgfeed/reader"
@@ -55,11 +56,11 @@ type bookmarkGroup struct {
 	// Most keys have one bookmark, for which a set would be large. Any further ones are in shared.
 	byKey  map[string]*bookmark
 	shared map[string]bookmarkSet
-	size   int
+	all    bookmarkSet
 }
 
 func newBookmarkGroup(index *reader.Index) *bookmarkGroup {
-	return &bookmarkGroup{index: index, keyless: bookmarkSet{}, byKey: map[string]*bookmark{}, shared: map[string]bookmarkSet{}}
+	return &bookmarkGroup{index: index, all: bookmarkSet{}, keyless: bookmarkSet{}, byKey: map[string]*bookmark{}, shared: map[string]bookmarkSet{}}
 }
 
 func (g *bookmarkGroup) keysOf(b *bookmark) map[string]struct{} {
@@ -70,7 +71,7 @@ func (g *bookmarkGroup) keysOf(b *bookmark) map[string]struct{} {
 }
 
 func (g *bookmarkGroup) add(added *bookmark) {
-	added.group, g.size = g, g.size+1
+	added.group, g.all[added] = g, struct{}{}
 	keys := g.keysOf(added)
 	if keys == nil {
 		g.keyless[added] = struct{}{}
@@ -88,7 +89,7 @@ func (g *bookmarkGroup) add(added *bookmark) {
 }
 
 func (g *bookmarkGroup) remove(removed *bookmark) {
-	g.size--
+	delete(g.all, removed)
 	delete(g.keyless, removed)
 	for key := range g.keysOf(removed) {
 		if g.byKey[key] == removed {
@@ -117,7 +118,7 @@ func (g *bookmarkGroup) visit(keys *keyIndex, found func(*bookmark)) {
 	}
 }
 
-// maxIndexes bounds what a tail does for each event. Subscribers that want yet another index are found by their plain keys.
+// maxIndexes bounds what a tail does for each event. Subscribers whose index is not made look at every batch.
 const maxIndexes = 32
 
 // bookmarks finds the subscribers that a batch concerns, without looking at the rest.
@@ -139,7 +140,7 @@ func (s *bookmarks) add(added *bookmark) {
 }
 
 func (s *bookmarks) groupFor(index *reader.Index) *bookmarkGroup {
-	if index == nil || s.indexed[index.Name] == nil && len(s.indexed) == maxIndexes {
+	if index == nil {
 		return s.plain
 	}
 	if s.indexed[index.Name] == nil {
@@ -155,15 +156,17 @@ func (s *bookmarks) remove(removed *bookmark) {
 	delete(s.all, removed)
 	group := removed.group
 	group.remove(removed)
-	if group.index != nil && group.size == 0 {
+	if group.index != nil && len(group.all) == 0 {
 		delete(s.indexed, group.index.Name)
 	}
 	// It may stay in the list for a while, and must not keep its subscription in memory.
 	removed.awaited, removed.subscription = milestones{}, nil
 }
 
+// indexesInUse returns those that serve the most subscribers, so that a few with odd filters cannot take them from the many.
 func (s *bookmarks) indexesInUse() (indexes []*reader.Index) {
-	for _, group := range s.indexed {
+	groups := slices.SortedFunc(maps.Values(s.indexed), func(a, b *bookmarkGroup) int { return len(b.all) - len(a.all) })
+	for _, group := range groups[:min(len(groups), maxIndexes)] {
 		indexes = append(indexes, group.index)
 	}
 	return indexes
@@ -185,19 +188,21 @@ func (s *bookmarks) announce(woken []*Subscription, b *batch, number uint64) []*
 		}
 	}
 	s.plain.visit(&b.keys, makeDue)
-	// A batch lacks the index of those who joined while it was being made.
-	concernsAll := len(b.forks) > 0
+	makeAllDue := func(concerned bookmarkSet) {
+		for each := range concerned {
+			makeDue(each)
+		}
+	}
 	for name, group := range s.indexed {
+		// A batch also lacks the index of those who joined while it was being made.
 		if keys := b.indexes[name]; keys != nil {
 			group.visit(keys, makeDue)
 		} else {
-			concernsAll = true
+			makeAllDue(group.all)
 		}
 	}
-	if concernsAll {
-		for concerned := range s.all {
-			makeDue(concerned)
-		}
+	if len(b.forks) > 0 {
+		makeAllDue(s.all)
 	}
 	return woken
 }

@@ -2,7 +2,6 @@ package fanout
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -10,7 +9,7 @@ import (
 )
 
 // ErrEnded follows the message "end" of a stream that has asked for end_at. It is no failure.
-var ErrEnded = errors.New("fanout: the stream has reached its end_at")
+var ErrEnded = reader.ErrEnded
 
 // ending keeps what lies after end_at from a subscriber, who may have to read on until that position is final.
 // A nil one belongs to a stream without an end.

@@ -1,7 +1,9 @@
 package fanout
 
 import (
+	"context"
 	"errors"
+	"fmt"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/reader"
@@ -16,7 +18,11 @@ var (
 		Code: reader.CodeUnavailable, Retry: true,
 		Message: "this server's database has not reached the cursor; try again later, or on another server",
 	}
-	errClosed = errors.New("fanout: the subscription is closed")
+	errEarlyStart = &reader.Error{
+		Code: reader.CodeUnavailable, Retry: true,
+		Message: "earlier changes are still being numbered, so where now lies is not known yet; try again",
+	}
+	errClosed = fmt.Errorf("fanout: the subscription is closed: %w", context.Canceled)
 )
 
 // endsStream reports whether waiting would not help a stream: its position is
@@ -32,5 +38,8 @@ func describe(err error) *reader.Error {
 	if coded, ok := errors.AsType[*reader.Error](err); ok {
 		return coded
 	}
-	return &reader.Error{Code: reader.CodeUnavailable, Retry: true, Message: "the database " + pgcode.Summary(err) + "; try again with your last cursor"}
+	return &reader.Error{
+		Code: reader.CodeUnavailable, Retry: true, IsBlocked: pgcode.Is(err, pgcode.NoPrivilege, pgcode.ReadOnlyTransaction),
+		Message: "the database " + pgcode.Summary(err) + "; try again with your last cursor",
+	}
 }

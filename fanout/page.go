@@ -36,7 +36,7 @@ func (s *Slot) Page(ctx context.Context, request reader.Request, limit int) (Pag
 		}
 		defer another.Release()
 	}
-	opened, err := h.open(ctx, request)
+	opened, err := h.open(ctx, request, forClient)
 	if err != nil {
 		return Page{}, err
 	}
@@ -57,6 +57,8 @@ func (s *Slot) Page(ctx context.Context, request reader.Request, limit int) (Pag
 	} else if len(events) > 0 && events[len(events)-1].Type == reader.TypeEnd {
 		page.Live = true
 	}
+	sealAll(page.Events, opened.seal)
+	page.Cursor.Seal = opened.seal
 	h.delivered.Add(int64(len(page.Events)))
 	return page, nil
 }

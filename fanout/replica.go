@@ -26,14 +26,6 @@ type withReplica struct {
 	askedAt time.Time
 }
 
-func (h *Hub) addReplica(own reader.Reader, request reader.Request) (reader.Reader, error) {
-	if final := h.finalOnly(request); final != nil {
-		request = final
-	}
-	replica, err := h.options.History.Open(request)
-	return &withReplica{Reader: own, hub: h, replica: replica}, err
-}
-
 func (r *withReplica) Start(ctx context.Context) (reader.Batch, error) {
 	batch, err := r.Reader.Start(ctx)
 	r.status = batch.Status
@@ -67,7 +59,8 @@ func (r *withReplica) readReplica(ctx context.Context, after reader.Cursor, maxB
 			h.options.Logger.Warn("a read of the history database failed; reading the source", "error", err)
 		})
 	}
-	if err != nil || batch.End.Compare(after.Place) <= 0 {
+	// A replica that lags behind a new generation may not know which columns are hidden by now.
+	if err != nil || batch.End.Compare(after.Place) <= 0 || batch.Status.Generation != r.status.Generation {
 		return reader.Batch{}, false
 	}
 	h.metrics.replicaReads.Inc()

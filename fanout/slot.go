@@ -75,5 +75,5 @@ func (s *Slot) Subscribe(ctx context.Context, request reader.Request) (*Subscrip
 	if s.released.Load() {
 		return s.hub.Subscribe(ctx, request)
 	}
-	return s.hub.subscribe(ctx, request)
+	return s.hub.subscribe(ctx, request, forClient)
 }

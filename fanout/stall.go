@@ -52,7 +52,7 @@ func stallOf(work string, w *watchdog.Watchdog) *reader.Error {
 	if coded, ok := errors.AsType[*reader.Error](err); ok {
 		cause = coded.Message
 	}
-	return &reader.Error{Code: reader.CodeUnavailable, Retry: true, Message: work + ": " + cause}
+	return &reader.Error{Code: reader.CodeUnavailable, Retry: true, IsBlocked: reader.Classify(describe(err)) == reader.Blocked, Message: work + ": " + cause}
 }
 
 const (

@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
@@ -64,8 +65,8 @@ func (h *Hub) Status(ctx context.Context) (Status, error) {
 
 // forClient keeps a database's own words in the log.
 func (h *Hub) forClient(err error) error {
-	switch {
-	case err == nil || reader.Classify(err) != reader.Transient:
+	switch _, isCoded := errors.AsType[*reader.Error](err); {
+	case err == nil || isCoded:
 		return err
 	case h.hasStopped():
 		return errShuttingDown

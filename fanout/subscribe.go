@@ -2,10 +2,12 @@ package fanout
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"strings"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -24,7 +26,7 @@ func (h *Hub) Subscribe(ctx context.Context, request reader.Request) (*Subscript
 	if err != nil {
 		return nil, err
 	}
-	subscription, err := h.subscribe(ctx, request)
+	subscription, err := h.subscribe(ctx, request, forClient)
 	if err != nil {
 		slot.Release()
 		return nil, err
@@ -35,18 +37,17 @@ func (h *Hub) Subscribe(ctx context.Context, request reader.Request) (*Subscript
 
 // SubscribeFinal starts a subscription that has no forks and takes no slot. It
 // is for what the server itself stores and counts apart, such as queues.
+// If it starts now, it waits until it would get nothing that was committed earlier.
 func (h *Hub) SubscribeFinal(ctx context.Context, request reader.Request) (*Subscription, error) {
 	if _, given := request[nameProgress]; given {
 		return nil, reader.BadRequest(nameProgress, "only a stream has progress messages; leave it out")
 	}
-	final := h.finalOnly(request)
-	if final == nil {
-		return h.subscribe(ctx, request)
+	for began := time.Now(); ; {
+		subscription, err := h.subscribe(ctx, request, forStorage)
+		if !errors.Is(err, errEarlyStart) || time.Since(began) > h.options.QueryTimeout || !pause.For(ctx, 100*time.Millisecond) {
+			return subscription, err
+		}
 	}
-	if _, given := request[nameIrreversible]; given {
-		return nil, reader.BadRequest(nameIrreversible, "only final events can be had here; leave it out")
-	}
-	return h.subscribe(ctx, final)
 }
 
 // Resolve spells a request so that it keeps its meaning while it is stored, as
@@ -67,20 +68,17 @@ func (h *Hub) Resolve(ctx context.Context, request reader.Request) (reader.Reque
 	return resolved, nil
 }
 
-// finalOnly returns the request without forks, or nil if it has none as it is.
-func (h *Hub) finalOnly(request reader.Request) reader.Request {
-	own, err := h.source.Open(request)
-	if err != nil || !own.Filter().Reversible {
-		return nil
-	}
-	final := reader.Request{}
-	maps.Copy(final, request)
-	final[nameIrreversible] = []string{"true"}
-	return final
-}
+// purpose says who gets a subscription's events.
+type purpose bool
 
-func (h *Hub) subscribe(ctx context.Context, request reader.Request) (*Subscription, error) {
-	opened, err := h.open(ctx, request)
+const (
+	forClient purpose = false
+	// forStorage has only final events, and none from before its start.
+	forStorage purpose = true
+)
+
+func (h *Hub) subscribe(ctx context.Context, request reader.Request, use purpose) (*Subscription, error) {
+	opened, err := h.open(ctx, request, use)
 	if err != nil {
 		return nil, err
 	}
@@ -93,27 +91,59 @@ type opening struct {
 	start  *ownRead
 	quiet  bool
 	ending *ending
+	seal   string
 }
 
-func (h *Hub) open(ctx context.Context, request reader.Request) (opened opening, err error) {
+func (h *Hub) open(ctx context.Context, request reader.Request, use purpose) (opened opening, err error) {
+	var admitted admission
 	request, err = opened.takeOwnNames(request)
 	if err == nil {
-		request, err = h.narrow(ctx, request)
+		admitted, err = h.admit(ctx, request)
 	}
 	if err == nil {
-		opened.reader, err = h.source.Open(request)
-	}
-	if err == nil && h.options.History != nil {
-		opened.reader, err = h.addReplica(opened.reader, request)
+		opened.reader, err = h.openReader(admitted.request, use)
 	}
 	if err == nil {
 		opened.start, err = h.awaitRead(ctx, queryStart, opened.reader.Start)
 	}
-	if err == nil && opened.ending != nil {
+	if err != nil {
+		return opening{}, h.refuse(err)
+	}
+
+	start := opened.start.batch
+	if start.IsEarly && (use == forStorage || admitted.isPresentOnly) {
+		return opening{}, h.refuse(errEarlyStart)
+	}
+	opened.seal = admitted.sealer.seal(start.End.Block)
+	if opened.ending != nil {
 		cursor, _ := request.Text("cursor") // The source has checked it.
-		err = h.settleEnding(ctx, opened.ending, opened.start.batch, cursor != "")
+		err = h.settleEnding(ctx, opened.ending, start, cursor != "")
 	}
 	return opened, h.refuse(err)
+}
+
+// openReader takes a request that has only the source's names.
+func (h *Hub) openReader(request reader.Request, use purpose) (reader.Reader, error) {
+	own, err := h.source.Open(request)
+	if err != nil {
+		return nil, err
+	}
+	final, hasForks := request, own.Filter().Reversible
+	if hasForks {
+		final = maps.Clone(request)
+		final[nameIrreversible] = []string{"true"}
+	}
+	if hasForks && use == forStorage {
+		if _, given := request[nameIrreversible]; given {
+			return nil, reader.BadRequest(nameIrreversible, "only final events can be had here; leave it out")
+		}
+		own, err = h.source.Open(final)
+	}
+	if err != nil || h.options.History == nil {
+		return own, err
+	}
+	replica, err := h.options.History.Open(final)
+	return &withReplica{Reader: own, hub: h, replica: replica}, err
 }
 
 // takeOwnNames returns a request without the names that do not concern the source.

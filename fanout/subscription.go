@@ -21,6 +21,7 @@ type Subscription struct {
 	reader  reader.Reader
 	filter  reader.Filter
 	visitor string
+	seal    string
 	// slot is set if the subscription gives it back on closing.
 	slot *Slot
 
@@ -58,7 +59,7 @@ type Subscription struct {
 func newSubscription(hub *Hub, visitor string, opened opening) *Subscription {
 	start := opened.start.batch
 	s := &Subscription{hub: hub, visitor: visitor, reader: opened.reader, filter: opened.reader.Filter(), position: newPosition(start.End)}
-	s.tail, s.ending = hub.tailFor(s.filter), opened.ending
+	s.tail, s.ending, s.seal = hub.tailFor(s.filter), opened.ending, opened.seal
 	s.enter(s.noteRead(opened.start))
 	s.startProgress(opened.quiet)
 	s.unread = []*reader.Event{reader.NewSubscribed(s.cursor,
@@ -125,6 +126,17 @@ func (s *Subscription) wake() {
 
 // Poll is [Subscription.Next] without the wait. It returns no messages and no error if there are none yet.
 func (s *Subscription) Poll() ([]*reader.Event, error) {
+	events, err := s.PollShared()
+	sealAll(events, s.seal)
+	return events, err
+}
+
+// Seal returns the [reader.Cursor.Seal] of all the subscription's cursors.
+func (s *Subscription) Seal() string { return s.seal }
+
+// PollShared is [Subscription.Poll] for a protocol that adds the [Subscription.Seal] to each
+// cursor as it writes. That spares a subscription under a grant a copy of each message.
+func (s *Subscription) PollShared() ([]*reader.Event, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state == ended {

@@ -181,7 +181,7 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, set Set, apply func(contex
 			return ddl.Retry(ctx, func() error {
 				// A provider tries to make its version table only once, so each attempt gets a new one.
 				provider, err := goose.NewProvider(goose.DialectPostgres, db, folder,
-					goose.WithTableName(set.versionTable()), goose.WithDisableGlobalRegistry(true))
+					goose.WithTableName(set.versionTable()), goose.WithDisableGlobalRegistry(true), goose.WithGoMigrations(inGo(set)...))
 				if err != nil {
 					return err
 				}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+	"strings"
 
 	"github.com/pgfeed/pgfeed/internal/lib/varint"
 )
@@ -58,6 +59,8 @@ type Cursor struct {
 	Floor int64
 	// Detail is whatever else the source needs to verify the place.
 	Detail string
+	// Seal ties the cursor to the grant under which it was given, and is empty otherwise. It is URL-safe text that begins with a dot.
+	Seal string
 }
 
 // String returns the URL-safe form that clients store.
@@ -70,15 +73,19 @@ func (c Cursor) appendText(text []byte) []byte {
 	raw = varint.Append(raw, c.Block, (c.Seq+1)&endOfBlock, c.Block-c.Final, c.Floor)
 	raw = append(raw, c.Detail...)
 	raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
-	return base64.RawURLEncoding.AppendEncode(text, raw)
+	return append(base64.RawURLEncoding.AppendEncode(text, raw), c.Seal...)
 }
 
-// parseCursor checks the form alone. The checksum catches a cursor that was
-// cut or mistyped; what a forged one claims is for its source to verify.
-func parseCursor(text string) (Cursor, error) {
+// ParseCursor checks the form alone. The checksum catches a cursor that was cut or
+// mistyped; what a forged one claims is for its source to verify, and its seal for the hub.
+func ParseCursor(text string) (Cursor, error) {
 	damaged := BadRequest("cursor", "it is damaged or is not a pgfeed cursor; pass it exactly as it was received")
 	if len(text) > maxCursorLength {
 		return Cursor{}, damaged
+	}
+	var seal string
+	if dot := strings.IndexByte(text, '.'); dot >= 0 {
+		text, seal = text[:dot], text[dot:]
 	}
 	raw, err := base64.RawURLEncoding.Strict().DecodeString(text)
 	if err != nil || len(raw) < cursorHeaderLength+checksumLength {
@@ -92,7 +99,7 @@ func parseCursor(text string) (Cursor, error) {
 		return Cursor{}, BadRequest("cursor", "it has format %d, which needs a newer pgfeed", raw[0])
 	}
 
-	c := Cursor{Source: raw[1], Branch: binary.BigEndian.Uint64(raw[2:])}
+	c := Cursor{Source: raw[1], Branch: binary.BigEndian.Uint64(raw[2:]), Seal: seal}
 	var reversible int64
 	detail, ok := varint.Scan(raw[cursorHeaderLength:], &c.Block, &c.Seq, &reversible, &c.Floor)
 	c.Final = c.Block - reversible

@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -39,7 +40,19 @@ type Error struct {
 	Table string `json:"table,omitempty"`
 	// Same says that the queue which exists is as the request describes it, with [CodeConflict].
 	Same bool `json:"same,omitempty"`
+
+	// The rest is not sent to clients.
+
+	// IsBlocked says that somebody must mend the cause, although it is worth waiting for that.
+	IsBlocked bool `json:"-"`
+	// Cause is the message of a lost position without its advice. Resume, unless it is
+	// empty, is the start that goes on right after what was lost, as a query string.
+	Cause  string `json:"-"`
+	Resume string `json:"-"`
 }
+
+// ErrEnded follows the message "end" of a stream that has asked for end_at. It is no failure.
+var ErrEnded = errors.New("the stream has reached its end_at")
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
@@ -62,12 +75,17 @@ const (
 	// LostPosition means that what follows a cursor can no longer be had. It
 	// ends a stream, and it alone ends a queue.
 	LostPosition
+	// Ended is no failure. The stream has reached its end, or its consumer has closed or cancelled it.
+	Ended
 )
 
 // Classify returns the class of an error from a source or a hub, which is not nil.
 func Classify(err error) Class {
 	coded, ok := errors.AsType[*Error](err)
-	if !ok {
+	switch {
+	case errors.Is(err, ErrEnded) || errors.Is(err, context.Canceled):
+		return Ended
+	case !ok:
 		return Transient
 	}
 	switch coded.Code {
@@ -75,6 +93,10 @@ func Classify(err error) Class {
 		return LostPosition
 	case CodeShuttingDown, CodeTooManyRequests, CodeTooManySubscribers:
 		return Transient
+	case CodeUnavailable:
+		if coded.Retry && !coded.IsBlocked {
+			return Transient
+		}
 	case CodeBadRequest:
 		if strings.HasPrefix(coded.Message, "cursor: ") {
 			return LostPosition

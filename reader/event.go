@@ -94,6 +94,12 @@ func (e *Event) CursorText() []byte {
 	return e.JSON[e.cursorAt : len(e.JSON)-len(cursorClosing)]
 }
 
+// SplitAtSeal returns JSON in two parts, between which a [Cursor.Seal] belongs.
+func (e *Event) SplitAtSeal() (before, after []byte) {
+	end := len(e.JSON) - len(cursorClosing)
+	return e.JSON[:end], e.JSON[end:]
+}
+
 // WithCursor returns a copy of the event that carries another cursor.
 func (e *Event) WithCursor(cursor Cursor) *Event {
 	copied := &Event{Type: e.Type, Value: e.Value, ValueBytes: e.ValueBytes, Keys: e.Keys}

@@ -34,7 +34,7 @@ func TestDamagedCursorsAreRefused(t *testing.T) {
 		flipped := []byte(text)
 		flipped[i] ^= 1
 		for _, damaged := range []string{text[:i], text[i+1:], string(flipped)} {
-			if _, err := parseCursor(damaged); err == nil {
+			if _, err := ParseCursor(damaged); err == nil {
 				t.Errorf("%s passed for %s", damaged, text)
 			}
 		}
@@ -71,11 +71,11 @@ func FuzzCursor(f *testing.F) {
 		f.Add(cursor.String())
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		parsed, err := parseCursor(text)
+		parsed, err := ParseCursor(text)
 		if err != nil {
 			return
 		}
-		if again, err := parseCursor(parsed.String()); err != nil || again != parsed {
+		if again, err := ParseCursor(parsed.String()); err != nil || again != parsed {
 			t.Errorf("%+v came back as %+v, %v", parsed, again, err)
 		}
 	})

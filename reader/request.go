@@ -129,19 +129,20 @@ func (r Request) From(choices ...string) (string, error) {
 }
 
 // Cursor returns the request's cursor, which must be of the given kind of
-// source, or nil. An empty one counts as none, for a client's first run.
+// source, without its seal, or nil. An empty one counts as none, for a client's first run.
 func (r Request) Cursor(source byte) (*Cursor, error) {
 	text, err := r.Text("cursor")
 	if err != nil || text == "" {
 		return nil, err
 	}
-	cursor, err := parseCursor(text)
+	cursor, err := ParseCursor(text)
 	if err != nil {
 		return nil, err
 	}
 	if cursor.Source != source {
 		return nil, BadRequest("cursor", "it comes from another kind of source")
 	}
+	cursor.Seal = ""
 	return &cursor, nil
 }
 

@@ -9,7 +9,7 @@ import (
 
 // Source is a database whose commits can be read as an ordered stream.
 // It is safe for concurrent use. It may also be a [Sequencer], a [Settler], a [Maintainer],
-// a [Resolver], a [Narrower], a [Grouper], a [Describer], an [Examiner] or a Prometheus collector.
+// a [Resolver], a [Narrower], a [Sealer], a [Grouper], a [Describer], an [Examiner] or a Prometheus collector.
 type Source interface {
 	// Kind names the sort of source, as in "memento".
 	Kind() string
@@ -81,6 +81,8 @@ type Batch struct {
 	Status Status
 	// FromLog tells a read of the source's recent log from one of its history.
 	FromLog bool
+	// IsEarly says of a start at the present that some of what had been committed before it still lies after it.
+	IsEarly bool
 }
 
 // State says what a reader would find after a batch.

@@ -41,6 +41,21 @@ type Narrower interface {
 	Narrow(ctx context.Context, request, grant Request) (Request, error)
 }
 
+// Sealer is a [Source] whose past shows what its present rows do not. A grant then
+// opens only the present, unless it allows more, and each cursor belongs to its grant.
+type Sealer interface {
+	// CheckAllowed refuses, with [CodeForbidden], a request that asks for more than the present and what is allowed.
+	CheckAllowed(request Request, allowed Allowance) error
+	// SealKey returns a secret that all instances share, and that no client has.
+	SealKey(ctx context.Context) ([]byte, error)
+}
+
+// Allowance is what a grant opens beyond the present rows and their changes from now on.
+type Allowance struct {
+	// History allows a start in the past. Old and Context allow those values of "include".
+	History, Old, Context bool
+}
+
 // Grouper is a [Source] whose events a queue can keep in order by one of their values.
 type Grouper interface {
 	// Group checks a name for the events of a request. It is "key", or as in a filter that begins with "where.".
@@ -53,6 +68,16 @@ type Grouping struct {
 	Request Request
 	// Of returns a message's group, which is "" if it lacks the value. It is not safe for concurrent use.
 	Of func(message []byte) string
+	// Row, unless it is nil, is for events that change rows, which may move from one group to another.
+	Row func(message []byte) RowChange
+}
+
+// RowChange is what a queue needs to keep a row's changes in order across groups.
+type RowChange struct {
+	// Key names the row, and is empty for a message that changes none.
+	Key string
+	// EarlierGroup is the one that the row was in, or nil if it was in none or that is not known.
+	EarlierGroup *string
 }
 
 // Describer is a [Source] that has other [Traits] than the zero value.

@@ -21,6 +21,8 @@ type Item struct {
 	Event
 	// ID is the same each time, and unique in its queue.
 	ID int64 `json:"id"`
+	// EventID names its event, the same in any of the feed's queues. Recognise duplicates by it.
+	EventID string `json:"event_id"`
 	// Attempt counts the times that it has been leased, from 1, apart from those
 	// that it was given back. From [PeekQueue] it is 0 before the first.
 	Attempt int `json:"attempt"`

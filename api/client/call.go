@@ -24,8 +24,17 @@ func call(ctx context.Context, method string, to target, options Options, succes
 		return err
 	}
 	var body []byte
-	if method == http.MethodPut || method == http.MethodPost || method == http.MethodPatch {
-		body, _ = json.Marshal(to.request) // Strings always marshal.
+	if method != http.MethodGet && (method != http.MethodDelete || len(to.request) > 0) {
+		fields := object{}
+		for name, values := range to.request {
+			fields[name] = values
+		}
+		for name, lists := range to.lists {
+			if len(lists) > 0 {
+				fields[name] = lists
+			}
+		}
+		body, _ = json.Marshal(fields) // Strings always marshal.
 		to.header.Set("Content-Type", "application/json")
 	}
 	address := to.url

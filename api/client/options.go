@@ -15,6 +15,8 @@ type Options struct {
 	// Request adds to the URL's query string. It may be far longer than a URL.
 	// An empty list is refused, but a nil one counts as missing, and so filters nothing.
 	Request url.Values
+	// Add and Remove are for [UpdateQueue]. They have values for lists that the queue's filter has.
+	Add, Remove url.Values
 	// Cursor resumes after an earlier event, and wins over any other start.
 	Cursor string
 	// Token is sent as a bearer token.

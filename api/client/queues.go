@@ -74,14 +74,16 @@ func CreateQueue(ctx context.Context, queueURL string, options Options) (id stri
 }
 
 // UpdateQueue replaces the filters and settings that the query string and [Options.Request]
-// name. A name whose values in Request are nil is removed, or takes its default. Whatever
-// commits after it returns is queued by the new filter.
+// name. A name whose values in Request are nil is removed, or takes its default. [Options.Add] and
+// [Options.Remove] change a list without sending it, and the status then leaves out a large filter.
+// Whatever commits after it returns is queued by the new filter.
 func UpdateQueue(ctx context.Context, queueURL string, options Options) (QueueStatus, error) {
 	return changeQueue(ctx, http.MethodPatch, queueURL, "", options)
 }
 
 // ResumeQueue restarts the filling of a queue that has lost its position, from the
-// start in the query string, [Options.Request] or [Options.Cursor]. Its items stay.
+// start in the query string, [Options.Request] or [Options.Cursor]. With from=next, it
+// gets all that follows what was lost, and nothing twice. Its items stay.
 func ResumeQueue(ctx context.Context, queueURL string, options Options) (QueueStatus, error) {
 	return changeQueue(ctx, http.MethodPost, queueURL, "/resume", options)
 }
@@ -94,7 +96,7 @@ func changeQueue(ctx context.Context, method, queueURL, route string, options Op
 	if options.Cursor != "" {
 		to.request.Set("cursor", options.Cursor)
 	}
-	to.url += route
+	to.url, to.lists = to.url+route, map[string]url.Values{"add": options.Add, "remove": options.Remove}
 	if err = call(ctx, method, to, options, http.StatusOK, &status); err == nil && status.ID != name {
 		err = errForeignBody
 	}
@@ -151,19 +153,35 @@ func listItems(ctx context.Context, queueURL, route string, options Options) ([]
 
 // RetryParked puts the parked items with the given ids at the end of their queue, or all if there are no ids. It returns how many.
 func RetryParked(ctx context.Context, queueURL string, ids []int64, options Options) (int64, error) {
+	return changeParked(ctx, http.MethodPost, queueURL, "/parked/retry", ids, options)
+}
+
+// DiscardParked deletes the parked items with the given ids, of which there must be some. It returns how many.
+func DiscardParked(ctx context.Context, queueURL string, ids []int64, options Options) (int64, error) {
+	return changeParked(ctx, http.MethodDelete, queueURL, "/parked", ids, options)
+}
+
+// DiscardAllParked deletes all of a queue's parked items, and returns how many.
+func DiscardAllParked(ctx context.Context, queueURL string, options Options) (int64, error) {
+	return changeParked(ctx, http.MethodDelete, queueURL, "/parked?all=true", nil, options)
+}
+
+func changeParked(ctx context.Context, method, queueURL, route string, ids []int64, options Options) (int64, error) {
 	to, err := parseOneQueue(queueURL, options)
 	if err != nil {
 		return 0, err
 	}
-	to.url += "/parked/retry"
+	to.url += route
 	for _, id := range ids {
 		to.request.Add("ids", strconv.FormatInt(id, 10))
 	}
-	var answer struct{ Retried *int64 }
-	if err := call(ctx, http.MethodPost, to, options, http.StatusOK, &answer); err != nil || answer.Retried == nil {
+	var answer struct{ Retried, Discarded *int64 }
+	err = call(ctx, method, to, options, http.StatusOK, &answer)
+	count := cmp.Or(answer.Retried, answer.Discarded)
+	if err != nil || count == nil {
 		return 0, cmp.Or(err, errForeignBody)
 	}
-	return *answer.Retried, nil
+	return *count, nil
 }
 
 // DeleteQueue removes a queue with all its items.

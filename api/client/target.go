@@ -21,6 +21,8 @@ type target struct {
 	url     string
 	header  http.Header
 	request url.Values
+	// lists are the objects that a body has beside the request.
+	lists map[string]url.Values
 }
 
 // parseStreamTarget takes a stream's URL with or without its last segment.

@@ -57,6 +57,7 @@ func (*queueCommands) Help() string {
 	return examples(
 		"pgfeed queue create 'localhost:8080/wax/_queue/deposits?accounts=exchange'",
 		"pgfeed queue update 'localhost:8080/wax/_queue/deposits?backoff=1s..5m' --list accounts=accounts.txt",
+		"pgfeed queue update localhost:8080/wax/_queue/deposits --add accounts=alice --remove accounts=bob",
 		"pgfeed queue peek --limit 1 localhost:8080/wax/_queue/deposits",
 		"pgfeed queue watch localhost:8080/wax/_queue/deposits",
 		"pgfeed queue list localhost:8080/wax")

@@ -35,6 +35,13 @@ func readLists(flag string, assignments []string, valuesOf func(name, text strin
 	return lists, nil
 }
 
+func valuesOrFile(name, text string) ([]string, error) {
+	if path, inFile := strings.CutPrefix(text, "@"); inFile {
+		return readList(name, path)
+	}
+	return []string{text}, nil
+}
+
 // maxListBytes is the most that a queue's filter holds.
 const maxListBytes = 16 << 20
 

@@ -19,12 +19,13 @@ type queueCommands struct {
 	Create  queueCreateCommand  `cmd:"" help:"Make a queue, and print its id. A URL that names none makes an anonymous one."`
 	List    queueListCommand    `cmd:"" help:"Describe the queues, or the one that the URL names."`
 	Show    queueShowCommand    `cmd:"" help:"Print a queue's status, with its filter and settings, as JSON."`
-	Update  queueUpdateCommand  `cmd:"" help:"Replace the filters and settings that the URL's query string names."`
-	Resume  queueResumeCommand  `cmd:"" help:"Restart a queue that has lost its position, from the start in the URL's query string."`
+	Update  queueUpdateCommand  `cmd:"" help:"Replace the filters and settings that the URL's query string names, or add and remove a filter's values."`
+	Resume  queueResumeCommand  `cmd:"" help:"Restart a queue that has lost its position, from the start in the URL's query string, such as from=next."`
 	Delete  queueDeleteCommand  `cmd:"" help:"Remove a queue with all its items."`
 	Peek    queuePeekCommand    `cmd:"" help:"Print a queue's first items as JSON lines, and leave them there."`
 	Parked  queueParkedCommand  `cmd:"" help:"Print a queue's parked items as JSON lines, each with its reason."`
 	Retry   queueRetryCommand   `cmd:"" help:"Put parked items at the end of their queue."`
+	Discard queueDiscardCommand `cmd:"" help:"Delete parked items."`
 	Watch   queueWatchCommand   `cmd:"" help:"Print a queue's items as JSON lines, and ack them once they have been read."`
 	Forward queueForwardCommand `cmd:"" help:"Deliver a queue's items to a webhook, Kafka or NATS JetStream."`
 }
@@ -67,12 +68,20 @@ func (c *queueCreateCommand) Run(ctx context.Context) (err error) {
 type queueUpdateCommand struct {
 	queueFlags
 	filterFlags
-	Unset []string `placeholder:"NAME" env:"-" help:"Remove a filter, or give a setting its default."`
+	Unset  []string `placeholder:"NAME" env:"-" help:"Remove a filter, or give a setting its default."`
+	Add    []string `placeholder:"NAME=VALUE" sep:"none" env:"-" help:"Add values to a filter's list: some with commas between them, or those in @FILE."`
+	Remove []string `placeholder:"NAME=VALUE" sep:"none" env:"-" help:"Remove values from a filter's list, in the same way."`
 }
 
 func (c *queueUpdateCommand) Run(ctx context.Context) (err error) {
 	options := c.access
 	if options.Request, err = c.request(); err != nil {
+		return err
+	}
+	if options.Add, err = readLists("--add", c.Add, valuesOrFile); err != nil {
+		return err
+	}
+	if options.Remove, err = readLists("--remove", c.Remove, valuesOrFile); err != nil {
 		return err
 	}
 	for _, name := range c.Unset {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/signal"
 	"syscall"
@@ -34,6 +35,28 @@ func (c *queueRetryCommand) Run(ctx context.Context) error {
 	retried, err := client.RetryParked(ctx, c.URL, c.IDs, c.access)
 	if err == nil {
 		fmt.Println("retried", retried)
+	}
+	return err
+}
+
+type queueDiscardCommand struct {
+	queueFlags
+	IDs []int64 `arg:"" optional:"" name:"id" help:"The items."`
+	All bool    `env:"-" help:"Discard all that are parked."`
+}
+
+func (c *queueDiscardCommand) Run(ctx context.Context) (err error) {
+	var discarded int64
+	switch {
+	case c.All == (len(c.IDs) > 0):
+		return errors.New("either name the items to discard, or give --all; `pgfeed queue parked` lists them")
+	case c.All:
+		discarded, err = client.DiscardAllParked(ctx, c.URL, c.access)
+	default:
+		discarded, err = client.DiscardParked(ctx, c.URL, c.IDs, c.access)
+	}
+	if err == nil {
+		fmt.Println("discarded", discarded)
 	}
 	return err
 }

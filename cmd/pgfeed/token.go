@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -17,7 +18,7 @@ import (
 )
 
 type tokenCommand struct {
-	Grants      []string `arg:"" sep:"none" name:"grant" help:"Filters as in a query string, such as 'tables=orders&where.tenant_id=7'. An empty one allows everything."`
+	Grants      []string `arg:"" sep:"none" name:"grant" help:"Filters as in a query string, such as 'tables=orders&where.tenant_id=7'. For tables, add allow=history,old,context to open more than the present. An empty one allows everything."`
 	TTL         duration `name:"ttl" default:"1h" help:"How long the token lasts."`
 	Subject     string   `aliases:"sub" help:"Whose token it is, for the server's caps."`
 	JWTSecret   []secret `name:"jwt-secret" sep:"none" required:"" placeholder:"SECRET" help:"The server's secret, or @FILE. Of several, the first signs."`
@@ -63,7 +64,7 @@ func (c *tokenCommand) Run() error {
 var (
 	// beforeQuery matches what comes with a query string that was copied from a stream's URL.
 	beforeQuery = regexp.MustCompile(`^[^=?]*\?`)
-	notFilter   = regexp.MustCompile(`^(?:cursor|from|generation|include|progress|limit|end_at|access_token|(?:start|after)_\w+)$`)
+	notFilter   = regexp.MustCompile(`^(?:cursor|from|generation|progress|limit|end_at|access_token|(?:start|after)_\w+)$`)
 )
 
 func parseGrant(typed string) (map[string][]string, error) {
@@ -72,6 +73,9 @@ func parseGrant(typed string) (map[string][]string, error) {
 		return nil, fmt.Errorf("a grant is not a query string: %w", err)
 	}
 	names := slices.Sorted(maps.Keys(query))
+	if query.Has("include") {
+		return nil, errors.New("include is not a filter; to let a subscription include old or context, write allow=old,context")
+	}
 	if i := slices.IndexFunc(names, notFilter.MatchString); i >= 0 {
 		return nil, fmt.Errorf("%s is not a filter, and a grant has only filters; leave it to the subscription", names[i])
 	}

@@ -14,10 +14,11 @@ import (
 )
 
 type trackCommand struct {
-	Tables  []string `arg:"" optional:"" name:"table" help:"Tables with a primary key, named as in SQL."`
-	Columns []string `sep:"none" placeholder:"A,B" help:"Log only these columns and the key's. The default is all."`
-	Schema  []string `sep:"none" env:"-" placeholder:"NAME" help:"Track every table of this schema that can be tracked and is not yet."`
-	List    bool     `env:"-" help:"List the tracked tables, with their columns, states and last losses."`
+	Tables     []string `arg:"" optional:"" name:"table" help:"Tables with a primary key, named as in SQL."`
+	Columns    []string `sep:"none" placeholder:"A,B" help:"Log only these columns and the key's. The default is the list that the table has, or else all."`
+	AllColumns bool     `env:"-" help:"Remove the list of --columns, and log all columns."`
+	Schema     []string `sep:"none" env:"-" placeholder:"NAME" help:"Track every table of this schema that can be tracked and is not yet."`
+	List       bool     `env:"-" help:"List the tracked tables, with their columns, states and last losses."`
 	databaseFlags
 }
 
@@ -28,8 +29,10 @@ func (c *trackCommand) Validate() error {
 		return errors.New("--list tracks nothing; run it by itself")
 	case !c.List && !hasTargets:
 		return errors.New("name a table, or give --schema or --list")
-	case c.Columns != nil && c.Schema != nil:
-		return errors.New("--columns cannot apply to a whole schema; track those tables first, and --schema leaves them as they are")
+	case c.Columns != nil && c.AllColumns:
+		return errors.New("--columns contradicts --all-columns; give one of the two")
+	case (c.Columns != nil || c.AllColumns) && c.Schema != nil:
+		return errors.New("--columns and --all-columns cannot apply to a whole schema; track those tables first, and --schema leaves them as they are")
 	}
 	return nil
 }
@@ -48,16 +51,29 @@ func (c *trackCommand) Run(ctx context.Context) error {
 		if err := prepareLog(ctx, pool); err != nil {
 			return err
 		}
-		before, err := changelog.Tables(ctx, pool)
-		if err != nil {
-			return err
-		}
-		err = forEach(c.Tables, "Tracking %s.\n", func(table string) (string, error) { return changelog.Track(ctx, pool, table, lists["--columns"]) })
+		err := forEach(c.Tables, "Tracking %s.\n", func(table string) (string, error) { return c.track(ctx, pool, table, lists["--columns"]) })
 		for _, schema := range lists["--schema"] {
 			err = errors.Join(err, trackSchema(ctx, pool, schema))
 		}
-		return errors.Join(err, reportWidened(ctx, pool, before))
+		return err
 	})
+}
+
+// track returns the table's name in the log, and any list of columns that it has kept without being asked.
+func (c *trackCommand) track(ctx context.Context, pool *pgxpool.Pool, table string, columns []string) (string, error) {
+	if c.AllColumns {
+		return changelog.TrackAllColumns(ctx, pool, table)
+	}
+	name, err := changelog.Track(ctx, pool, table, columns)
+	if err != nil || columns != nil {
+		return name, err
+	}
+	var kept string
+	err = pool.QueryRow(ctx, "SELECT coalesce(array_to_string(columns, ','), '') FROM pgfeed.tracked WHERE name = $1", name).Scan(&kept)
+	if kept != "" {
+		name += ", still with only the columns " + kept + "; --all-columns removes that list"
+	}
+	return name, err
 }
 
 // prepareLog runs the migrations if they have not run, or not all of them.

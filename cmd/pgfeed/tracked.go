@@ -42,7 +42,7 @@ const schemaTablesSQL = `
 func trackSchema(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 	var tables []string
 	if err := pool.QueryRow(ctx, schemaTablesSQL, schema).Scan(&tables); err != nil {
-		return fmt.Errorf("--schema: %s", pgcode.Message(err))
+		return fmt.Errorf(`--schema: %s; a name with capitals needs double quotes, as in '"Billing"'`, pgcode.Message(err))
 	}
 	if len(tables) == 0 {
 		fmt.Printf("The schema %s has no tables.\n", schema)
@@ -75,15 +75,4 @@ func trackSchema(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 		}
 	}
 	return failures
-}
-
-// reportWidened says which of some tables now log the columns that were left out.
-func reportWidened(ctx context.Context, pool *pgxpool.Pool, before []changelog.Table) error {
-	after, err := changelog.Tables(ctx, pool)
-	for _, was := range before {
-		if was.Columns != nil && slices.ContainsFunc(after, func(t changelog.Table) bool { return t.Name == was.Name && t.Columns == nil }) {
-			fmt.Fprintf(os.Stderr, "pgfeed: %s now logs all its columns; to go back, track it with --columns %s\n", was.Name, was.ColumnsText())
-		}
-	}
-	return err
 }

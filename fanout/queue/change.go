@@ -1,12 +1,10 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
+	"math/rand/v2"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -15,189 +13,143 @@ import (
 	"github.com/pgfeed/pgfeed/reader"
 )
 
-// maxLaterFilters bounds the changes of filter that a queue has yet to reach.
-const maxLaterFilters = 32
+var errChangedMeanwhile = unavailable("the queue is being changed by others; try again")
 
-var (
-	errChangedMeanwhile = unavailable("the queue is being changed by others; try again")
-	errManyLaterFilters = unavailable(fmt.Sprintf(
-		"the queue has yet to reach its last %d changes of filter, as when it is full or stalled; drain it, and try again", maxLaterFilters))
-)
+// Change is what [Store.Change] does to a queue, wholly or not at all.
+type Change struct {
+	// Set replaces the filters and settings that it names, and removes those that it names with nil.
+	Set reader.Request
+	// Add and Remove have values for lists that the filter has, which must not become empty.
+	// Their cost does not depend on how long those lists are. With them, Set takes only settings.
+	Add, Remove reader.Request
+}
 
-// Update replaces the filters and settings that a request names, and removes those that
-// it names with nil. The earlier filter still holds for what is final as it is called,
-// and the new one for whatever commits after it returns. Items that are in the queue stay.
+// Update is [Store.Change] with only [Change.Set].
 func (s *Store) Update(ctx context.Context, name string, request reader.Request) error {
-	return s.change(ctx, name, func(q storedQueue) (func(*pgx.Batch), error) {
+	return s.Change(ctx, name, Change{Set: request})
+}
+
+// Change changes a queue's filter or settings. The earlier filter still holds for what is final as
+// it is called, and the new one for whatever commits after it returns. Items that are in the queue stay.
+func (s *Store) Change(ctx context.Context, name string, change Change) error {
+	return s.retryChange(ctx, name, func(q storedQueue) error {
 		set := q.settings
-		filters, err := set.take(request, s.defaultSettings(false))
+		filters, err := set.take(change.Set, s.defaultSettings(q.isAnonymous))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		next, after, err := s.nextFilter(ctx, q, filters)
-		if err != nil {
-			return nil, err
+		var e *edit
+		switch editsLists := len(change.Add)+len(change.Remove) > 0; {
+		case editsLists && len(filters) > 0:
+			err = reader.BadRequest("request", "beside add and remove it takes only settings; replace a whole list in a request of its own")
+		case editsLists && !q.isCanonical:
+			// A value can be found only by the spelling that the source gives it.
+			err = cmp.Or(s.respell(ctx, q), error(errChangedMeanwhile))
+		case editsLists:
+			e, err = s.editLists(ctx, q, change.Add, change.Remove)
+		case len(filters) > 0:
+			e, err = s.replaceLists(ctx, q, filters)
 		}
-		if next == nil && set == q.settings {
-			return nil, nil
+		if err != nil || e == nil && set == q.settings {
+			return err
 		}
-		grouped := next
-		if next == nil {
-			grouped = q.request
+		if err := s.checkGroupBy(ctx, q, e, set.groupBy); err != nil {
+			return err
 		}
-		if _, err := s.group(ctx, grouped, set.groupBy); err != nil {
-			return nil, err
-		}
-		return func(tx *pgx.Batch) {
-			q.writeSettings(tx, set)
-			if next != nil {
-				q.writeFilter(tx, next, after)
-			}
-		}, nil
+		return s.writeChange(ctx, q, e, set)
 	})
 }
 
-// nextFilter returns the filter that some changes make, and the position after which it holds. It is nil if they make no difference.
-func (s *Store) nextFilter(ctx context.Context, q storedQueue, changes reader.Request) (next reader.Request, after int64, err error) {
-	if len(changes) == 0 {
-		return nil, 0, nil
-	}
-	present, err := s.filterOf(q.request)
-	if err != nil {
-		return nil, 0, err
-	}
-	merged := maps.Clone(present)
-	for name, values := range changes {
-		merged[name] = values
-		if _, isSet := present[name]; values == nil && !isSet {
-			if err := s.checkRemoval(name, present, changes); err != nil {
-				return nil, 0, err
-			}
-		}
-		if values == nil {
-			delete(merged, name)
-		}
-	}
-	typed, err := s.filterOf(merged)
-	if err != nil {
-		return nil, 0, err
-	}
-	for _, name := range slices.Sorted(maps.Keys(merged)) {
-		if typed[name] == nil {
-			return nil, 0, reader.BadRequest(name, "it is neither a filter nor a setting; only a queue that has lost its position takes a new start, by resume")
-		}
-	}
-	now, next, err := s.findStart(ctx, merged)
-	switch after = now.WholeBlock(); {
-	case err != nil || isSame(next, present):
-		return nil, 0, err
-	case len(q.laterAfter) >= maxLaterFilters && !q.hasFailed && after > q.laterAfter[len(q.laterAfter)-1]:
-		return nil, 0, errManyLaterFilters
-	}
-	return next, after, nil
-}
-
-// checkRemoval takes a filter that the queue does not have. A misspelt name would leave
-// the one that was meant in force without a word, but a request may be sent twice.
-func (s *Store) checkRemoval(name string, present, changes reader.Request) error {
-	if _, err := s.filterOf(reader.Request{name: {}}); err != nil && strings.Contains(err.Error(), "unknown name") {
+// respell stores a filter that a migration has converted as the source spells it.
+func (s *Store) respell(ctx context.Context, q storedQueue) error {
+	e, err := s.replaceLists(ctx, q, nil)
+	if err != nil || e == nil {
 		return err
 	}
-	for _, other := range slices.Sorted(maps.Keys(present)) {
-		if _, isChanged := changes[other]; !isChanged && strings.HasPrefix(name, wherePrefix) && strings.HasPrefix(other, wherePrefix) {
-			return reader.BadRequest(fmt.Sprintf("%.64s", name), "the queue has no such filter, but it has %s", other)
-		}
+	return s.writeChange(ctx, q, e, q.settings)
+}
+
+// checkGroupBy takes nil for a filter that stays as it is.
+func (s *Store) checkGroupBy(ctx context.Context, q storedQueue, e *edit, groupBy string) (err error) {
+	var filter reader.Request
+	if e != nil {
+		filter = e.outcome
+	} else if groupBy != "" {
+		filter, err = s.latestFilter(ctx, historySQL, q.id)
 	}
-	return nil
-}
-
-// nextRevisionSQL follows the clock, so that a revision which a failover has lost is not given to another change.
-const nextRevisionSQL = `greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)`
-
-// unchangedSQL takes a queue's id and revision.
-const unchangedSQL = `id = $1 AND revision = $2 AND feed <> ''`
-
-func (q storedQueue) writeSettings(tx *pgx.Batch, set settings) {
-	if set.exclusive != q.exclusive {
-		// The watchers connect again, and are admitted by the new rule.
-		tx.Queue(`DELETE FROM pgfeed.queue_watchers WHERE queue = (SELECT id FROM pgfeed.queues WHERE `+unchangedSQL+`)`, q.id, q.revision)
+	if err == nil {
+		_, err = s.group(ctx, filter, groupBy)
 	}
-	tx.Queue(`
-		UPDATE pgfeed.queues SET (`+settingsColumns+`) = ($4, $5::interval, $6, $7, $8, $9, $10, $11::text), source = $3,
-		       filler = CASE source WHEN $3 THEN filler END, grouped_through = CASE group_by WHEN $11 THEN grouped_through ELSE 0 END,
-		       watched_at = CASE idle_ttl WHEN $5 THEN watched_at ELSE now() END
-		WHERE `+unchangedSQL, append([]any{q.id, q.revision, q.kind + format2}, set.fields()...)...)
+	return err
 }
 
-// writeFilter drops any later filter that would hold for no position, and all of them for a queue that can only be resumed.
-func (q storedQueue) writeFilter(tx *pgx.Batch, next reader.Request, after int64) {
-	kept := len(slices.DeleteFunc(slices.Clone(q.laterAfter), func(earlier int64) bool { return earlier >= after || q.hasFailed }))
-	tx.Queue(`UPDATE pgfeed.queues SET later_requests = later_requests[:$3] || $4::text::json, later_after = later_after[:$3] || $5::bigint WHERE `+unchangedSQL,
-		q.id, q.revision, kept, encodeJSON(next), after)
-}
+const (
+	// nextRevisionSQL follows the clock, so that a revision which a failover has lost is not given to another change.
+	nextRevisionSQL = `greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)`
 
-// Resume restarts the filling of a queue that has lost its position, from the start that a request gives. Its items stay.
-func (s *Store) Resume(ctx context.Context, name string, start reader.Request) error {
-	return s.change(ctx, name, func(q storedQueue) (func(*pgx.Batch), error) {
-		if !q.hasFailed {
-			return nil, &reader.Error{Code: reader.CodeConflict, Message: "the queue has not lost its position, and another start would miss or repeat events"}
+	// unchangedSQL takes a queue's id and revision, and unchangedFilterSQL also its filter's revision, or NULL for any.
+	unchangedSQL       = `id = $1 AND revision = $2 AND feed <> ''`
+	unchangedFilterSQL = unchangedSQL + ` AND coalesce(filter_revision = $3, true)`
+
+	lockQueueSQL = `SELECT FROM pgfeed.queues WHERE id = $1 FOR NO KEY UPDATE`
+)
+
+// writeChange takes nil for a filter that stays as it is.
+func (s *Store) writeChange(ctx context.Context, q storedQueue, e *edit, set settings) error {
+	var (
+		refusal        error
+		filterRevision *int64
+		// Values that are only added or removed restart neither the filler nor the watchers, and never conflict with one another.
+		needsRevision = e == nil || e.isWhole || set != q.settings
+		hasRevision   bool
+	)
+	err := s.transactPatiently(ctx, func(tx *pgx.Batch) {
+		if needsRevision {
+			// This lock also keeps a watcher from being admitted by the earlier settings.
+			tx.Queue(`SELECT FROM pgfeed.queues WHERE id = $1 FOR UPDATE`, q.id)
+		} else {
+			tx.Queue(lockQueueSQL, q.id)
 		}
-		if !slices.ContainsFunc(slices.Collect(maps.Values(start)), func(values []string) bool { return strings.TrimSpace(strings.Join(values, "")) != "" }) {
-			return nil, reader.BadRequest("from", "say where to go on, as with from=oldest or from=now")
+		if e != nil {
+			filterRevision = new(rand.Int64())
+			e.write(tx, q, *filterRevision, needsRevision, &refusal)
 		}
-		request, err := s.filterOf(q.request)
-		if err != nil {
-			return nil, err
+		if !needsRevision {
+			return
 		}
-		filter := maps.Clone(request)
-		maps.Copy(request, start)
-		if given, err := s.filterOf(request); err == nil && !isSame(given, filter) {
-			return nil, reader.BadRequest("request", "this takes only a start; update the queue to change its filter")
+		if set.exclusive != q.exclusive {
+			// The watchers connect again, and are admitted by the new rule.
+			tx.Queue(`DELETE FROM pgfeed.queue_watchers WHERE queue = (SELECT id FROM pgfeed.queues WHERE `+unchangedFilterSQL+`)`, q.id, q.revision, filterRevision)
 		}
-		cursor, _, err := s.findStart(ctx, request)
-		return func(tx *pgx.Batch) {
-			tx.Queue(`
-				UPDATE pgfeed.queues SET cursor = $3, position = $4, failure = NULL,
-				       request = `+latestRequestSQL+`, later_requests = '{}', later_after = '{}', filtered_after = NULL
-				WHERE `+unchangedSQL, q.id, q.revision, cursor.String(), cursor.WholeBlock())
-		}, err
+		tx.Queue(`
+			UPDATE pgfeed.queues SET (`+settingsColumns+`) = ($4, $5::interval, $6, $7, $8, $9, $10, $11::text), revision = `+nextRevisionSQL+`,
+			       grouped_through = CASE group_by WHEN $11 THEN grouped_through ELSE 0 END, watched_at = CASE idle_ttl WHEN $5 THEN watched_at ELSE now() END
+			WHERE `+unchangedFilterSQL+` RETURNING true`, append([]any{q.id, q.revision, filterRevision}, set.fields()...)...).Query(scanInto(&hasRevision))
+		tx.Queue(announceSQL)
 	})
+	switch {
+	case err != nil:
+		return s.forClient(err)
+	case refusal == nil && needsRevision && !hasRevision:
+		return errChangedMeanwhile
+	}
+	return refusal
 }
 
-// change writes what plan makes of a queue as it stands, unless that is nil. It plans again if the queue has changed meanwhile.
-func (s *Store) change(ctx context.Context, name string, plan func(storedQueue) (write func(*pgx.Batch), err error)) error {
+// retryChange calls try with a queue as it stands, and again if the queue has changed meanwhile.
+func (s *Store) retryChange(ctx context.Context, name string, try func(storedQueue) error) error {
+	defer s.upkeepDue.send()
 	for began, pauses := time.Now(), pause.Growing(500*time.Millisecond); ; {
-		err := s.tryChange(ctx, name, plan)
-		mayPass := errors.Is(err, errChangedMeanwhile) || errors.Is(err, errManyLaterFilters)
+		q, err := s.load(ctx, name)
+		if err == nil && q.kind != s.hub.Kind() {
+			err = &reader.Error{Code: reader.CodeConflict, Message: "the queue is of the source " + q.kind + "; ask a server of that"}
+		}
+		if err == nil {
+			err = try(q)
+		}
+		mayPass := errors.Is(err, errChangedMeanwhile) || errors.Is(err, errManyChanges)
 		if !mayPass || time.Since(began) > patience || !pause.For(ctx, pauses.NextBackOff()) {
-			s.upkeepDue.send()
 			return err
 		}
 	}
-}
-
-func (s *Store) tryChange(ctx context.Context, name string, plan func(storedQueue) (func(*pgx.Batch), error)) error {
-	q, err := s.load(ctx, name)
-	if err != nil {
-		return err
-	}
-	if q.kind != s.hub.Kind() {
-		return &reader.Error{Code: reader.CodeConflict, Message: "the queue is of the source " + q.kind + "; ask a server of that"}
-	}
-	write, err := plan(q)
-	if err != nil || write == nil {
-		return err
-	}
-	var isChanged bool
-	err = s.transactPatiently(ctx, func(tx *pgx.Batch) {
-		// The lock also keeps a watcher from being admitted by the earlier settings.
-		tx.Queue(`SELECT FROM pgfeed.queues WHERE id = $1 FOR UPDATE`, q.id)
-		write(tx)
-		tx.Queue(`UPDATE pgfeed.queues SET revision = `+nextRevisionSQL+` WHERE `+unchangedSQL+` RETURNING true`, q.id, q.revision).Query(scanInto(&isChanged))
-		tx.Queue(announceSQL)
-	})
-	if err == nil && !isChanged {
-		return errChangedMeanwhile
-	}
-	return s.forClient(err)
 }

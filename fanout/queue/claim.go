@@ -5,12 +5,9 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/pgfeed/pgfeed/reader"
 )
 
 // An instance never gives a queue away; others take it. So one that is frozen
@@ -33,7 +30,7 @@ func (s *Store) choose(r roster) (chosen []rosterEntry) {
 		filler, alive := r.instances[q.filler]
 		_, stalledHere := s.stalledAt[q.id]
 		switch stalled := r.fillerStall(q); {
-		case !q.isOurs || q.failure != nil:
+		case !q.isOurs || q.hasFailed:
 		case q.filler == s.instance:
 			shares[s.instance] = append(shares[s.instance], q)
 		case !alive, stalled.Lost, canFill && (!filler.canFill() || stalled.Filling && !stalledHere):
@@ -91,32 +88,9 @@ var errRowLocked = unavailable("another transaction has locked its row in pgfeed
 func (s *Store) noteClaims(r roster, taken []int64, claimErr error) {
 	for _, q := range r.queues {
 		var outcome error
-		if _, alive := r.instances[q.filler]; !alive && q.isOurs && q.failure == nil && !slices.Contains(taken, q.id) {
+		if _, alive := r.instances[q.filler]; !alive && q.isOurs && !q.hasFailed && !slices.Contains(taken, q.id) {
 			outcome = cmp.Or[error](claimErr, errRowLocked)
 		}
 		s.note(work{q.id, cannotClaim}, outcome)
 	}
-}
-
-// revive restarts the queues that a server of format 1 has ended over a cause
-// that can be mended. Their fillers then find out whether the position is still there.
-func (s *Store) revive(ctx context.Context, r roster) error {
-	var ids []int64
-	for _, q := range r.queues {
-		if q.isOurs && q.failure != nil && mayBeMended(q.failure) {
-			ids = append(ids, q.id)
-		}
-	}
-	if ids == nil {
-		return nil
-	}
-	return s.transact(ctx, func(tx *pgx.Batch) {
-		tx.Queue(`UPDATE pgfeed.queues SET failure = NULL, filler = $3 WHERE id = ANY (ARRAY(
-			SELECT id FROM pgfeed.queues WHERE id = ANY ($1) AND feed = $2 FOR NO KEY UPDATE SKIP LOCKED))`, ids, s.options.Feed, s.instance)
-	})
-}
-
-// mayBeMended also holds for the words with which format 1 ends every queue at a loss, whichever table had it.
-func mayBeMended(failure *reader.Error) bool {
-	return reader.Classify(failure) != reader.LostPosition || strings.HasPrefix(failure.Message, "rows may have been lost unlogged since")
 }

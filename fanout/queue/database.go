@@ -30,8 +30,6 @@ var transactions = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", lockTime
 	// The tables swing between empty and huge, so their statistics mislead.
 	pgtx.Set("enable_seqscan", "off"), pgtx.Set("enable_bitmapscan", "off"),
 	pgtx.Set("jit", "off"), pgtx.Set("plan_cache_mode", "force_generic_plan"),
-	// Triggers keep a server that does not say this from the queues that it would break.
-	pgtx.Set("pgfeed.queue_format", "2"),
 	// An ack must outlast a crash.
 	`CASE current_setting('synchronous_commit') WHEN 'off' THEN `+pgtx.Set("synchronous_commit", "on")+` END`)
 
@@ -95,7 +93,7 @@ func forEach(targets []any, each func()) func(pgx.Rows) error {
 
 // encodeJSON keeps to ASCII, which a database of any encoding can store.
 func encodeJSON(value any) string {
-	text, _ := json.Marshal(value) // Requests, errors and reports always marshal.
+	text, _ := json.Marshal(value) // Errors and reports always marshal.
 	var ascii []byte
 	for _, unit := range utf16.Encode([]rune(string(text))) {
 		if unit < utf8.RuneSelf {

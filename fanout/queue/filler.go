@@ -19,6 +19,7 @@ import (
 type filler struct {
 	store *Store
 	queue int64
+	name  string
 	stop  context.CancelFunc
 	// emptied says that watchers have found the queue empty, so it may have room again.
 	emptied signal
@@ -34,15 +35,21 @@ type filler struct {
 	isLostElsewhere bool
 
 	// These are as the queue's row had them last.
-	revision atomic.Int64
-	plan     fillPlan
-	cursor   string
-	room     int64
+	revision, filterRevision atomic.Int64
+	cursor                   string
+	room                     int64
+
+	plan fillPlan
+	// wasLive says that its last plan without an end got as far as the present.
+	wasLive bool
+	// interrupt is set while a change of the filter must end what it is waiting for.
+	interrupt atomic.Pointer[context.CancelCauseFunc]
 }
 
 func newFiller(store *Store, q rosterEntry, stop context.CancelFunc, inherited stall) *filler {
-	f := &filler{store: store, queue: q.id, stop: stop, emptied: newSignal(), isLostElsewhere: inherited.Lost}
+	f := &filler{store: store, queue: q.id, name: q.name, wasLive: true, stop: stop, emptied: newSignal(), isLostElsewhere: inherited.Lost}
 	f.revision.Store(q.revision)
+	f.filterRevision.Store(q.filterRevision)
 	if inherited.Filling {
 		f.known.Store(&stall{Reason: inherited.Reason})
 	}
@@ -94,12 +101,30 @@ func (f *filler) run(ctx context.Context) {
 			}
 			f.store.logFailure(err)
 		}
+		waiting, release := f.untilChanged(ctx)
 		select {
-		case <-ctx.Done():
-			return
+		case <-waiting.Done():
 		case <-emptied:
 		case <-time.After(pause):
 		}
+		release()
+	}
+}
+
+// untilChanged returns a context that also ends, with errReplanned, when the filter is found to have changed.
+func (f *filler) untilChanged(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	f.interrupt.Store(&cancel)
+	return ctx, func() {
+		f.interrupt.Store(nil)
+		cancel(nil)
+	}
+}
+
+// noteFilter takes the filter's revision from each round of upkeep.
+func (f *filler) noteFilter(revision int64) {
+	if interrupt := f.interrupt.Load(); interrupt != nil && revision != f.filterRevision.Load() {
+		(*interrupt)(errReplanned)
 	}
 }
 
@@ -151,7 +176,7 @@ const roomSQL = `max_depth - ` + heldSQL
 
 // fill returns only with an error.
 func (f *filler) fill(ctx context.Context) error {
-	if err := f.inTurn(ctx, func() error { return f.load(ctx) }); err != nil {
+	if err := f.load(ctx); err != nil {
 		return err
 	}
 	err := f.follow(ctx)
@@ -160,23 +185,39 @@ func (f *filler) fill(ctx context.Context) error {
 	if _, isOfGroups := errors.AsType[groupingError](err); f.plan.until == nil || isOfGroups || coded == nil || coded.Code != reader.CodeBadRequest || reader.Classify(err) != reader.Blocked {
 		return err
 	}
-	f.store.options.Logger.Warn("a queue's earlier filter no longer works, so the next takes over where it stands", "error", coded)
-	return f.replan(ctx, f.plan.after)
+	return f.abandonPlan(ctx, err)
 }
 
-func (f *filler) follow(ctx context.Context) error {
+func (f *filler) follow(ctx context.Context) (err error) {
+	// No later change of the filter concerns a plan that has an end.
+	following := ctx
+	if f.plan.until == nil {
+		var release func()
+		following, release = f.untilChanged(ctx)
+		defer release()
+		f.wasLive = false
+		defer func() {
+			if errors.Is(context.Cause(following), errReplanned) {
+				err = errReplanned
+			}
+		}()
+	}
 	grouping, err := f.groupingAt(ctx, f.cursor)
 	if err != nil {
 		return err
 	}
-	subscription, err := f.subscribe(ctx, grouping)
+	request := f.plan.request
+	if added := grouping.Request[nameInclude][len(f.plan.latest[nameInclude]):]; len(added) > 0 {
+		request = merge(request, reader.Request{nameInclude: slices.Concat(request[nameInclude], added)})
+	}
+	subscription, err := f.subscribe(following, request, f.plan.until)
 	if err != nil {
 		return err
 	}
 	defer subscription.Close()
 
 	for storedAt := (time.Time{}); f.room > 0; {
-		events, err := subscription.Next(ctx)
+		events, err := subscription.Next(following)
 		if err != nil {
 			return err
 		}
@@ -184,31 +225,32 @@ func (f *filler) follow(ctx context.Context) error {
 		if end.Type == reader.TypeSubscribed {
 			continue
 		}
-		groups := groupKeys(grouping, messages)
+		order := orderOf(grouping, messages)
 		// The empty group is that of NULL, but also that of every row once its column has been renamed.
-		if grouping.Of != nil && slices.ContainsFunc(groups, func(group []byte) bool { return len(group) == 0 }) {
+		if grouping.Of != nil && slices.ContainsFunc(order.groups, func(group []byte) bool { return len(group) == 0 }) {
 			before, err := f.groupable(ctx, events)
 			if err != nil {
 				return err
 			}
 			messages, end = f.fit(before)
-			groups = groups[:len(messages)]
+			order = orderOf(grouping, messages)
 		}
 		isDue := end.Type == reader.TypeEnd || time.Since(storedAt) >= progressInterval
 		if len(messages) > 0 || isDue && end.Cursor.String() != f.cursor {
 			f.filling.Begin()
-			if err := f.inTurn(ctx, func() error { return f.add(ctx, messages, groups, end.Cursor) }); err != nil {
+			if err := f.inTurn(ctx, func() error { return f.add(ctx, messages, order, end.Cursor) }); err != nil {
 				return err
 			}
 			storedAt = time.Now()
 		}
 		if end.Type == reader.TypeEnd {
-			return f.replan(ctx, f.plan.until)
+			return f.finishPlan(ctx)
 		}
 		if end != events[len(events)-1] {
 			break
 		}
 		progress, _ := end.Value.(reader.Progress)
+		f.wasLive = f.wasLive || progress.Live && f.plan.until == nil
 		f.succeed(progress.Stall)
 	}
 	return errFull
@@ -232,29 +274,43 @@ func (f *filler) fit(events []*reader.Event) (messages [][]byte, end *reader.Eve
 // earlier ones wait for their groups, these wait too, and are not blocked here.
 var addSQL = `
 	WITH q AS (
-		UPDATE pgfeed.queues SET cursor = $4, position = $5, added = added + $6, last_place = last_place + $6,
-		       grouped_through = CASE WHEN grouped_through = last_place AND group_by <> '' THEN last_place + $6 ELSE grouped_through END
-		WHERE ` + unchangedSQL + ` AND cursor = $3 RETURNING id, cursor, added, last_place, max_depth, group_by <> '' AND grouped_through = last_place AS is_grouped
+		UPDATE pgfeed.queues SET cursor = $6, position = $7, added = added + $8, last_place = last_place + $8,
+		       grouped_through = CASE WHEN grouped_through = last_place AND group_by <> '' THEN last_place + $8 ELSE grouped_through END
+		WHERE ` + unchangedFilterSQL + ` AND filtered_after = $4 AND cursor = $5
+		RETURNING id, cursor, added, last_place, max_depth, group_by <> '' AND grouped_through = last_place AS is_grouped
 	), leading_items AS (
-		SELECT min(n) AS n FROM unnest($8::bytea[]) WITH ORDINALITY new (group_key, n) WHERE (SELECT is_grouped FROM q)
+		SELECT min(n) AS n FROM unnest($11::bytea[]) WITH ORDINALITY new (group_key, n) WHERE (SELECT is_grouped FROM q)
 		GROUP BY group_key HAVING ` + firstInGroupSQL("new.group_key") + ` IS NULL
 	), stored AS (
-		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, group_key, is_scheduled, leased_until)
-		SELECT id, last_place - $6 + n, added - $6 + n, now(), message, CASE WHEN is_grouped THEN group_key END, leads,
-		       CASE WHEN leads THEN statement_timestamp() WHEN is_grouped THEN 'infinity' ELSE '-infinity' END
-		FROM q, unnest($7::bytea[], $8::bytea[]) WITH ORDINALITY new (message, group_key, n), LATERAL (SELECT n IN (SELECT n FROM leading_items) AS leads) l
+		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, event_id, group_key, row_key, waits_for, is_scheduled, leased_until)
+		SELECT id, last_place - $8 + n, added - $8 + n, now(), message, event_id, CASE WHEN is_grouped THEN group_key END, CASE WHEN is_grouped THEN row_key END,
+		       waits_for, leads, CASE WHEN leads THEN statement_timestamp() WHEN is_grouped THEN 'infinity' ELSE '-infinity' END
+		FROM q, unnest($9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[], $13::bytea[], $14::boolean[], $15::bigint[])
+		        WITH ORDINALITY new (message, event_id, ` + orderColumns + `, n),
+		     LATERAL (SELECT CASE WHEN is_grouped THEN ` + waitsForSQL("last_place - $8 + new.follows", "last_place") + ` END AS waits_for OFFSET 0) w,
+		     LATERAL (SELECT n IN (SELECT n FROM leading_items) AND waits_for IS NULL AS leads) l
 	)
 	SELECT cursor, ` + roomSQL + ` FROM q`
 
-func (f *filler) add(ctx context.Context, messages, groups [][]byte, end reader.Cursor) error {
-	from := f.cursor
+func (f *filler) add(ctx context.Context, messages [][]byte, order itemOrder, end reader.Cursor) error {
+	var filterRevision *int64
+	if f.plan.until == nil {
+		filterRevision = &f.plan.filterRevision
+	}
+	eventIDs := make([][]byte, len(messages))
+	for i, message := range messages {
+		eventIDs[i] = eventID(f.store.options.Feed, message)
+	}
+	arguments := append([]any{
+		f.queue, f.plan.revision, filterRevision, f.plan.filteredAfter, f.cursor, end.String(), end.WholeBlock(), len(messages), messages, eventIDs,
+	}, order.columns()...)
 	f.cursor = ""
 	f.store.adding.Begin()
 	err := f.store.transact(ctx, func(tx *pgx.Batch) {
 		if f.plan.groupBy != "" && len(messages) > 0 {
 			tx.Queue(lockGroupsSQL, f.queue)
 		}
-		tx.Queue(addSQL, f.queue, f.revision.Load(), from, end.String(), end.WholeBlock(), len(messages), messages, groups).Query(scanInto(&f.cursor, &f.room))
+		tx.Queue(addSQL, arguments...).Query(scanInto(&f.cursor, &f.room))
 		if len(messages) > 0 {
 			tx.Queue(announceSQL)
 		}
@@ -292,10 +348,11 @@ func (f *filler) losePosition(ctx context.Context, lost error) error {
 	}
 
 	defer f.store.upkeepDue.send()
+	cursor, _ := reader.ParseCursor(f.cursor) // One that is damaged is what the failure says.
 	return f.store.transact(ctx, func(tx *pgx.Batch) {
 		var name string
 		tx.Queue(`UPDATE pgfeed.queues SET failure = $3::text::json, filler = NULL WHERE `+unchangedSQL+` AND cursor = $4 RETURNING name`,
-			f.queue, f.revision.Load(), encodeJSON(failure), f.cursor).Query(forEach([]any{&name}, func() {
+			f.queue, f.revision.Load(), encodeJSON(newLostPosition(failure, cursor.WholeBlock())), f.cursor).Query(forEach([]any{&name}, func() {
 			f.store.options.Logger.Warn("a queue can no longer be filled", "queue", name, "error", failure)
 		}))
 		tx.Queue(announceSQL)

@@ -2,8 +2,6 @@ package queue
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 
 // Only the first item of a group can be leased. The others are blocked, and a trigger
 // unblocks the next when it goes. So no pull looks at an item that it cannot have.
+// A change that moves a row is also blocked by one item of another group, which order.go finds.
 
 const lockGroupsSQL = `SELECT pg_advisory_xact_lock(pgfeed.groups_lock($1))`
 
@@ -37,20 +36,6 @@ func (s *Store) group(ctx context.Context, request reader.Request, groupBy strin
 	defer cancel()
 	grouping, err := grouper.Group(ctx, request, groupBy)
 	return grouping, s.forClient(err)
-}
-
-// groupKeys returns the messages' groups, or a nil for each if there is no grouping.
-func groupKeys(grouping reader.Grouping, messages [][]byte) [][]byte {
-	// An index takes no entry of over about 2,700 bytes.
-	const longest = 1024
-	keys := make([][]byte, len(messages))
-	for i := 0; grouping.Of != nil && i < len(messages); i++ {
-		keys[i] = append([]byte{}, grouping.Of(messages[i])...)
-		if len(keys[i]) > longest {
-			keys[i] = fmt.Appendf(nil, "sha256:%x", sha256.Sum256(keys[i]))
-		}
-	}
-	return keys
 }
 
 // keepRegrouping gives their groups to the items that lack them, as after a retry or a
@@ -81,7 +66,13 @@ func (s *Store) regroup(ctx context.Context, name string) (more bool, err error)
 	if err != nil {
 		return false, err
 	}
-	grouping, err := s.group(ctx, q.request, q.groupBy)
+	filter, err := s.latestFilter(ctx, historySQL, q.id)
+	if err != nil {
+		return false, err
+	}
+	// The items may have been queued under other ops than the latest.
+	delete(filter, nameOps)
+	grouping, err := s.group(ctx, filter, q.groupBy)
 	more = err == nil
 	for began := time.Now(); more && time.Since(began) < upkeepInterval; {
 		more, err = s.regroupSome(ctx, q, grouping)
@@ -90,28 +81,27 @@ func (s *Store) regroup(ctx context.Context, name string) (more bool, err error)
 	return more, err
 }
 
-const (
-	regroupItems = 1000
+const regroupItems = 1000
 
-	// An item that is out keeps its lease, and one that waits keeps its delay unless it is blocked.
-	regroupSQL = `
-		WITH q AS (
-			UPDATE pgfeed.queues SET grouped_through = CASE WHEN group_by <> '' OR $4 < last_place THEN $4::bigint END
-			WHERE ` + unchangedSQL + ` AND grouped_through = $3 RETURNING id
-		), present AS (
-			SELECT place, given.group_key, last_chance OR batch <> '' AND leased_until > now() AND leased_until < 'infinity' AS is_out
-			FROM unnest($5::bigint[], $6::bytea[]) given (ordinal, group_key), LATERAL (
-				SELECT place, last_chance, batch, leased_until FROM pgfeed.queue_items WHERE queue = (SELECT id FROM q) AND place = ordinal LIMIT 1) i
-		), planned AS MATERIALIZED (
-			SELECT place, group_key, is_out, group_key IS NOT NULL AND is_out IS NOT TRUE
-			       AND (row_number() OVER (PARTITION BY group_key ORDER BY place) > 1 OR coalesce(%s <= $3, false)) AS is_blocked
-			FROM present
-		)
-		UPDATE pgfeed.queue_items i SET group_key = p.group_key, is_scheduled = NOT is_blocked AND (i.is_scheduled OR p.group_key IS NOT NULL),
-		       batch = CASE WHEN is_out THEN i.batch ELSE left(i.batch, 0) END,
-		       leased_until = CASE WHEN is_out THEN i.leased_until WHEN is_blocked THEN 'infinity' ELSE greatest(nullif(i.leased_until, 'infinity'), now()) END
-		FROM planned p WHERE queue = (SELECT id FROM q) AND i.place = ANY ($5) AND i.place = p.place`
-)
+// An item that is out keeps its lease, and one that waits keeps its delay unless it is blocked.
+var regroupSQL = `
+	WITH q AS (
+		UPDATE pgfeed.queues SET grouped_through = CASE WHEN group_by <> '' OR $4 < last_place THEN $4::bigint END
+		WHERE ` + unchangedSQL + ` AND grouped_through = $3 RETURNING id
+	), present AS (
+		SELECT place, new.group_key, new.row_key, last_chance OR batch <> '' AND leased_until > now() AND leased_until < 'infinity' AS is_out,
+		       ` + waitsForSQL("(SELECT place FROM pgfeed.queue_items WHERE queue = $1 AND place = ($5)[new.follows])", "$3") + ` AS waits_for
+		FROM unnest($5::bigint[], $6::bytea[], $7::bytea[], $8::bytea[], $9::boolean[], $10::bigint[]) new (ordinal, ` + orderColumns + `), LATERAL (
+			SELECT place, last_chance, batch, leased_until FROM pgfeed.queue_items WHERE queue = (SELECT id FROM q) AND place = ordinal LIMIT 1) i
+	), planned AS MATERIALIZED (
+		SELECT *, group_key IS NOT NULL AND is_out IS NOT TRUE AND (waits_for IS NOT NULL
+		          OR row_number() OVER (PARTITION BY group_key ORDER BY place) > 1 OR coalesce(` + firstInGroupSQL("present.group_key") + ` <= $3, false)) AS is_blocked
+		FROM present
+	)
+	UPDATE pgfeed.queue_items i SET (group_key, row_key, waits_for) = (p.group_key, p.row_key, p.waits_for),
+	       is_scheduled = NOT is_blocked AND (i.is_scheduled OR p.group_key IS NOT NULL), batch = CASE WHEN is_out THEN i.batch ELSE left(i.batch, 0) END,
+	       leased_until = CASE WHEN is_out THEN i.leased_until WHEN is_blocked THEN 'infinity' ELSE greatest(nullif(i.leased_until, 'infinity'), now()) END
+	FROM planned p WHERE queue = (SELECT id FROM q) AND i.place = ANY ($5) AND i.place = p.place`
 
 func (s *Store) regroupSome(ctx context.Context, q storedQueue, grouping reader.Grouping) (more bool, err error) {
 	var (
@@ -140,12 +130,12 @@ func (s *Store) regroupSome(ctx context.Context, q storedQueue, grouping reader.
 	if ordinals != nil {
 		through = ordinal
 	}
-	keys := groupKeys(grouping, messages)
+	order := orderOf(grouping, messages)
 	err = s.transactPatiently(ctx, func(tx *pgx.Batch) {
 		tx.Queue(lockGroupsSQL, q.id)
 		// An item that is being acked must not be taken for its group's first.
 		tx.Queue(`SELECT count(*) FROM (SELECT FROM pgfeed.queue_items WHERE queue = $1 AND place = ANY ($2) FOR UPDATE) locked`, q.id, ordinals)
-		tx.Queue(fmt.Sprintf(regroupSQL, firstInGroupSQL("present.group_key")), q.id, q.revision, from, through, ordinals, keys)
+		tx.Queue(regroupSQL, append([]any{q.id, q.revision, from, through, ordinals}, order.columns()...)...)
 		tx.Queue(announceSQL)
 	})
 	return err == nil && through < last, err

@@ -23,14 +23,14 @@ func Inspect(ctx context.Context, pool *pgxpool.Pool, source string) (feeds []Fe
 	s := &Store{pool: pool, retrySlots: semaphore.NewWeighted(1)}
 	var name string
 	err = s.fetch(ctx, pgtx.Query{
-		SQL: `SELECT DISTINCT feed FROM pgfeed.queues WHERE ` + kindSQL + ` = $1 ORDER BY 1`, Arguments: []any{source},
+		SQL: `SELECT DISTINCT feed FROM pgfeed.queues WHERE source = $1 ORDER BY 1`, Arguments: []any{source},
 		Read: forEach([]any{&name}, func() { feeds = append(feeds, Feed{Name: name}) }),
 	})
 	for i := 0; err == nil && i < len(feeds); i++ {
 		var r roster
 		if err = s.fetch(ctx, r.queryInstances(feeds[i].Name, source)); err == nil {
 			feeds[i].Served = len(r.instances) > 0
-			feeds[i].Queues, err = s.describe(ctx, feeds[i].Name, source, "")
+			feeds[i].Queues, err = s.describe(ctx, feeds[i].Name, source, selector{})
 		}
 	}
 	return feeds, err

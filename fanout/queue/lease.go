@@ -42,14 +42,14 @@ var (
 					greatest(backoff_first, backoff_longest / $8)) END FROM q)
 			WHERE queue = $1 AND place = ANY (ARRAY(
 				SELECT place FROM (SELECT place, sum(bytes) OVER (ORDER BY place) - bytes AS before FROM picked) sized WHERE before < ` + strconv.Itoa(maxBatchBytes) + `))
-			RETURNING place, id, attempts, message, group_key, is_scheduled, leased_until
+			RETURNING place, id, attempts, message, group_key, event_id, is_scheduled, leased_until
 		), large AS (
 			SELECT min(place) FILTER (WHERE NOT is_scheduled) AS first, max(place) FILTER (WHERE NOT is_scheduled) AS last, max(leased_until) AS until
-			FROM leased HAVING sum(length(message) + coalesce(length(group_key), 0) + 72) > ` + strconv.Itoa(pgtx.SmallResultBytes) + `
+			FROM leased HAVING sum(length(message) + coalesce(length(group_key), 0) + 92) > ` + strconv.Itoa(pgtx.SmallResultBytes) + `
 		)
 		SELECT *, (SELECT max(due) FROM picked) FROM (
-			SELECT place, id, attempts, message, group_key, 0::bigint, NULL::timestamptz FROM leased WHERE NOT EXISTS (SELECT FROM large)
-			UNION ALL SELECT coalesce(first, 0), 0, 0, NULL, NULL, coalesce(last, 0), until FROM large) results ORDER BY place`
+			SELECT place, id, attempts, message, group_key, event_id, 0::bigint, NULL::timestamptz FROM leased WHERE NOT EXISTS (SELECT FROM large)
+			UNION ALL SELECT coalesce(first, 0), 0, 0, NULL, NULL, NULL, coalesce(last, 0), until FROM large) results ORDER BY place`
 
 	// Up to $4 items each are split evenly among the $5 pulls that want them. Those that have had to wait come first.
 	sharedLeaseSQL = fmt.Sprintf(leaseSQL, `
@@ -90,9 +90,9 @@ var (
 		FROM q`
 
 	largeBatchSQL = `
-		SELECT place, id, attempts, message, group_key FROM pgfeed.queue_items WHERE queue = $1 AND place BETWEEN $2 AND $3 AND NOT is_scheduled AND batch = $5
+		SELECT place, id, attempts, message, group_key, event_id FROM pgfeed.queue_items WHERE queue = $1 AND place BETWEEN $2 AND $3 AND NOT is_scheduled AND batch = $5
 		UNION ALL (
-			SELECT place, id, attempts, message, group_key FROM pgfeed.queue_items
+			SELECT place, id, attempts, message, group_key, event_id FROM pgfeed.queue_items
 			WHERE queue = $1 AND is_scheduled AND leased_until BETWEEN $4 AND $4 AND batch = $5 ORDER BY leased_until, place)
 		ORDER BY place`
 	// recallLargeSQL takes the same, and a NULL.
@@ -157,9 +157,13 @@ func (w *Watcher) take(ctx context.Context, a *attempt) error {
 		ordinal, lastOrdinal int64
 		until, lastDue       pgtype.Timestamptz
 		item                 Item
+		event                []byte
 	)
-	collect := func() { a.ordinals, a.batch.Items = append(a.ordinals, ordinal), append(a.batch.Items, item) }
-	columns := []any{&ordinal, &item.ID, &item.Attempt, &item.Message, &item.Group}
+	collect := func() {
+		item.setEventID(event)
+		a.ordinals, a.batch.Items = append(a.ordinals, ordinal), append(a.batch.Items, item)
+	}
+	columns := []any{&ordinal, &item.ID, &item.Attempt, &item.Message, &item.Group, &event}
 	// The items of one batch share their jitter, so that they come back together.
 	jitter := 1 + rand.Float64()/4
 	arguments := []any{w.queue, a.front.ordinal, a.front.startedAt, a.most, a.sharers, a.batch.ID, known.revision, jitter}
@@ -206,7 +210,7 @@ func (w *Watcher) take(ctx context.Context, a *attempt) error {
 // lookAhead follows a try that has found nothing.
 func (w *Watcher) lookAhead(ctx context.Context, a *attempt, sawAllDues bool) error {
 	var (
-		failure             *reader.Error
+		failure             *lostPosition
 		isDue, firstIsReady bool
 	)
 	err := w.store.transact(ctx, func(tx *pgx.Batch) {
@@ -215,8 +219,8 @@ func (w *Watcher) lookAhead(ctx context.Context, a *attempt, sawAllDues bool) er
 	switch {
 	case err != nil:
 		return err
-	case failure != nil && reader.Classify(failure) == reader.LostPosition:
-		return failure
+	case failure != nil && reader.Classify(&failure.Error) == reader.LostPosition:
+		return failure.shown()
 	case isDue && !sawAllDues:
 		a.front.sawAllDuesAt, a.isStale = time.Time{}, true
 	case isDue || firstIsReady:

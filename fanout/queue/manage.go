@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -16,17 +17,28 @@ import (
 // creationLock makes the count of queues exact.
 const creationLock = 0x7067666565640003 // "pgfeed", 3
 
+const createSQL = `
+	WITH made AS (
+		INSERT INTO pgfeed.queues (feed, name, source, is_anonymous, cursor, position, filter_values, filter_bytes, ` + settingsColumns + `, grouped_through)
+		SELECT $1, $2, $3, $4, $5, $6, coalesce(cardinality($9::bytea[]), 0), $10, $11, $12, $13, $14, $15, $16, $17, $18::text, CASE WHEN $18 <> '' THEN 0 END
+		WHERE (SELECT count(*) FROM pgfeed.queues WHERE feed = $1) < $7 ON CONFLICT DO NOTHING RETURNING id
+	), filtered AS (
+		INSERT INTO pgfeed.queue_filters SELECT id, name, value, sha256(value), 0, -1 FROM made, unnest($8::bytea[], $9::bytea[]) given (name, value)
+	)
+	SELECT true FROM made`
+
 // Create makes a queue from a subscription's names and the queue's own, and
 // returns its name. An empty name makes one up. Whatever is committed after
 // Create returns reaches the queue. Like all the store's errors, its own are a
 // [*reader.Error] or ctx's.
 func (s *Store) Create(ctx context.Context, name string, request reader.Request) (string, error) {
-	set := s.defaultSettings(name == "")
+	isAnonymous := name == ""
+	set := s.defaultSettings(isAnonymous)
 	subscription, err := set.take(request, set)
 	if err != nil {
 		return "", err
 	}
-	if name == "" {
+	if isAnonymous {
 		name = strings.ToLower(rand.Text())
 	}
 	if err := cmp.Or(checkName(name), checkForQueue(subscription)); err != nil {
@@ -34,8 +46,14 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 	}
 	start, filter, err := s.findStart(ctx, subscription)
 	if err == nil {
-		subscription = withFilter(subscription, filter)
-		_, err = s.group(ctx, subscription, set.groupBy)
+		subscription = filter
+		_, err = s.group(ctx, filter, set.groupBy)
+	}
+	var values valueColumns
+	values.add(filter, true)
+	bytes := len(slices.Concat(values.texts...))
+	if bytes > maxFilterBytes {
+		err = errLargeFilter
 	}
 	if err != nil {
 		// A worker that makes its queue at each start must hear "it exists", even once that start is pruned.
@@ -46,13 +64,9 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 	err = s.transactPatiently(ctx, func(tx *pgx.Batch) {
 		tx.Queue("SELECT pg_advisory_xact_lock($1)", int64(creationLock))
 		tx.Queue("SELECT true FROM pgfeed.queues WHERE feed = $1 AND name = $2", s.options.Feed, name).Query(scanInto(&taken))
-		tx.Queue(`
-			INSERT INTO pgfeed.queues (feed, name, source, request, cursor, position, `+settingsColumns+`, grouped_through)
-			SELECT $1, $2, $3, $4::text::json, $5, $6, $8, $9, $10, $11, $12, $13, $14, $15::text, CASE WHEN $15 <> '' THEN 0 END
-			WHERE (SELECT count(*) FROM pgfeed.queues WHERE feed = $1) < $7 ON CONFLICT DO NOTHING RETURNING true`,
-			append([]any{
-				s.options.Feed, name, storedSource(s.hub.Kind(), subscription, set), encodeJSON(subscription), start.String(), start.WholeBlock(), s.options.MaxQueues,
-			}, set.fields()...)...).Query(scanInto(&made))
+		tx.Queue(createSQL, append([]any{
+			s.options.Feed, name, s.hub.Kind(), isAnonymous, start.String(), start.WholeBlock(), s.options.MaxQueues, values.names, values.texts, bytes,
+		}, set.fields()...)...).Query(scanInto(&made))
 	})
 	switch {
 	case err != nil:
@@ -73,7 +87,11 @@ func (s *Store) conflict(ctx context.Context, name string, request reader.Reques
 	if err != nil {
 		return nil
 	}
-	if q.settings == set && s.meanTheSame(ctx, q.request, request) {
+	stored, err := s.latestFilter(ctx, historySQL, q.id)
+	if err != nil {
+		return err
+	}
+	if q.settings == set && s.meanTheSame(ctx, stored, request) {
 		return &reader.Error{Code: reader.CodeConflict, Same: true, Message: fmt.Sprintf("the queue %s exists, with this filter and these settings; watch it", name)}
 	}
 	return &reader.Error{Code: reader.CodeConflict, Message: fmt.Sprintf("the queue %s exists, with another filter or other settings; update it, or delete it first", name)}
@@ -96,16 +114,14 @@ func (s *Store) meanTheSame(ctx context.Context, stored, typed reader.Request) b
 
 // storedQueue is a queue's row.
 type storedQueue struct {
-	id, revision int64
-	kind         string
+	id, revision, filterRevision int64
+	kind                         string
 	settings
-	// request is the latest, which the filler may have yet to reach. LaterAfter has the positions of those that it has not.
-	request    reader.Request
-	laterAfter []int64
-	hasFailed  bool
+	isAnonymous, isCanonical bool
+	// The queue has all through its position, and takes nothing up to filteredAfter.
+	position, filteredAfter int64
+	failure                 *lostPosition
 }
-
-const latestRequestSQL = `coalesce(later_requests[cardinality(later_requests)], request)`
 
 func (s *Store) load(ctx context.Context, name string) (q storedQueue, err error) {
 	if checkName(name) != nil {
@@ -113,10 +129,12 @@ func (s *Store) load(ctx context.Context, name string) (q storedQueue, err error
 	}
 	err = s.persist(ctx, patience, func() error {
 		return s.fetch(ctx, pgtx.Query{
-			SQL: `SELECT id, revision, ` + kindSQL + `, ` + latestRequestSQL + `, later_after, failure IS NOT NULL, ` + settingsColumns + `
+			SQL: `SELECT id, revision, filter_revision, source, is_anonymous, is_canonical, position, filtered_after, failure, ` + settingsColumns + `
 			      FROM pgfeed.queues WHERE feed = $1 AND name = $2`,
 			Arguments: []any{s.options.Feed, name},
-			Read:      scanInto(append([]any{&q.id, &q.revision, &q.kind, &q.request, &q.laterAfter, &q.hasFailed}, q.fields()...)...),
+			Read: scanInto(append([]any{
+				&q.id, &q.revision, &q.filterRevision, &q.kind, &q.isAnonymous, &q.isCanonical, &q.position, &q.filteredAfter, &q.failure,
+			}, q.fields()...)...),
 		})
 	})
 	if err == nil && q.id == 0 {

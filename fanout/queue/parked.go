@@ -11,7 +11,7 @@ import (
 
 const (
 	spentSQL = `last_chance AND leased_until <= now()`
-	// holderSQL is the name of an item's last watcher, or NULL if a server of format 1 leased it.
+	// holderSQL is the name of an item's last watcher, or NULL for a lease that the first release has stored.
 	holderSQL = `CASE WHEN batch LIKE '%.%' THEN split_part(batch, '.', 1) END`
 
 	// parkSQL sets aside each item whose last attempt has been nacked, or has run
@@ -23,7 +23,7 @@ const (
 				WHERE ` + spentSQL + ` AND (leased_until = '-infinity' OR coalesce(` + holderSQL + ` = ANY ($1), true))
 				  AND (SELECT true FROM pgfeed.queues WHERE id = i.queue FOR KEY SHARE SKIP LOCKED)
 				FOR UPDATE SKIP LOCKED))
-			RETURNING queue, id, added_at, attempts, message, group_key, CASE leased_until WHEN '-infinity' THEN reason ELSE 'its lease ran out' END)
+			RETURNING queue, id, added_at, attempts, message, group_key, CASE leased_until WHEN '-infinity' THEN reason ELSE 'its lease ran out' END, event_id)
 		INSERT INTO pgfeed.queue_parked SELECT * FROM spent`
 
 	// A watcher that went without a word lost its server or its database, and the item is not to blame.
@@ -67,15 +67,17 @@ func (s *Store) list(ctx context.Context, name, from, order string, limit int, a
 		return nil, err
 	}
 	var (
-		item   Item
-		reason []byte
+		item          Item
+		event, reason []byte
 	)
 	err = s.persist(ctx, patience, func() error {
+		items = nil
 		return s.fetch(ctx, pgtx.Query{
-			SQL: pgtx.WithinBytes("id, attempts, message, group_key, reason",
+			SQL: pgtx.WithinBytes("id, attempts, message, group_key, event_id, reason",
 				`SELECT *, length(message) AS bytes FROM `+from+` ORDER BY `+order+` LIMIT $3`, order, strconv.Itoa(maxBatchBytes)),
 			Arguments: append([]any{s.options.Feed, name, limit}, arguments...),
-			Read: forEach([]any{&item.ID, &item.Attempt, &item.Message, &item.Group, &reason}, func() {
+			Read: forEach([]any{&item.ID, &item.Attempt, &item.Message, &item.Group, &event, &reason}, func() {
+				item.setEventID(event)
 				item.Reason = string(reason)
 				items = append(items, item)
 			}),
@@ -93,8 +95,8 @@ func (s *Store) Retry(ctx context.Context, name string, ids []int64) (retried in
 			WITH taken AS (
 				DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName+` AND coalesce(id = ANY ($3), true) RETURNING *
 			), moved AS (
-				INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message)
-				SELECT queue, last_place + row_number() OVER (ORDER BY taken.id), taken.id, added_at, message
+				INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, event_id)
+				SELECT queue, last_place + row_number() OVER (ORDER BY taken.id), taken.id, added_at, message, event_id
 				FROM taken JOIN pgfeed.queues q ON q.id = queue
 			)
 			UPDATE pgfeed.queues SET last_place = last_place + (SELECT count(*) FROM taken) WHERE feed = $1 AND name = $2
@@ -111,6 +113,14 @@ func (s *Store) Discard(ctx context.Context, name string, ids []int64) (discarde
 	err = s.onQueue(ctx, name, func(tx *pgx.Batch) {
 		tx.Queue(removalSQL(`DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName+` AND id = ANY ($3)`),
 			s.options.Feed, name, ids).Query(scanInto(&discarded))
+	})
+	return discarded, err
+}
+
+// DiscardAll deletes all of a queue's parked items, and returns how many.
+func (s *Store) DiscardAll(ctx context.Context, name string) (discarded int64, err error) {
+	err = s.onQueue(ctx, name, func(tx *pgx.Batch) {
+		tx.Queue(removalSQL(`DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName), s.options.Feed, name).Query(scanInto(&discarded))
 	})
 	return discarded, err
 }

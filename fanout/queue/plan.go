@@ -3,7 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
-	"maps"
+	"math/rand/v2"
 	"slices"
 	"sort"
 	"strconv"
@@ -11,19 +11,28 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfeed/pgfeed/fanout"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
-// fillPlan is what a filler subscribes to at one revision of its queue.
+// fillState is what a plan depends on in a queue's row, apart from the cursor.
+type fillState struct {
+	revision, filterRevision int64
+	// filteredAfter is the last position that an earlier filter has dealt with.
+	filteredAfter int64
+	groupBy       string
+	isCanonical   bool
+}
+
+// fillPlan is what a filler subscribes to.
 type fillPlan struct {
-	// request is nil until the plan has been read.
-	request reader.Request
-	groupBy string
-	// latest is the last request that the queue has been given, which is the one that groupBy fits.
-	latest reader.Request
-	// The request holds for the positions between these. Each is nil unless another holds beyond it.
-	after, until *int64
+	fillState
+	// request is nil until the plan has been made. Latest is the filter that the queue was given last, which is the one that groupBy fits.
+	request, latest reader.Request
+	// The request is that for what follows the position from. It holds up to until, or for nil until the filter is changed again.
+	from  int64
+	until *int64
+	// block is that of the cursor for which the plan was made. It holds for any later one.
+	block int64
 }
 
 // takes reports whether a message becomes an item. The cursor at which one filter
@@ -33,44 +42,89 @@ func (p fillPlan) takes(event *reader.Event) bool {
 		return false
 	}
 	// A notice has no data, and has the position of the change before it.
-	return p.after == nil || event.Cursor.Block > *p.after || event.Data == nil
+	return event.Cursor.Block > p.filteredAfter || event.Data == nil
 }
 
-// load reads where the queue stands.
+// load reads where the queue stands, and makes a plan unless the last one still holds.
 func (f *filler) load(ctx context.Context) error {
-	revision := f.revision.Load()
+	var state fillState
 	f.room = 0
-	err := f.store.transact(ctx, func(tx *pgx.Batch) {
-		tx.Queue(`SELECT cursor, `+roomSQL+`, revision FROM pgfeed.queues q WHERE id = $1 AND failure IS NULL`, f.queue).Query(scanInto(&f.cursor, &f.room, &revision))
+	err := f.inTurn(ctx, func() error {
+		return f.store.transact(ctx, func(tx *pgx.Batch) {
+			tx.Queue(`SELECT cursor, `+roomSQL+`, revision, filter_revision, filtered_after, group_by, is_canonical FROM pgfeed.queues q WHERE id = $1 AND failure IS NULL`, f.queue).
+				Query(forEach([]any{&f.cursor, &f.room, &state.revision, &state.filterRevision, &state.filteredAfter, &state.groupBy, &state.isCanonical}, func() {
+					f.revision.Store(state.revision)
+					f.filterRevision.Store(state.filterRevision)
+				}))
+		})
+	})
+	if err == nil && f.room <= 0 {
+		err = errFull
+	}
+	if err != nil {
+		return err
+	}
+	// A failover that loses commits can take any of these back.
+	cursor, err := reader.ParseCursor(f.cursor)
+	if err != nil || f.plan.request != nil && f.plan.fillState == state && f.plan.block <= cursor.Block {
+		return err
+	}
+	f.plan = fillPlan{fillState: state, block: cursor.Block}
+	if !state.isCanonical {
+		// If this fails, the queue is filled all the same. Otherwise its revision has changed.
+		if q, err := f.store.load(ctx, f.name); err == nil && f.store.respell(ctx, q) == nil {
+			return errReplanned
+		}
+	}
+	// The notices of the cursor's own position may still follow it.
+	return f.makePlan(ctx, max(state.filteredAfter, cursor.WholeBlock()-1, beginning))
+}
+
+// dropRemovedSQL deletes the values that were removed up to a position.
+const dropRemovedSQL = `
+	WITH gone AS (
+		DELETE FROM pgfeed.queue_filters WHERE queue = $1 AND removed_after <= $3 AND EXISTS (SELECT FROM pgfeed.queues WHERE ` + unchangedSQL + `) RETURNING value)
+	UPDATE pgfeed.queues SET removed_bytes = removed_bytes - (SELECT coalesce(sum(length(value)), 0) FROM gone) WHERE id = $1`
+
+func (f *filler) makePlan(ctx context.Context, from int64) error {
+	var history filterHistory
+	err := f.inTurn(ctx, func() (err error) {
+		history, err = f.store.readFilter(ctx, historySQL, f.queue)
+		if err != nil || !slices.ContainsFunc(history, func(v filterValue) bool { return v.removedAfter <= from }) {
+			return err
+		}
+		return f.store.transact(ctx, func(tx *pgx.Batch) {
+			tx.Queue(lockQueueSQL, f.queue)
+			tx.Queue(dropRemovedSQL, f.queue, f.plan.revision, from)
+		})
 	})
 	if err != nil {
 		return err
 	}
-	// A failover that loses commits can lower it.
-	if revision != f.revision.Load() {
-		f.revision.Store(revision)
-		f.plan = fillPlan{}
+
+	changes := history.changesAfter(from)
+	early := f.countHarmless(ctx, history.after(from), changes)
+	if early > 0 {
+		from = changes[early-1].after
 	}
 	switch {
-	case f.room <= 0:
-		return errFull
-	case f.plan.request != nil:
-		return nil
+	case early < len(changes):
+		f.plan.until = &changes[early].after
+	case early > 0 && !f.wasLive:
+		// Changes come faster than it can subscribe. None can disturb a plan that ends before it.
+		f.plan.until = &from
 	}
-	err = f.store.fetch(ctx, pgtx.Query{
-		SQL:       `SELECT request, ` + latestRequestSQL + `, group_by, filtered_after, later_after[1] FROM pgfeed.queues WHERE ` + unchangedSQL,
-		Arguments: []any{f.queue, revision}, Read: scanInto(&f.plan.request, &f.plan.latest, &f.plan.groupBy, &f.plan.after, &f.plan.until),
-	})
-	if err == nil && f.plan.request == nil {
-		return errReplanned
-	}
-	return err
+	f.plan.from, f.plan.request, f.plan.latest = from, history.after(from), history.latest()
+	return nil
 }
 
 // groupingAt checks group_by for the events after a cursor.
 func (f *filler) groupingAt(ctx context.Context, cursor string) (reader.Grouping, error) {
-	request := maps.Clone(f.plan.latest)
-	request["cursor"] = []string{cursor}
+	request := merge(f.plan.latest, reader.Request{nameCursor: {cursor}})
+	// Whether rows can move between groups depends on the ops that are being queued.
+	if request[nameOps] = f.plan.request[nameOps]; request[nameOps] == nil {
+		delete(request, nameOps)
+	}
 	grouping, err := f.store.group(ctx, request, f.plan.groupBy)
 	if err != nil {
 		return grouping, groupingError{err}
@@ -100,51 +154,46 @@ func (f *filler) groupable(ctx context.Context, events []*reader.Event) ([]*read
 	return nil, err
 }
 
-// subscribe also spells out the names in a request that a server of format 1 has stored as they were typed.
-func (f *filler) subscribe(ctx context.Context, grouping reader.Grouping) (*fanout.Subscription, error) {
-	resolved, err := f.store.hub.Resolve(ctx, f.plan.request)
-	if err != nil {
-		// The subscription fails over the same name, unless it has worse to tell.
-		resolved = f.plan.request
+// subscribe starts at the queue's cursor. It takes nil for a subscription without an end.
+func (f *filler) subscribe(ctx context.Context, filter reader.Request, until *int64) (*fanout.Subscription, error) {
+	request := merge(f.store.resolve(ctx, filter), reader.Request{nameCursor: {f.cursor}})
+	if until != nil {
+		request[nameEndAt] = []string{strconv.FormatInt(*until, 10)}
 	}
-	request := maps.Clone(resolved)
-	request["cursor"] = []string{f.cursor}
-	if added := grouping.Request[nameInclude][len(f.plan.latest[nameInclude]):]; len(added) > 0 {
-		request[nameInclude] = slices.Concat(request[nameInclude], added)
-	}
-	if f.plan.until != nil {
-		request[nameEndAt] = []string{strconv.FormatInt(max(0, *f.plan.until), 10)}
-	}
-	subscription, err := f.store.hub.SubscribeFinal(ctx, request)
-	if err != nil || isSame(resolved, f.plan.request) {
-		return subscription, err
-	}
-	err = f.inTurn(ctx, func() error {
-		return f.store.transact(ctx, func(tx *pgx.Batch) {
-			tx.Queue(`UPDATE pgfeed.queues SET request = $3::text::json WHERE `+unchangedSQL, f.queue, f.revision.Load(), encodeJSON(resolved))
-		})
-	})
-	if err != nil {
-		subscription.Close()
-		return nil, err
-	}
-	f.plan.request = resolved
-	return subscription, nil
+	return f.store.hub.SubscribeFinal(ctx, request)
 }
 
-// replan goes on to the queue's next filter, which then holds after the given position, or from the cursor for nil.
-func (f *filler) replan(ctx context.Context, after *int64) error {
-	err := f.inTurn(ctx, func() error {
-		return f.store.transact(ctx, func(tx *pgx.Batch) {
-			tx.Queue(`
-				UPDATE pgfeed.queues SET request = later_requests[1], later_requests = later_requests[2:], later_after = later_after[2:],
-				       filtered_after = $3, revision = `+nextRevisionSQL+`
-				WHERE `+unchangedSQL, f.queue, f.revision.Load(), after)
-		})
+// finishPlan notes that the queue has all up to the plan's end.
+func (f *filler) finishPlan(ctx context.Context) error {
+	return f.replan(ctx, func(tx *pgx.Batch) {
+		tx.Queue(`UPDATE pgfeed.queues SET filtered_after = greatest(filtered_after, $4) WHERE `+unchangedSQL+` AND cursor = $3`,
+			f.queue, f.plan.revision, f.cursor, *f.plan.until)
 	})
-	if err != nil {
+}
+
+// abandonPlan lets the next filter take over at the cursor.
+func (f *filler) abandonPlan(ctx context.Context, cause error) error {
+	filterRevision := rand.Int64()
+	cursor, _ := reader.ParseCursor(f.cursor) // The plan was made from it.
+	here := max(f.plan.filteredAfter, cursor.WholeBlock()-1, beginning)
+	// Without a later change, the error is that of the latest filter.
+	if *f.plan.until <= f.plan.from {
+		f.plan, f.wasLive = fillPlan{}, true
+		return cause
+	}
+	f.store.options.Logger.Warn("a queue's earlier filter no longer works, so the next takes over where it stands", "error", cause)
+	return f.replan(ctx, func(tx *pgx.Batch) {
+		tx.Queue(`UPDATE pgfeed.queues SET filter_revision = $4, revision = `+nextRevisionSQL+` WHERE `+unchangedSQL+` AND cursor = $3`,
+			f.queue, f.plan.revision, f.cursor, filterRevision)
+		tx.Queue(moveChangesSQL, f.queue, here, *f.plan.until, here, filterRevision)
+	})
+}
+
+func (f *filler) replan(ctx context.Context, write func(*pgx.Batch)) error {
+	if err := f.inTurn(ctx, func() error { return f.store.transact(ctx, write) }); err != nil {
 		return err
 	}
+	f.plan = fillPlan{}
 	f.succeed(nil)
 	return errReplanned
 }

@@ -17,6 +17,8 @@ const maxBatchBytes = 8 << 20
 type Item struct {
 	// ID is the same each time that the item is offered, and unique in its queue.
 	ID int64
+	// EventID names its event, the same in any of the feed's queues. Receivers recognise duplicates by it.
+	EventID string
 	// Attempt counts the times that it has been leased, from 1.
 	Attempt int
 	Message []byte

@@ -11,28 +11,11 @@ import (
 
 const (
 	nameInclude = "include"
+	nameCursor  = "cursor"
+	nameOps     = "ops"
 	nameEndAt   = "end_at"
 	wherePrefix = "where."
 )
-
-// kindSQL is the kind of source that a row of pgfeed.queues is for.
-const kindSQL = `split_part(source, '/', 1)`
-
-// format2 ends the source of a queue that servers of format 1 must not fill. They claim a queue by its source.
-const format2 = "/2"
-
-// storedSource keeps a queue from those servers if they could not read its request, and so would end it for good, or would not group its items.
-func storedSource(kind string, request reader.Request, set settings) string {
-	for name := range request {
-		if name == nameInclude || strings.HasPrefix(name, wherePrefix) {
-			return kind + format2
-		}
-	}
-	if set.groupBy != "" {
-		return kind + format2
-	}
-	return kind
-}
 
 // checkForQueue refuses what only a stream can have.
 func checkForQueue(request reader.Request) error {
@@ -82,13 +65,20 @@ func withInclusions(selection reader.Selection, request reader.Request) reader.R
 	return filter
 }
 
-// withFilter returns a request with its filters spelled as given.
-func withFilter(request, filter reader.Request) reader.Request {
-	spelled := maps.Clone(request)
-	// The names of these may be spelled anew too.
-	maps.DeleteFunc(spelled, func(name string, _ []string) bool { return strings.HasPrefix(name, wherePrefix) && len(filter) > 0 })
-	maps.Copy(spelled, filter)
-	return spelled
+// resolve gives the names in a stored filter the meaning that they had first. If it cannot, whatever uses the filter says why.
+func (s *Store) resolve(ctx context.Context, filter reader.Request) reader.Request {
+	if resolved, err := s.hub.Resolve(ctx, filter); err == nil {
+		return resolved
+	}
+	return filter
+}
+
+// merge returns a request with some of its names replaced.
+func merge(request, replaced reader.Request) reader.Request {
+	merged := reader.Request{}
+	maps.Copy(merged, request)
+	maps.Copy(merged, replaced)
+	return merged
 }
 
 func isSame(a, b reader.Request) bool { return maps.EqualFunc(a, b, slices.Equal) }

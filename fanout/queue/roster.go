@@ -26,11 +26,11 @@ type instance struct {
 func (i instance) canFill() bool { return !i.reports || i.final != nil }
 
 type rosterEntry struct {
-	id, revision int64
-	name         string
+	id, revision, filterRevision int64
+	name                         string
 	// filler is empty if it has none.
-	filler  string
-	failure *reader.Error
+	filler    string
+	hasFailed bool
 	// isOurs says that it is of this instance's kind of source, and isIdle that it has outlived its idle_ttl.
 	isOurs, isIdle bool
 	// needsRegrouping says that some of its items have yet to get their groups, or to lose them.
@@ -69,10 +69,10 @@ func (r *roster) queryInstances(feed, source string) pgtx.Query {
 func (r *roster) queryQueues(feed, source string) pgtx.Query {
 	var q rosterEntry
 	return pgtx.Query{
-		SQL: `SELECT id, revision, name, coalesce(filler, ''), failure, ` + kindSQL + ` = $2, ` + idleSQL + `,
+		SQL: `SELECT id, revision, filter_revision, name, coalesce(filler, ''), failure IS NOT NULL, source = $2, ` + idleSQL + `,
 			grouped_through IS NOT NULL AND (grouped_through < last_place OR group_by = '') FROM pgfeed.queues q WHERE feed = $1`,
 		Arguments: []any{feed, source},
-		Read: forEach([]any{&q.id, &q.revision, &q.name, &q.filler, &q.failure, &q.isOurs, &q.isIdle, &q.needsRegrouping}, func() {
+		Read: forEach([]any{&q.id, &q.revision, &q.filterRevision, &q.name, &q.filler, &q.hasFailed, &q.isOurs, &q.isIdle, &q.needsRegrouping}, func() {
 			r.queues, q = append(r.queues, q), rosterEntry{}
 		}),
 	}

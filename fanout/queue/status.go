@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
@@ -48,16 +47,26 @@ type Status struct {
 // heldSQL counts the items of the queue q, parked ones included.
 const heldSQL = `(q.added - coalesce((SELECT sum(removed) FROM pgfeed.queue_removals WHERE queue = q.id), 0))::bigint`
 
-// statusSQL takes the feed, and a queue's name or "" for all.
+// selectedSQL takes the feed, and a queue's name or "" for all.
+const selectedSQL = `feed = $1 AND ($2 = '' OR q.name = $2)`
+
 func statusSQL(itemColumns string) string {
-	const listedBytes = "16384"
 	return `
 		SELECT id, name, ` + heldSQL + `, (SELECT count(*) FROM pgfeed.queue_parked WHERE queue = q.id), ` + itemColumns + `,
-		       (SELECT count(*) FROM pgfeed.queue_watchers WHERE queue = q.id),
-		       position, failure, ` + settingsColumns + `,
-		       CASE WHEN $2 <> '' OR pg_column_size(request) + pg_column_size(later_requests) <= 2 * ` + listedBytes + ` THEN (
-		           SELECT latest FROM ` + latestRequestSQL + ` latest WHERE $2 <> '' OR length(latest::text) <= ` + listedBytes + `) END
-		FROM pgfeed.queues q WHERE feed = $1 AND ($2 = '' OR name = $2) ORDER BY name`
+		       (SELECT count(*) FROM pgfeed.queue_watchers WHERE queue = q.id), position, failure, ` + settingsColumns + `
+		FROM pgfeed.queues q WHERE ` + selectedSQL + ` ORDER BY name`
+}
+
+// filtersSQL has a row without a name for a filter that is empty, and none for one that is large, unless $3 wants it.
+const filtersSQL = `
+	SELECT id, f.name, value FROM pgfeed.queues q
+	LEFT JOIN LATERAL (SELECT name, value FROM pgfeed.queue_filters WHERE queue = q.id AND removed_after IS NULL OFFSET 0) f ON true
+	WHERE ` + selectedSQL + ` AND ($3 OR filter_bytes + 3 * filter_values <= 16384)`
+
+// selector says which queues to describe. Its zero value takes all, without their large filters.
+type selector struct {
+	name            string
+	withLargeFilter bool
 }
 
 const (
@@ -76,7 +85,7 @@ const (
 
 // List describes every queue.
 func (s *Store) List(ctx context.Context) ([]Status, error) {
-	statuses, err := s.describe(ctx, s.options.Feed, s.hub.Kind(), "")
+	statuses, err := s.describe(ctx, s.options.Feed, s.hub.Kind(), selector{})
 	if err != nil {
 		return nil, s.forClient(err)
 	}
@@ -85,10 +94,19 @@ func (s *Store) List(ctx context.Context) ([]Status, error) {
 
 // Status describes one queue.
 func (s *Store) Status(ctx context.Context, name string) (Status, error) {
-	if checkName(name) != nil {
+	return s.status(ctx, selector{name: name, withLargeFilter: true})
+}
+
+// BriefStatus is [Store.Status] without a filter of over 16 KiB, as in a list of queues.
+func (s *Store) BriefStatus(ctx context.Context, name string) (Status, error) {
+	return s.status(ctx, selector{name: name})
+}
+
+func (s *Store) status(ctx context.Context, one selector) (Status, error) {
+	if checkName(one.name) != nil {
 		return Status{}, errNotFound
 	}
-	statuses, err := s.describe(ctx, s.options.Feed, s.hub.Kind(), name)
+	statuses, err := s.describe(ctx, s.options.Feed, s.hub.Kind(), one)
 	if err != nil {
 		return Status{}, s.forClient(err)
 	}
@@ -99,32 +117,44 @@ func (s *Store) Status(ctx context.Context, name string) (Status, error) {
 }
 
 // describe says what it can even while the items cannot be read, which is itself a stall.
-func (s *Store) describe(ctx context.Context, feed, source, name string) (statuses []Status, err error) {
+func (s *Store) describe(ctx context.Context, feed, source string, which selector) (statuses []Status, err error) {
 	err = s.persist(ctx, statusPatience, func() (err error) {
-		statuses, err = s.readStatuses(ctx, feed, source, name, nil)
+		statuses, err = s.readStatuses(ctx, feed, source, which, nil)
 		return err
 	})
 	if wasRefused(err) {
-		return s.readStatuses(ctx, feed, source, name, unavailable("items cannot be read: "+cause(err)))
+		return s.readStatuses(ctx, feed, source, which, unavailable("items cannot be read: "+cause(err)))
 	}
 	return statuses, err
 }
 
-func (s *Store) readStatuses(ctx context.Context, feed, source, name string, unreadable *reader.Error) ([]Status, error) {
+func (s *Store) readStatuses(ctx context.Context, feed, source string, which selector, unreadable *reader.Error) ([]Status, error) {
 	var (
 		r                 roster
 		q                 Status
 		id, held          int64
 		age               time.Duration
 		set               settings
+		failure           *lostPosition
+		name, value       []byte
+		filters           = map[int64]*reader.Request{}
 		statuses, columns = []Status{}, itemColumns
 	)
 	if unreadable != nil {
 		columns = unknownItemColumns
 	}
-	err := s.fetch(ctx, r.queryInstances(feed, source), pgtx.Query{SQL: statusSQL(columns), Arguments: []any{feed, name}, Read: forEach(slices.Concat(
-		[]any{&id, &q.ID, &held, &q.Parked, &q.Leases, &q.Delayed, &age, &q.Watchers, &q.Position, &q.Error}, set.fields(), []any{&q.Filter},
+	queryFilters := pgtx.Query{SQL: filtersSQL, Arguments: []any{feed, which.name, which.withLargeFilter}, Read: forEach([]any{&id, &name, &value}, func() {
+		if filters[id] == nil {
+			filters[id] = &reader.Request{}
+		}
+		if filter := *filters[id]; name != nil {
+			filter[string(name)] = append(filter[string(name)], string(value))
+		}
+	})}
+	err := s.fetch(ctx, r.queryInstances(feed, source), queryFilters, pgtx.Query{SQL: statusSQL(columns), Arguments: []any{feed, which.name}, Read: forEach(append(
+		[]any{&id, &q.ID, &held, &q.Parked, &q.Leases, &q.Delayed, &age, &q.Watchers, &q.Position, &failure}, set.fields()...,
 	), func() {
+		q.Filter, q.Error, failure = filters[id], failure.shown(), nil
 		q.Depth, q.Full, q.OldestAge = held-q.Parked, held >= set.maxDepth, age.Round(time.Millisecond).Seconds()
 		q.Exclusive, q.IdleTTL, q.AckTimeout, q.MaxAttempts = set.exclusive, set.idleTTL.String(), set.ackTimeout.String(), set.maxAttempts
 		q.MaxDepth, q.Backoff, q.GroupBy = set.maxDepth, set.backoff.String(), set.groupBy

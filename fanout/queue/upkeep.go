@@ -36,7 +36,7 @@ func (s *Store) keepUp(ctx context.Context, waiting *listener.Follower) {
 			s.noteClaims(r, taken, claimErr)
 			s.fillOnly(ctx, r, taken, &fillers)
 			s.regroupDue.send()
-			err = errors.Join(claimErr, s.revive(round, r), s.reconcileWatchers(round, r, admitted), s.endLastAttempts(round, admitted))
+			err = errors.Join(claimErr, s.reconcileWatchers(round, r, admitted), s.endLastAttempts(round, admitted))
 		}
 		if s.beats.areSteady() {
 			err = errors.Join(err, s.removeDead(round), s.deleteIdle(round, r), s.clearAway(round))
@@ -55,7 +55,7 @@ func (s *Store) fillOnly(ctx context.Context, r roster, taken []int64, running *
 	defer s.mu.Unlock()
 	unwanted := maps.Clone(s.fillers)
 	for _, q := range r.queues {
-		if q.failure != nil || q.filler != s.instance && !slices.Contains(taken, q.id) {
+		if q.hasFailed || q.filler != s.instance && !slices.Contains(taken, q.id) {
 			continue
 		}
 		delete(unwanted, q.id)
@@ -68,6 +68,8 @@ func (s *Store) fillOnly(ctx context.Context, r roster, taken []int64, running *
 			f := newFiller(s, q, stop, r.fillerStall(q))
 			s.fillers[q.id] = f
 			running.Go(func() { f.run(filling) })
+		} else {
+			old.noteFilter(q.filterRevision)
 		}
 	}
 	for queue, f := range unwanted {
@@ -166,10 +168,11 @@ func (s *Store) deleteIdle(ctx context.Context, r roster) (err error) {
 func (s *Store) clearAway(ctx context.Context) error {
 	return s.transact(ctx, func(tx *pgx.Batch) {
 		const deleted = `ARRAY(SELECT id FROM pgfeed.queues WHERE feed = '' FOR NO KEY UPDATE SKIP LOCKED)`
-		for _, table := range []string{"pgfeed.queue_items", "pgfeed.queue_parked"} {
+		for _, table := range []string{"pgfeed.queue_items", "pgfeed.queue_parked", "pgfeed.queue_filters"} {
 			tx.Queue(`DELETE FROM ` + table + ` WHERE ctid = ANY (ARRAY(SELECT ctid FROM ` + table + ` WHERE queue = ANY (` + deleted + `) LIMIT 10000))`)
 		}
 		tx.Queue(`DELETE FROM pgfeed.queues q WHERE id = ANY (` + deleted + `)
-			AND NOT EXISTS (SELECT FROM pgfeed.queue_items WHERE queue = q.id) AND NOT EXISTS (SELECT FROM pgfeed.queue_parked WHERE queue = q.id)`)
+			AND NOT EXISTS (SELECT FROM pgfeed.queue_items WHERE queue = q.id) AND NOT EXISTS (SELECT FROM pgfeed.queue_parked WHERE queue = q.id)
+			AND NOT EXISTS (SELECT FROM pgfeed.queue_filters WHERE queue = q.id)`)
 	})
 }

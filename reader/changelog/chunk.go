@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -74,6 +75,9 @@ func (c *chunk) addChanges(rows pgx.Rows) error {
 		}
 		c.at.mark, c.at.openTx = mark{change.LocalSeq, change.ReceivedAt.UnixMicro()}, change.Tx
 		change.WrittenAt = writtenAt.Time.UTC()
+		if m, applies := c.view.masks.of(change.Table, change.WrittenAt.UnixMicro()); applies {
+			data, old = m.apply(data), m.apply(old)
+		}
 		change.Old, _ = clean(old)
 		change.Context, _ = clean(context)
 		if c.stream.rows != nil && change.lacksOld() {
@@ -123,6 +127,9 @@ func (c *chunk) addNotice() {
 		event = newMessage(typeReset, c.at.cursor(head), Loss{Table: n.table, Reason: n.reason, Generation: n.generation, tx: n.tx})
 	} else {
 		c.at.noticedAt = n.micros
+		if m, applies := c.view.masks.of(n.table, n.micros); applies {
+			n.columns = slices.DeleteFunc(slices.Clone(n.columns), func(column Column) bool { return m.hides(column.Name) })
+		}
 		event = newMessage(typeSchema, c.at.cursor(head), Schema{Table: n.table, Columns: n.columns, tx: n.tx})
 		if rows := c.stream.rows; rows != nil && c.stream.concerns(n.table) {
 			rows.isStale, c.stream.columnsAt = true, n.micros

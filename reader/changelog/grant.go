@@ -2,12 +2,14 @@ package changelog
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"slices"
 
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
 	"github.com/pgfeed/pgfeed/reader/internal/filter"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // Narrow implements [reader.Narrower]. The tables come first, so that any later error can only name granted ones.
@@ -33,6 +35,41 @@ func (s *source) Narrow(ctx context.Context, raw, grant reader.Request) (reader.
 	}
 
 	return own.filter.Narrowed(raw, granted, tables, names, where), nil
+}
+
+// CheckAllowed implements [reader.Sealer].
+func (*source) CheckAllowed(raw reader.Request, allowed reader.Allowance) error {
+	refuse := func(asked, word string) error {
+		return &reader.Error{Code: reader.CodeForbidden, Message: asked + `: the token's grant shows only the present; it needs "` + word + `" in its list allow`}
+	}
+	included, err := parseInclusions(raw)
+	switch {
+	case err != nil:
+		return err
+	case included.has(includeOld) && !allowed.Old:
+		return refuse("include", "old")
+	case included.has(includeContext) && !allowed.Context:
+		return refuse("include", "context")
+	}
+	// A cursor wins over any other start, and its seal limits it.
+	if cursor, _ := raw.Text("cursor"); allowed.History || cursor != "" {
+		return nil
+	}
+	var start request
+	if err := start.parseStart(raw); err != nil || start.startsAtPresent() {
+		return err
+	}
+	name, _ := raw.Start("after_seq", "after_time") // It has just been parsed.
+	return refuse(name, "history")
+}
+
+// SealKey implements [reader.Sealer].
+func (s *source) SealKey(ctx context.Context) ([]byte, error) {
+	var secret cursorSecret
+	err := pgread.Send(ctx, s.pool, querySecret(&secret))
+	// The secret itself encrypts keys.
+	key := sha256.Sum256(append([]byte("seal"), secret[:]...))
+	return key[:], remedies.Explain(err)
 }
 
 // checkOpsWithin also covers a snapshot, whose rows come whatever ops a stream asks for.

@@ -64,7 +64,8 @@ func (s *source) auditAndCatchUp(ctx context.Context, names []string) error {
 	if !more {
 		return err
 	}
-	return s.catchUp(ctx)
+	_, err = s.catchUp(ctx)
+	return err
 }
 
 // prune deletes for a moment, if that is due. It reports its own failure, which stops no delivery.

@@ -33,15 +33,15 @@ func (s *stream) Filter() reader.Filter {
 }
 
 // presentShared leaves to the stream's own read what the tail's events cannot
-// settle: the errors for a loss and for missing old values, and changes of schema, which joining the tail may have skipped.
+// settle: the errors for a loss and for missing old values, masks, and changes of schema, which joining the tail may have skipped.
 func (s *stream) presentShared(from, to reader.Cursor, picked []*reader.Event) (messages []*reader.Event, end reader.Cursor, ok bool) {
-	if s.included&^includeResets == 0 && s.rows == nil && !slices.ContainsFunc(picked, isNotChange) {
+	if s.included&^includeResets == 0 && s.rows == nil && s.masks == nil && !slices.ContainsFunc(picked, isNotChange) {
 		return picked, plainCursor(to), true
 	}
 	// This source has made both cursors.
 	before, _ := decodePosition(from)
 	after, _ := decodePosition(to)
-	if s.followsSchema() && after.noticedAt > before.through() || slices.ContainsFunc(picked, s.endsAt) {
+	if s.followsSchema() && after.noticedAt > before.through() || slices.ContainsFunc(picked, s.mustReadItself) {
 		return nil, from, false
 	}
 	messages, after = s.present(before, after, to.Final, picked)
@@ -50,10 +50,11 @@ func (s *stream) presentShared(from, to reader.Cursor, picked []*reader.Event) (
 
 func isNotChange(event *reader.Event) bool { return event.Type != typeChange }
 
-// endsAt reports whether an event is one that this stream must not pass.
-func (s *stream) endsAt(event *reader.Event) bool {
+// mustReadItself reports whether this stream cannot take an event from a tail.
+func (s *stream) mustReadItself(event *reader.Event) bool {
 	if change, isChange := event.Value.(*Change); isChange {
-		return s.rows != nil && change.entry.change.lacksOld()
+		_, isMasked := s.masks.of(change.Table, change.WrittenAt.UnixMicro())
+		return isMasked || s.rows != nil && change.entry.change.lacksOld()
 	}
 	loss, isLoss := event.Value.(Loss)
 	return isLoss && s.concerns(loss.Table) && !s.included.has(includeResets)

@@ -32,6 +32,8 @@ func (r *request) startsNow() bool {
 	return !r.resumes && r.afterSeq == nil && r.afterTime == nil && (r.from == "" || r.from == "now")
 }
 
+func (r *request) startsAtPresent() bool { return r.startsNow() || r.from == opSnapshot }
+
 const (
 	opInsert   = "insert"
 	opUpdate   = "update"

@@ -2,13 +2,14 @@ package changelog
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 // stepRows bounds one transaction of the sequencer or the pruner.
@@ -69,17 +70,31 @@ func (s *source) recentFailure() error {
 }
 
 // catchUp numbers what waits, but does not wait out a long backlog. The log then says that it has one.
-func (s *source) catchUp(ctx context.Context) error {
-	_, err := s.numberFor(ctx, 2*time.Second)
-	return err
+func (s *source) catchUp(ctx context.Context) (isLeft bool, err error) {
+	return s.numberFor(ctx, 2*time.Second)
 }
 
-func (s *source) numberFor(ctx context.Context, patience time.Duration) (more bool, err error) {
-	more = true
-	for began := time.Now(); more && err == nil && time.Since(began) < patience; {
-		more, err = s.number(ctx)
+// numberFor numbers what was committed before the call, and reports whether its patience has run out first.
+func (s *source) numberFor(ctx context.Context, patience time.Duration) (isLeft bool, err error) {
+	// Under a flood there is always more. But the second round that is seen began after the call, and has ended once a third is.
+	var rounds []string
+	for began := time.Now(); len(rounds) < 3; {
+		if time.Since(began) > patience {
+			return true, nil
+		}
+		if more, err := s.number(ctx); err != nil || !more {
+			return false, err
+		}
+		var round string
+		err := steps.Send(ctx, s.pool, func(tx *pgx.Batch) {
+			tx.Queue("SELECT coalesce(unfinished::text, '') FROM pgfeed.log_state").QueryRow(scanInto(&round))
+		})
+		if err != nil {
+			return false, err
+		}
+		rounds = slices.Compact(append(rounds, round))
 	}
-	return more, err
+	return false, nil
 }
 
 // SettledHead implements [reader.Settler].
@@ -87,9 +102,11 @@ func (s *source) SettledHead(ctx context.Context) (head int64, err error) {
 	if err := s.recentFailure(); err != nil {
 		return 0, remedies.Explain(err)
 	}
-	more, err := s.numberFor(ctx, 10*time.Second)
-	if err == nil && more {
-		err = pgread.Blocked("end_at: where now lies is not known while a large transaction is being numbered; try again")
+	isLeft, err := s.numberFor(ctx, 10*time.Second)
+	if isLeft {
+		err = &reader.Error{
+			Code: reader.CodeUnavailable, Retry: true, Message: "end_at: where now lies is not known while a large transaction is being numbered; try again",
+		}
 	}
 	if err == nil {
 		err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) {

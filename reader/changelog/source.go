@@ -120,6 +120,7 @@ var (
 		reader.Maintainer
 		reader.Narrower
 		reader.Resolver
+		reader.Sealer
 		reader.Sequencer
 		reader.Settler
 	} = (*source)(nil)

@@ -21,8 +21,9 @@ func (s *stream) prepareStart(ctx context.Context) error {
 	}
 	err := s.source.recentFailure()
 	if err == nil {
-		err = s.source.catchUp(ctx)
+		s.isEarly, err = s.source.catchUp(ctx)
 	}
+	s.isEarly = s.isEarly || err != nil
 	// Clients that poll resume all the time. The audit in the background serves them when they would cost too much.
 	if err == nil && !s.isTail && s.isResolved && (!s.resumes || s.source.auditTime.Tokens() > 0) {
 		err = s.source.auditAndCatchUp(ctx, s.filter.Values(tables))
@@ -56,6 +57,7 @@ func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, v view) (reader.Batch,
 	}
 	at.generation = hashGeneration(v.ownGeneration)
 	batch, _, err := s.Verify(ctx, db, v, at)
+	batch.IsEarly = s.isEarly && s.startsAtPresent()
 	return batch, err
 }
 
@@ -98,7 +100,7 @@ func (v view) checkTime(after time.Time) error {
 	case micros > max(v.head.micros, v.now):
 		return reader.BadRequest("after_time", "it lies in the future: the database's clock says %s", time.UnixMicro(v.now).UTC().Format(time.RFC3339Nano))
 	case micros < v.bornAt:
-		return v.generationChanged("that time is before this log began, so the changes since then are not all in it")
+		return resumableAfter(v.begins(), v.generationChanged("that time is before this log began, so the changes since then are not all in it"))
 	case micros < v.floor.micros:
 		return v.historyUnavailable()
 	}
@@ -144,7 +146,7 @@ func (s *stream) checkGeneration(ctx context.Context, db *pgtx.Tx, v view, start
 	if err != nil || loss.micros == 0 {
 		return err
 	}
-	return v.lost(loss.table, loss.reason)
+	return v.lost(loss)
 }
 
 // lastLoss returns the last loss of the stream's tables between two times. Its time is 0 if there is none.

@@ -19,9 +19,13 @@ type stream struct {
 	// isResolved says that the filter's tables have the names that they have in the log.
 	isResolved bool
 	isStarting bool
+	// isEarly says that some of what was committed before the start had yet to be numbered.
+	isEarly bool
 	// rows is nil unless the filter has where, and until that is resolved.
 	rows     *rowFilter
 	encoding encoding
+	// masks are those of its last read. A tail may have read their changes before they were set.
+	masks masks
 }
 
 // maxSpan is the most changes that one filtered read looks through.
@@ -94,12 +98,16 @@ func (s *stream) verify(v view, at position) error {
 	if err := v.verify(at); err != nil || v.isBehind(at) {
 		return err
 	}
+	s.masks = v.masks
 	if s.rows != nil && at.seq < s.rows.oldAfter {
 		return lacksOldValues(s.rows.oldAfter)
 	}
 	n := v.notice
 	if v.isAtNotice(at) && n.reason != "" && !s.isTail && !s.included.has(includeResets) && s.concerns(n.table) {
-		return v.lost(n.table, n.reason)
+		return v.lost(n)
+	}
+	if s.rows != nil {
+		return s.checkMasks(v, at)
 	}
 	return nil
 }

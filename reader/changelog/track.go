@@ -13,11 +13,19 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 )
 
-// Track starts to log a table, which may be in use, and returns its name in the
-// log. With columns, only those and the key's are logged. Without any, all are, unless
-// this mends a table that had some, or tracks the one that has taken its place. The migrations must have run.
+// Track starts to log a table, which may be in use, and returns its name in the log. With columns,
+// only those and the key's are logged, and earlier changes show no others. Without any, a table keeps the
+// list that it or its predecessor of that name has, and otherwise has all logged. The migrations must have run.
 func Track(ctx context.Context, pool *pgxpool.Pool, table string, columns []string) (name string, err error) {
+	if len(columns) == 0 {
+		columns = nil
+	}
 	return manage(ctx, pool, "track "+table, "SELECT pgfeed.track($1::text::regclass, $2)", table, columns)
+}
+
+// TrackAllColumns is [Track] that removes the table's list of columns.
+func TrackAllColumns(ctx context.Context, pool *pgxpool.Pool, table string) (name string, err error) {
+	return Track(ctx, pool, table, []string{"*"})
 }
 
 // namedSQL finds a table by its name in the log, or by its present one.
@@ -50,6 +58,8 @@ var management = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", ddl.LockTi
 	// The functions spell bytes with a backslash.
 	pgtx.Set("standard_conforming_strings", "on"))
 
+const quotingHint = `a name with capitals or spaces needs double quotes, which a shell keeps within single ones, as in '"Outbox"'`
+
 // manage runs a statement that may need a table's lock, and lets it take effect.
 // The statement travels with its COMMIT, so a command that is cut off holds up no writer.
 func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, arguments ...any) (result string, err error) {
@@ -68,7 +78,9 @@ func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, argu
 	case err == nil:
 		return result, nil
 	case errors.Is(err, pgx.ErrNoRows):
-		return "", fmt.Errorf("%s: it is not tracked", operation)
+		return "", fmt.Errorf("%s: it is not tracked; %s", operation, quotingHint)
+	case pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchSchema, pgcode.InvalidName):
+		return "", fmt.Errorf("%s: %w; %s", operation, refusal{err}, quotingHint)
 	case pgcode.Is(err, pgcode.Raised):
 		return "", fmt.Errorf("%s: %w", operation, refusal{err})
 	case pgcode.Is(err, pgcode.NoPrivilege):
@@ -77,7 +89,7 @@ func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, argu
 	return "", fmt.Errorf("%s: %w", operation, err)
 }
 
-// refusal is an error that pgfeed's own SQL has raised, and so needs none of Postgres's codes.
+// refusal is an error whose own words say enough, and so need none of Postgres's codes.
 type refusal struct{ error }
 
 func (r refusal) Error() string { return pgcode.Message(r.error) }

@@ -28,6 +28,7 @@ type view struct {
 	// reach is where a read must stop: at its limit, the head or that notice. ReachTx is the transaction that goes on after it, or 0.
 	reach   mark
 	reachTx int64
+	masks   masks
 }
 
 // notice is a row of pgfeed.notices: a loss if it has a reason, and else a change of schema.
@@ -51,7 +52,8 @@ var viewSQL = `
 	       coalesce(n.after_seq, 0), ` + micros("n.received_at") + `, coalesce(n.tx, 0),
 	       coalesce(n.table_name, ''), coalesce(n.reason, ''), coalesce(n.generation, ''), n.columns,
 	       reach, ` + micros("(SELECT received_at FROM pgfeed.changes WHERE local_seq = reach)") + `,
-	       coalesce(CASE reach WHEN n.after_seq THEN n.tx WHEN head THEN open_tx ELSE (SELECT tx FROM pgfeed.changes WHERE local_seq = reach + 1) END, 0)
+	       coalesce(CASE reach WHEN n.after_seq THEN n.tx WHEN head THEN open_tx ELSE (SELECT tx FROM pgfeed.changes WHERE local_seq = reach + 1) END, 0),
+	       ` + masksSQL + `
 	FROM pgfeed.log_state s
 	LEFT JOIN (SELECT * FROM pgfeed.notices WHERE received_at > $3 AND (reason IS NOT NULL OR $4) ORDER BY received_at LIMIT 1) n ON true,
 	LATERAL (SELECT least($5, head, n.after_seq) AS reach) limited`
@@ -65,7 +67,7 @@ func scanView(row pgx.Row) (v view, err error) {
 	n := &v.notice
 	err = row.Scan(&v.generation, &v.floor.seq, &v.floor.micros, &v.head.seq, &v.head.micros,
 		&v.bornAt, &v.noticedAt, &v.now, &v.standby, &v.hasBacklog, &v.isMarked, &v.ownGeneration,
-		&n.seq, &n.micros, &n.tx, &n.table, &n.reason, &n.generation, &n.columns, &v.reach.seq, &v.reach.micros, &v.reachTx)
+		&n.seq, &n.micros, &n.tx, &n.table, &n.reason, &n.generation, &n.columns, &v.reach.seq, &v.reach.micros, &v.reachTx, &v.masks)
 	if v.reachTx > v.reach.seq {
 		v.reachTx = 0
 	}
@@ -107,38 +109,53 @@ func (v view) verify(at position) error {
 	case v.isBehind(at):
 		return nil
 	case at.seq < v.floor.seq && at.micros >= v.bornAt:
-		return v.historyUnavailable()
+		err := v.historyUnavailable()
+		if at.snapshot != nil {
+			// The log does not have the rest of its rows.
+			err.Resume = ""
+		}
+		return err
 	case at.micros < v.bornAt:
-		return v.generationChanged("that position is from before this log began, or from another database")
+		return resumableAfter(v.begins(), v.generationChanged("that position is from before this log began, or from another database"))
 	case !v.isMarked || at.generation != hashGeneration(v.ownGeneration):
-		return v.neverHad()
+		return resumableAfter(min(at.through(), v.now), v.neverHad())
 	}
 	return nil
 }
 
-func (v view) neverHad() error {
+// begins is the earliest time that a stream can start after.
+func (v view) begins() int64 { return max(v.floor.micros, v.bornAt) }
+
+func resumableAfter(micros int64, err *reader.Error) *reader.Error {
+	err.Resume = "after_time=" + time.UnixMicro(micros).UTC().Format(time.RFC3339Nano)
+	return err
+}
+
+func (v view) neverHad() *reader.Error {
 	return v.generationChanged("this database never had that position, as after a restore from a backup")
 }
 
 func (v view) generationChanged(cause string) *reader.Error {
 	return &reader.Error{
-		Code:    reader.CodeGenerationChanged,
+		Code: reader.CodeGenerationChanged, Cause: cause,
 		Message: fmt.Sprintf("%s; if you keep a copy, drop it and start again with from=snapshot, in generation %s", cause, v.generation),
 	}
 }
 
 // lost is the error for a stream that has reached a loss of one of its tables.
-func (v view) lost(table, reason string) error {
-	err := v.generationChanged(fmt.Sprintf("rows of %s may have come or gone unlogged, because %s", cmp.Or(table, "any table"), reason))
-	err.Table, err.Message = table, err.Message+"; otherwise add include=resets, to go on past it"
-	return err
+func (v view) lost(loss notice) error {
+	err := v.generationChanged(fmt.Sprintf("rows of %s may have come or gone unlogged, because %s", cmp.Or(loss.table, "any table"), loss.reason))
+	err.Table, err.Message = loss.table, err.Message+"; otherwise add include=resets, to go on past it"
+	err.Cause += ", so any copy of it needs a new snapshot"
+	return resumableAfter(loss.micros, err)
 }
 
-func (v view) historyUnavailable() error {
+func (v view) historyUnavailable() *reader.Error {
 	oldest := v.floor.seq + 1
-	return &reader.Error{
-		Code: reader.CodeHistoryUnavailable, Oldest: oldest,
-		Message: fmt.Sprintf("the log now begins at local_seq %d; if you keep a copy, drop it and start again with from=snapshot, "+
-			"and otherwise go on with from=oldest; raise --retain if clients stay away this long", oldest),
-	}
+	cause := fmt.Sprintf("the log now begins at local_seq %d", oldest)
+	return resumableAfter(v.begins(), &reader.Error{
+		Code: reader.CodeHistoryUnavailable, Oldest: oldest, Cause: cause + ", because of --retain",
+		Message: cause + "; if you keep a copy, drop it and start again with from=snapshot, " +
+			"and otherwise go on with from=oldest; raise --retain if clients stay away this long",
+	})
 }

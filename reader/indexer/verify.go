@@ -42,11 +42,11 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position
 	isLate := w.standby && (at.final > w.final || at.Block > w.head) && !slices.ContainsFunc(w.orphans, at.holdsIn)
 	switch {
 	case at.generation != s.source.generation || at.firsts != nil && len(at.firsts) != len(w.firsts):
-		return batch, false, generationChanged("the tables in the indexer's file are not those that the cursor was made with")
+		return batch, false, generationChanged(at, "the tables in the indexer's file are not those that the cursor was made with")
 	case at.final > w.head || isLate && (at.Block > w.head || w.final < at.anchorAfter):
 		return ahead, false, nil
 	case w.final < at.anchorAfter && w.promised < at.final:
-		return batch, false, generationChanged(fmt.Sprintf(
+		return batch, false, generationChanged(at, fmt.Sprintf(
 			"the final block has moved back from %d to %d, and nothing shows that the rows between are unchanged", at.final, w.final))
 	}
 	if err := s.checkPruning(w, at, at.WholeBlock()); err != nil {
@@ -64,7 +64,7 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position
 	case isLate && (!isAnchored && at.final > w.final):
 		return ahead, false, nil
 	case !isAnchored:
-		return batch, false, generationChanged(fmt.Sprintf(
+		return batch, false, generationChanged(at, fmt.Sprintf(
 			"the rows up to block %d, which was final, are not those that the cursor was made with, as after a deeper reorg or a deployment with other rows", at.final))
 	case unfinal != at.unfinal:
 		batch, err = s.fork(w, at)
@@ -87,7 +87,7 @@ func (s *stream) checkMark(ctx context.Context, db *pgtx.Tx, w *window, at posit
 	if w.wasPrunedAfter(at.firsts, at.Block-1, at.Block) {
 		return historyUnavailable(at.Block + 1)
 	}
-	return generationChanged(fmt.Sprintf("the rows of block %d, which was final, are not those that the cursor was made with, as after a deployment with other rows", at.Block))
+	return generationChanged(at, fmt.Sprintf("the rows of block %d, which was final, are not those that the cursor was made with, as after a deployment with other rows", at.Block))
 }
 
 func (s *stream) isAnchored(ctx context.Context, db *pgtx.Tx, w *window, at position) (bool, error) {
@@ -153,12 +153,18 @@ func (s *stream) checkPruning(w *window, at position, after int64) error {
 func historyUnavailable(oldest int64) error {
 	return &reader.Error{
 		Code: reader.CodeHistoryUnavailable, Oldest: oldest,
+		Cause: fmt.Sprintf("the indexer's tables now begin at block %d", oldest), Resume: "from=oldest",
 		Message: fmt.Sprintf("the indexer's tables now begin at block %d; start there or later, and have it keep more if clients stay away this long", oldest),
 	}
 }
 
-func generationChanged(cause string) error {
-	return &reader.Error{Code: reader.CodeGenerationChanged, Message: cause + "; start again at a block that you trust"}
+func generationChanged(at position, cause string) error {
+	err := &reader.Error{Code: reader.CodeGenerationChanged, Cause: cause, Message: cause + "; start again at a block that you trust"}
+	// Within a block, no start would neither miss nor repeat a row.
+	if at.WholeBlock() == at.Block {
+		err.Resume = fmt.Sprint("start_block=", at.Block+1)
+	}
+	return err
 }
 
 // present lets a stream go on with a tail's events only if both stand on one branch, which its first visit must show.

@@ -204,6 +204,7 @@ func (v view) historyUnavailable(ctx context.Context, db *pgtx.Tx) error {
 	}
 	return &reader.Error{
 		Code: reader.CodeHistoryUnavailable, Oldest: oldest,
+		Cause: fmt.Sprintf("the indexer has what the filter needs only from checkpoint %d on", oldest), Resume: "from=oldest",
 		Message: fmt.Sprintf("the indexer has pruned or left out what this stream needs, which it has from checkpoint %d on; "+
 			"start there, or fetch the checkpoints between from a longer history", oldest),
 	}

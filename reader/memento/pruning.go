@@ -94,5 +94,8 @@ func (v view) historyUnavailable(wanted int64) error {
 	if v.newest == 0 {
 		message += "; it has no traces at all, as when its accounts are quiet (see --source-retention) or the writer runs with --notraces"
 	}
-	return &reader.Error{Code: reader.CodeHistoryUnavailable, Message: message, Oldest: oldest}
+	return &reader.Error{
+		Code: reader.CodeHistoryUnavailable, Message: message, Oldest: oldest,
+		Cause: fmt.Sprintf("the database's history now begins at block %d", oldest), Resume: "from=oldest",
+	}
 }

@@ -79,7 +79,11 @@ func parseGrants(claim any) (grants []reader.Request, err error) {
 				return nil, badClaim(fmt.Sprintf("each string in %.64q must be one value", name))
 			}
 		}
-		// An empty list contains no subscription.
+		// This list may be empty. It must stay, or the grant might pass for the empty one.
+		if allow, given := lists["allow"]; given {
+			grant["allow"] = allow
+		}
+		// Any other empty list contains no subscription.
 		if len(grant) == len(lists) {
 			grants = append(grants, grant)
 		}

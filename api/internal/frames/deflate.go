@@ -3,6 +3,7 @@ package frames
 import (
 	"bytes"
 	"compress/flate"
+	"encoding/binary"
 	"sync"
 )
 
@@ -14,7 +15,7 @@ var deflaters = sync.Pool{New: func() any {
 	return deflater
 }}
 
-// Deflate compresses a message without regard to any before it, so that the
+// Deflate compresses the beginning of a message without regard to any before it, so that the
 // result serves every connection that has agreed to compression.
 func Deflate(message []byte) []byte {
 	var out bytes.Buffer
@@ -23,9 +24,18 @@ func Deflate(message []byte) []byte {
 	deflater.Reset(&out)
 	_, _ = deflater.Write(message) // A buffer takes everything.
 	_ = deflater.Flush()
-	// The receiver adds the four bytes that end a flush.
-	return bytes.Clone(out.Bytes()[:out.Len()-4])
+	return bytes.Clone(out.Bytes())
 }
 
-// Deflated adds one WebSocket message that [Deflate] has returned.
-func (b *Buffer) Deflated(message []byte) { b.add(deflatedFrame, message) }
+// Deflated adds one WebSocket message: what [Deflate] has returned, and then a short ending that is not compressed.
+func (b *Buffer) Deflated(beginning []byte, ending ...[]byte) {
+	// The ending is a stored block (RFC 1951, section 3.2.4). The last zero begins an empty one, which the receiver completes.
+	stored := append(make([]byte, 0, 64), 0, 0, 0, 0, 0)
+	for _, part := range ending {
+		stored = append(stored, part...)
+	}
+	length := uint16(len(stored) - 5)
+	binary.LittleEndian.PutUint16(stored[1:], length)
+	binary.LittleEndian.PutUint16(stored[3:], ^length)
+	b.add(deflatedFrame, beginning, append(stored, 0))
+}

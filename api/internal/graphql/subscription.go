@@ -1,6 +1,7 @@
 package graphql
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -33,6 +34,8 @@ type subscription struct {
 
 	// last is the cursor of the last message that was encoded, or nil before "subscribed".
 	last *reader.Cursor
+	// seal is that of the present attempt.
+	seal []byte
 	// endAt is the position that "now" stood for at first, or nil.
 	endAt *int64
 	// failingSince is zero while the stream gets on.
@@ -49,7 +52,25 @@ func (s *subscription) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanou
 			request["end_at"] = []string{strconv.FormatInt(*s.endAt, 10)}
 		}
 	}
-	return slot.Subscribe(ctx, request)
+	subscribed, err := slot.Subscribe(ctx, request)
+	if err == nil {
+		s.seal = []byte(subscribed.Seal())
+	}
+	return subscribed, err
+}
+
+// write adds the seal wherever a result has its event's cursor. So subscribers under a grant share results too.
+func (s *subscription) write(buffer *frames.Buffer, data []byte, event *reader.Event) {
+	if len(s.seal) == 0 {
+		buffer.Text(s.beforeData, data, afterData)
+		return
+	}
+	parts := [][]byte{s.beforeData}
+	for part := range bytes.SplitAfterSeq(data, event.CursorText()) {
+		parts = append(parts, part, s.seal)
+	}
+	parts[len(parts)-1] = afterData
+	buffer.Text(parts...)
 }
 
 func (s *subscription) Encode(buffer *frames.Buffer, events []*reader.Event) (count int, err error) {
@@ -66,12 +87,13 @@ func (s *subscription) Encode(buffer *frames.Buffer, events []*reader.Event) (co
 			return count, err
 		}
 		if data != nil {
-			buffer.Text(s.beforeData, data, afterData)
+			s.write(buffer, data, events[count])
 		}
 		count++
 	}
 
 	s.last = new(events[count-1].Cursor)
+	s.last.Seal = string(s.seal)
 	if progress, isProgress := first.Value.(reader.Progress); !isProgress || progress.Live {
 		s.failingSince = time.Time{}
 	}
@@ -87,7 +109,9 @@ func (s *subscription) Failed(err error) (retryIn time.Duration, retry bool) {
 	if s.failingSince.IsZero() {
 		s.failingSince = time.Now()
 	}
-	if mayPass && time.Since(s.failingSince) < s.connection.retryTimeout() {
+	// Such an operation would seem to be running, and then start later without the events between.
+	wouldSkip := s.last == nil && s.operation.StartsNowUnseen
+	if mayPass && !wouldSkip && time.Since(s.failingSince) < s.connection.retryTimeout() {
 		return retryPause/2 + rand.N(retryPause), true
 	}
 	s.connection.report(s, err)

@@ -43,7 +43,7 @@ func (h Handlers) ServerSentEvents(w http.ResponseWriter, r *http.Request) {
 	}
 
 	s := h.Open(r.Context(), newResponse(w, r, h.StallTimeout), slot, session.Options{})
-	events := &eventStream{session: s, request: r, subscription: subscription}
+	events := &eventStream{session: s, request: r, subscription: subscription, seal: []byte(subscription.Seal())}
 	s.Serve(events, func() error { return s.Replace(events) })
 }
 
@@ -52,6 +52,7 @@ type eventStream struct {
 	session      *session.Session
 	request      *http.Request
 	subscription *fanout.Subscription
+	seal         []byte
 }
 
 var (
@@ -67,7 +68,8 @@ func (e *eventStream) Subscribe(context.Context, *fanout.Slot) (*fanout.Subscrip
 
 func (e *eventStream) Encode(buffer *frames.Buffer, events []*reader.Event) (int, error) {
 	for _, event := range events {
-		buffer.Text(beforeID, event.CursorText(), beforeData, event.JSON, afterData)
+		before, after := event.SplitAtSeal()
+		buffer.Text(beforeID, event.CursorText(), e.seal, beforeData, before, e.seal, after, afterData)
 	}
 	return len(events), nil
 }

@@ -91,6 +91,7 @@ type socketStream struct {
 	request reader.Request
 	// refusal is reported in its turn, after the answers to earlier requests.
 	refusal error
+	seal    []byte
 }
 
 func (s *socketStream) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanout.Subscription, error) {
@@ -100,7 +101,11 @@ func (s *socketStream) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanou
 	// A request can be large, and the stream lasts.
 	request := s.request
 	s.request = nil
-	return slot.Subscribe(ctx, request)
+	subscription, err := slot.Subscribe(ctx, request)
+	if err == nil {
+		s.seal = []byte(subscription.Seal())
+	}
+	return subscription, err
 }
 
 func (s *socketStream) Encode(buffer *frames.Buffer, events []*reader.Event) (int, error) {
@@ -108,9 +113,12 @@ func (s *socketStream) Encode(buffer *frames.Buffer, events []*reader.Event) (in
 	const worthDeflating = 512
 	deflates := s.session.Deflates()
 	for _, event := range events {
-		if deflates && len(event.JSON) >= worthDeflating {
-			buffer.Deflated(event.Packed(frames.Deflate))
-		} else {
+		switch before, after := event.SplitAtSeal(); {
+		case deflates && len(event.JSON) >= worthDeflating:
+			buffer.Deflated(event.Packed(func([]byte) []byte { return frames.Deflate(before) }), s.seal, after)
+		case len(s.seal) > 0:
+			buffer.Text(before, s.seal, after)
+		default:
 			buffer.Text(event.JSON)
 		}
 	}

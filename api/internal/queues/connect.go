@@ -44,7 +44,7 @@ func (h *Handlers) watchByWebSocket(w http.ResponseWriter, r *http.Request) erro
 		watcher.Close()
 		return nil
 	}
-	protocol := newWatch(s, watcher)
+	protocol := newWatch(s, watcher, h.urlOf(r, r.PathValue("queue")))
 	s.Start(protocol, protocol.begin)
 	return nil
 }
@@ -76,6 +76,7 @@ func (h *Handlers) watchByWebRTC(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 
+	queueURL := h.urlOf(r, r.PathValue("queue"))
 	h.peers.Go(func() {
 		defer peer.Close()
 		defer leave()
@@ -84,7 +85,7 @@ func (h *Handlers) watchByWebRTC(w http.ResponseWriter, r *http.Request) error {
 			return
 		}
 		s := h.Open(h.Life, channel, slot, session.Options{MayIdle: true})
-		protocol := newWatch(s, watcher)
+		protocol := newWatch(s, watcher, queueURL)
 		s.Serve(protocol, func() error {
 			if err != nil {
 				return err

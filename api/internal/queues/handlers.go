@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/http"
 	"path"
+	"strings"
 	"sync"
 
 	"github.com/pgfeed/pgfeed/api/internal/datachannel"
@@ -26,11 +27,13 @@ type Handlers struct {
 	// Life ends the wait for a WebRTC peer's channel, which outlives its request.
 	Life context.Context
 
+	base  string
 	peers sync.WaitGroup
 }
 
 // Routes returns the handler for a base such as /wax/_queue, and all below it.
 func (h *Handlers) Routes(base string) http.Handler {
+	h.base = base
 	mux := http.NewServeMux()
 	handle := func(method, route string, serve func(http.ResponseWriter, *http.Request) error) {
 		for _, ending := range []string{"", "/{$}"} {
@@ -41,10 +44,9 @@ func (h *Handlers) Routes(base string) http.Handler {
 			})
 		}
 	}
-	create := func(w http.ResponseWriter, r *http.Request) error { return h.create(w, r, base) }
 	handle(http.MethodGet, "", h.list)
-	handle(http.MethodPost, "", create)
-	handle(http.MethodPut, "/{queue}", create)
+	handle(http.MethodPost, "", h.create)
+	handle(http.MethodPut, "/{queue}", h.create)
 	handle(http.MethodGet, "/{queue}", h.get)
 	handle(http.MethodPost, "/{queue}", h.watchByWebRTC)
 	handle(http.MethodPatch, "/{queue}", h.update)
@@ -72,8 +74,11 @@ func answer(w http.ResponseWriter, value any, err error) error {
 	return err
 }
 
-func (h *Handlers) create(w http.ResponseWriter, r *http.Request, base string) error {
-	request, err := wire.FromQueryAndBody(w, r)
+func (h *Handlers) create(w http.ResponseWriter, r *http.Request) error {
+	request, fields, err := wire.QueryAndLargeObject(w, r)
+	if err == nil {
+		request, err = wire.WithObject(request, fields)
+	}
 	if err != nil {
 		return err
 	}
@@ -81,20 +86,54 @@ func (h *Handlers) create(w http.ResponseWriter, r *http.Request, base string) e
 	if err != nil {
 		return err
 	}
-	w.Header().Set("Location", path.Join(base, name))
+	w.Header().Set("Location", path.Join(h.base, name))
 	wire.WriteJSON(w, http.StatusCreated, object{"id": name})
 	return nil
 }
 
 func (h *Handlers) update(w http.ResponseWriter, r *http.Request) error {
-	request, err := wire.FromQueryAndPatch(w, r)
+	change, err := readChange(w, r)
 	if err == nil {
-		err = h.Store.Update(r.Context(), r.PathValue("queue"), request)
+		err = h.Store.Change(r.Context(), r.PathValue("queue"), change)
 	}
 	if err != nil {
 		return err
 	}
-	return h.status(w, r)
+	if change.Add == nil && change.Remove == nil {
+		return h.status(w, r)
+	}
+	status, err := h.Store.BriefStatus(r.Context(), r.PathValue("queue"))
+	return h.answerStatus(w, r, status, err)
+}
+
+func readChange(w http.ResponseWriter, r *http.Request) (change queue.Change, err error) {
+	query, fields, err := wire.QueryAndLargeObject(w, r)
+	if err != nil {
+		return change, err
+	}
+	for name, lists := range map[string]*reader.Request{"add": &change.Add, "remove": &change.Remove} {
+		given, isObject := fields[name].(object)
+		if query[name] != nil || !isObject && fields[name] != nil {
+			return change, reader.BadRequest(name, `it must be an object of lists in a JSON body, as in {"%s":{"accounts":["alice"]}}`, name)
+		}
+		delete(fields, name)
+		if !isObject {
+			continue
+		}
+		if *lists, err = wire.FromObject(given); err != nil {
+			return change, err
+		}
+		if len(*lists) < len(given) {
+			return change, reader.BadRequest(name, "a list is null; give its values")
+		}
+	}
+	change.Set, err = wire.WithObject(query, fields)
+	for name, value := range fields {
+		if value == nil {
+			change.Set[name] = nil
+		}
+	}
+	return change, err
 }
 
 func (h *Handlers) resume(w http.ResponseWriter, r *http.Request) error {
@@ -110,6 +149,9 @@ func (h *Handlers) resume(w http.ResponseWriter, r *http.Request) error {
 
 func (h *Handlers) list(w http.ResponseWriter, r *http.Request) error {
 	statuses, err := h.Store.List(r.Context())
+	for i, status := range statuses {
+		statuses[i].Error = withCommand(status.Error, h.urlOf(r, status.ID))
+	}
 	return answer(w, object{"queues": statuses}, err)
 }
 
@@ -122,7 +164,31 @@ func (h *Handlers) get(w http.ResponseWriter, r *http.Request) error {
 
 func (h *Handlers) status(w http.ResponseWriter, r *http.Request) error {
 	status, err := h.Store.Status(r.Context(), r.PathValue("queue"))
+	return h.answerStatus(w, r, status, err)
+}
+
+func (h *Handlers) answerStatus(w http.ResponseWriter, r *http.Request, status queue.Status, err error) error {
+	status.Error = withCommand(status.Error, h.urlOf(r, status.ID))
 	return answer(w, status, err)
+}
+
+// urlOf returns a queue's URL as the sender of a request would type it.
+func (h *Handlers) urlOf(r *http.Request, name string) string {
+	scheme := "http"
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+		scheme = "https"
+	}
+	return scheme + "://" + strings.ReplaceAll(r.Host, "'", "") + path.Join(h.base, name)
+}
+
+// withCommand ends the error of a queue that can be resumed with the command that does it. It leaves any other, and nil, as it is.
+func withCommand(err *reader.Error, queueURL string) *reader.Error {
+	if err == nil || err.Resume == "" {
+		return err
+	}
+	advised := *err
+	advised.Message += ": pgfeed queue resume '" + queueURL + "?" + err.Resume + "'"
+	return &advised
 }
 
 func (h *Handlers) delete(w http.ResponseWriter, r *http.Request) error {

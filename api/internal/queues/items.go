@@ -45,7 +45,7 @@ func (h *Handlers) writeItems(w http.ResponseWriter, items []queue.Item) {
 
 // itemsParts returns an object that begins as given and ends with the items. It copies none of them.
 func itemsParts(opening string, items []queue.Item) [][]byte {
-	parts := append(make([][]byte, 0, 2*len(items)+2), []byte(opening+`"items":[`))
+	parts := append(make([][]byte, 0, 3*len(items)+2), []byte(opening+`"items":[`))
 	for i, item := range items {
 		separator := ","[:min(i, 1)]
 		head := fmt.Appendf(nil, `%s{"id":%d,"attempt":%d,`, separator, item.ID, item.Attempt)
@@ -58,7 +58,7 @@ func itemsParts(opening string, items []queue.Item) [][]byte {
 		} else if item.Reason != "" {
 			head = appendMember(head, "reason", item.Reason)
 		}
-		parts = append(parts, head, item.Message[1:])
+		parts = append(parts, head, item.Message[1:len(item.Message)-1], []byte(`,"event_id":"`+item.EventID+`"}`))
 	}
 	return append(parts, []byte("]}"))
 }

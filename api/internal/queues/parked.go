@@ -1,8 +1,11 @@
 package queues
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/reader"
@@ -37,23 +40,31 @@ func (h *Handlers) retryParked(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (h *Handlers) discardParked(w http.ResponseWriter, r *http.Request) error {
-	ids, err := parkedIDs(w, r)
+	request, err := requestWithOnly(w, r, "ids", "all")
 	if err != nil {
 		return err
 	}
-	if ids == nil {
-		return reader.BadRequest("ids", "name the items to discard")
+	ids, badIDs := parseIDs(request)
+	wantsAll, badAll := request.Bool("all")
+	var discarded int64
+	switch err = cmp.Or(badIDs, badAll); {
+	case err != nil:
+	case wantsAll == (ids != nil):
+		err = reader.BadRequest("ids", "either name the items to discard, or give all=true")
+	case wantsAll:
+		discarded, err = h.Store.DiscardAll(r.Context(), r.PathValue("queue"))
+	default:
+		discarded, err = h.Store.Discard(r.Context(), r.PathValue("queue"), ids)
 	}
-	discarded, err := h.Store.Discard(r.Context(), r.PathValue("queue"), ids)
 	return answer(w, object{"discarded": discarded}, err)
 }
 
 // requestWithOnly refuses any other name, so that a misspelt "ids" does not mean all.
-func requestWithOnly(w http.ResponseWriter, r *http.Request, allowed string) (reader.Request, error) {
+func requestWithOnly(w http.ResponseWriter, r *http.Request, allowed ...string) (reader.Request, error) {
 	request, err := wire.FromQueryAndBody(w, r)
 	for name := range request {
-		if name != allowed {
-			return nil, reader.BadRequest(fmt.Sprintf("%.64q", name), "unknown name; this route takes %s", allowed)
+		if !slices.Contains(allowed, name) {
+			return nil, reader.BadRequest(fmt.Sprintf("%.64q", name), "unknown name; this route takes %s", strings.Join(allowed, " or "))
 		}
 	}
 	return request, err

@@ -30,10 +30,11 @@ const (
 // watch is the queue protocol on one session. Pulls have a goroutine of their
 // own, so that one that waits holds up no ack or extend.
 type watch struct {
-	session *session.Session
-	watcher *queue.Watcher
-	pulls   chan command
-	pulling sync.WaitGroup
+	session  *session.Session
+	watcher  *queue.Watcher
+	queueURL string
+	pulls    chan command
+	pulling  sync.WaitGroup
 	// settling bounds acks and the like. It outlasts the session's context, so that what has arrived still counts.
 	settling context.Context
 	abandon  context.CancelFunc
@@ -46,8 +47,8 @@ type watch struct {
 }
 
 // newWatch returns a protocol that closes the watcher when the session ends.
-func newWatch(s *session.Session, watcher *queue.Watcher) *watch {
-	w := &watch{session: s, watcher: watcher, pulls: make(chan command, maxPendingPulls), handled: make(chan struct{}, 1)}
+func newWatch(s *session.Session, watcher *queue.Watcher, queueURL string) *watch {
+	w := &watch{session: s, watcher: watcher, queueURL: queueURL, pulls: make(chan command, maxPendingPulls), handled: make(chan struct{}, 1)}
 	w.settling, w.abandon = context.WithCancel(context.Background())
 	return w
 }
@@ -74,7 +75,7 @@ func (w *watch) End(cause error) *session.Farewell {
 	}
 
 	w.drain()
-	sent := w.session.SendLast(wire.ErrorJSON(refusal))
+	sent := w.session.SendLast(wire.ErrorJSON(withCommand(refusal, w.queueURL)))
 	// The leases do not wait for the worker to read its error, since they might run out meanwhile.
 	// An error that passes is the server's trouble, so it costs the items no attempt.
 	if refusal.Retry {

@@ -15,7 +15,7 @@ import (
 type Codec interface {
 	// Subscribe runs in a goroutine of its own, and ctx ends when the stream is stopped.
 	Subscribe(ctx context.Context, slot *fanout.Slot) (*fanout.Subscription, error)
-	// Encode adds events to a write, and returns how many it has dealt with, which is
+	// Encode adds events to a write, each with its subscription's seal, and returns how many it has dealt with, which is
 	// at least one unless it fails. The next write gets the rest. It must not wait for anything.
 	Encode(buffer *frames.Buffer, events []*reader.Event) (count int, err error)
 	// Failed hears why the stream has ended, unless it was stopped. What it sends
@@ -191,7 +191,7 @@ func (st *Stream) encode(buffer *frames.Buffer) {
 
 	var err error
 	if len(st.unencoded) == 0 {
-		st.unencoded, err = subscription.Poll()
+		st.unencoded, err = subscription.PollShared()
 	}
 	// The sweep may be a second late, and nothing that was committed after the expiry must go out.
 	if bearer.HasExpired() {

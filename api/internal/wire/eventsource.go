@@ -26,6 +26,8 @@ func HasEnded(r *http.Request) bool { return r.Header.Get("Last-Event-ID") == en
 // BeginEvents sets the headers of server-sent events.
 func BeginEvents(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/event-stream")
+	// Compressing middleware, as in Express and Next.js, would otherwise hold events back until it has many.
+	w.Header().Set("Cache-Control", "no-store, no-transform")
 	w.Header().Set("X-Accel-Buffering", "no")
 }
 

@@ -20,20 +20,26 @@ import (
 const MaxMessageBytes = 4 << 20
 
 // ReadMessage reads a message or a body, and refuses one that is over the limit.
-func ReadMessage(source io.Reader) ([]byte, error) {
-	message, err := io.ReadAll(io.LimitReader(source, MaxMessageBytes+1))
-	if len(message) > MaxMessageBytes {
-		return nil, reader.BadRequest("message", "it is over the limit of 4 MiB")
+func ReadMessage(source io.Reader) ([]byte, error) { return readAtMost(source, MaxMessageBytes) }
+
+func readAtMost(source io.Reader, most int) ([]byte, error) {
+	message, err := io.ReadAll(io.LimitReader(source, int64(most)+1))
+	if len(message) > most {
+		return nil, reader.BadRequest("message", "it is over the limit of %d MiB", most>>20)
 	}
 	return message, err
 }
 
 // ReadBody reads a request's body, within the limits of size and time. Its token must have passed.
 func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	return readBody(w, r, MaxMessageBytes)
+}
+
+func readBody(w http.ResponseWriter, r *http.Request, most int) ([]byte, error) {
 	const bodyTimeout = 30 * time.Second
 	response := http.NewResponseController(w)
 	_ = response.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := ReadMessage(r.Body)
+	body, err := readAtMost(r.Body, most)
 	if err == nil {
 		_ = response.SetReadDeadline(time.Time{})
 		intake.Admit(r.Context())
@@ -43,36 +49,39 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 
 // FromQueryAndBody adds the names in a JSON body, which win over the query string's.
 func FromQueryAndBody(w http.ResponseWriter, r *http.Request) (reader.Request, error) {
-	request, _, err := fromQueryAndBody(w, r)
-	return request, err
-}
-
-// FromQueryAndPatch is [FromQueryAndBody], but keeps a name whose value is null, with nil.
-func FromQueryAndPatch(w http.ResponseWriter, r *http.Request) (reader.Request, error) {
-	request, fields, err := fromQueryAndBody(w, r)
-	for name, value := range fields {
-		if value == nil {
-			request[name] = nil
-		}
+	request, fields, err := queryAndObject(w, r, MaxMessageBytes)
+	if err != nil {
+		return nil, err
 	}
-	return request, err
+	return WithObject(request, fields)
 }
 
-func fromQueryAndBody(w http.ResponseWriter, r *http.Request) (request reader.Request, fields map[string]any, err error) {
+// QueryAndLargeObject returns a request's query string and its JSON body, which has room for a queue's
+// largest filter. The sender must be trusted, since the body is outside the budget for unfinished requests.
+func QueryAndLargeObject(w http.ResponseWriter, r *http.Request) (reader.Request, map[string]any, error) {
+	const most = 20 << 20
+	intake.Admit(r.Context())
+	return queryAndObject(w, r, most)
+}
+
+func queryAndObject(w http.ResponseWriter, r *http.Request, most int) (request reader.Request, fields map[string]any, err error) {
 	request, err = FromQuery(r)
 	if err != nil || r.ContentLength == 0 {
 		return request, nil, err
 	}
-	body, err := ReadBody(w, r)
+	body, err := readBody(w, r, most)
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return request, nil, err
 	}
-	if fields, err = Object(body); err != nil {
-		return nil, nil, err
-	}
+	fields, err = Object(body)
+	return request, fields, err
+}
+
+// WithObject adds the names in the result of [Object] to a request, and replaces those that it has.
+func WithObject(request reader.Request, fields map[string]any) (reader.Request, error) {
 	fromBody, err := FromObject(fields)
 	maps.Copy(request, fromBody)
-	return request, fields, err
+	return request, err
 }
 
 // TakeLimit removes the size of a page from a request, and returns it.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -90,7 +91,7 @@ func clientFrame(first byte, payload string) []byte {
 
 func FuzzParkingChangesNoFrame(f *testing.F) {
 	pong, ping, text := clientFrame(0x8a, ""), clientFrame(0x89, "there?"), clientFrame(0x81, "\x8a\x80abcd")
-	deflated := clientFrame(0xc1, string(frames.Deflate([]byte("again and again and again"))))
+	deflated := clientFrame(0xc1, strings.TrimSuffix(string(frames.Deflate([]byte("again and again and again"))), "\x00\x00\xff\xff"))
 	f.Add(slices.Concat(pong, pong, text, ping, pong, deflated, pong, text), byte(255))
 	f.Add(slices.Concat(clientFrame(0x01, "first"), pong, clientFrame(0x80, "last"), pong, text), byte(0))
 	f.Add(slices.Concat(clientFrame(0x8a, "unasked"), text, clientFrame(0x88, "\x03\xe8"), pong), byte(4))

@@ -16,6 +16,7 @@ const (
 	NoSuchSchema        = "3F000"
 	Deadlock            = "40P01"
 	NoPrivilege         = "42501"
+	InvalidName         = "42602"
 	NoSuchColumn        = "42703"
 	NoSuchFunction      = "42883"
 	NoSuchTable         = "42P01"

@@ -86,11 +86,14 @@ func fieldOf(row []byte, column string) gjson.Result {
 
 // ValuesOf returns one column's values in all the tables, and whether all compare them exactly.
 func (f *Filter) ValuesOf(column int) (values []string, isExact bool) {
-	values, isExact = f.tables[0].conditions[column].Values, true
+	first := f.tables[0].conditions[column].Values
+	values, isExact = first, true
 	for _, t := range f.tables {
 		c := t.conditions[column]
 		isExact = isExact && c.comparison == exactly
-		if !slices.Equal(c.Values, values) {
+		// Thousands of tables may share one long list.
+		isShared := len(first) > 0 && len(c.Values) > 0 && &c.Values[0] == &first[0]
+		if !isShared && !slices.Equal(c.Values, values) {
 			values = filter.Sorted(slices.Concat(values, c.Values))
 		}
 	}

@@ -103,6 +103,18 @@ var Settings = []string{
 
 var spellings = pgtx.NewKind("BEGIN READ ONLY", pgread.LockTimeout, Settings...)
 
+// maxGrowth keeps a short request from becoming huge, as 1e131000 would. It has room for any number of 256 bits.
+const maxGrowth = 100
+
+// spellSQL gives NULL as soon as one value grows by too much, beyond what escapes and bytes in hexadecimal need.
+// A cast would have to name the type, and so need a grant on its schema.
+const spellSQL = `
+	SELECT CASE WHEN NOT EXISTS (
+	           SELECT FROM unnest($1::text[]) typed
+	           WHERE octet_length(array_to_json(array_in(ARRAY[typed]::text::cstring, $2::bigint::oid, -1))::text) > 6 * octet_length(typed) + $4::int)
+	       THEN array_to_json(array_in($1::text[]::text::cstring, $2::bigint::oid, -1))::text END
+	FROM set_config('lc_monetary', $3, true)`
+
 // readValues has Postgres read a filter's values as a type, and spell them as rows do.
 func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type) (condition, error) {
 	if !as.IsScalar {
@@ -115,27 +127,29 @@ func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type
 			w.Values[i] = `\x` + value[len("0x"):]
 		}
 	}
-	var spelled string
+	var spelled *string
 	err := spellings.Fetch(ctx, pool, pgtx.Query{
-		// A cast would have to name the type, and so need a grant on its schema.
-		SQL: `SELECT array_to_json(array_in($1::text[]::text::cstring, $2::bigint::oid, -1))::text
-		      FROM set_config('lc_monetary', $3, true)`,
-		Arguments: []any{w.Values, int64(as.ID), as.Monetary},
+		SQL: spellSQL, Arguments: []any{w.Values, int64(as.ID), as.Monetary, maxGrowth},
 		Read: func(rows pgx.Rows) (err error) {
-			spelled, err = pgx.CollectOneRow(rows, pgx.RowTo[string])
+			spelled, err = pgx.CollectOneRow(rows, pgx.RowTo[*string])
 			return err
 		},
 	})
-	if isRefusedValue(err) {
+	switch {
+	case isRefusedValue(err):
 		return condition{}, reader.BadRequest(w.RequestName(), "a value is not of the column's type: %.300s", pgcode.Message(err))
+	case err != nil:
+		return condition{}, err
+	case spelled == nil:
+		return condition{}, reader.BadRequest(w.RequestName(), "a value is far longer once it is written out, as a number with an exponent above %d is; give all its digits", maxGrowth)
 	}
 	c := condition{Where: filter.Where{Name: w.Name}, comparison: comparisonOf(as.Name)}
-	for _, element := range gjson.Parse(spelled).ForEach {
+	for _, element := range gjson.Parse(*spelled).ForEach {
 		value, _ := filter.Text(element)
 		c.Values = append(c.Values, c.comparison.normalise(value))
 	}
 	c.Values = filter.Sorted(c.Values)
-	return c, err
+	return c, nil
 }
 
 // isRefusedValue also knows the codes with which some types' input functions refuse a value.

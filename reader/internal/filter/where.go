@@ -1,8 +1,10 @@
 package filter
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -99,7 +101,22 @@ func detachWhere(lists map[string][]string) error {
 func isText(text string) bool { return utf8.ValidString(text) && !strings.Contains(text, "\x00") }
 
 // JoinKey returns the key in a [reader.Index] for one value of each of its names.
-func JoinKey(values []string) string { return strings.Join(values, "\x00") }
+func JoinKey(values []string) string {
+	// A key only has to find its events among fewer others, and a long value would be repeated in every combination.
+	const longestValue = 80
+	key := make([]byte, 0, 128)
+	for _, value := range values {
+		if len(value) > longestValue {
+			key = binary.BigEndian.AppendUint64(key, maphash.String(keySeed, value))
+		} else {
+			key = append(key, value...)
+		}
+		key = append(key, 0)
+	}
+	return string(key)
+}
+
+var keySeed = maphash.MakeSeed()
 
 // Combine returns a key for every combination of some of the lists' values, and the names of
 // those lists. Nothing says which list tells subscribers apart, so it takes as many as is cheap.
@@ -109,23 +126,19 @@ func Combine(lists []Where) (names []string, keys map[string]struct{}) {
 	for _, list := range lists {
 		most = max(most, len(list.Values))
 	}
-	var combined []string
+	combined := []string{""}
 	for _, list := range lists {
-		switch {
-		case names == nil:
-			combined = list.Values
-		case len(combined)*len(list.Values) > most:
+		if len(combined)*len(list.Values) > most {
 			continue
-		default:
-			longer := make([]string, 0, len(combined)*len(list.Values))
-			for _, before := range combined {
-				for _, value := range list.Values {
-					longer = append(longer, JoinKey([]string{before, value}))
-				}
-			}
-			combined = longer
 		}
-		names = append(names, list.Name)
+		longer := make([]string, 0, len(combined)*len(list.Values))
+		for _, value := range list.Values {
+			part := JoinKey([]string{value})
+			for _, before := range combined {
+				longer = append(longer, before+part)
+			}
+		}
+		combined, names = longer, append(names, list.Name)
 	}
 	keys = make(keySet, len(combined))
 	for _, key := range combined {

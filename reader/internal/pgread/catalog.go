@@ -24,7 +24,7 @@ func Misconfigured(format string, args ...any) *reader.Error {
 // that clients had better wait.
 func Blocked(format string, args ...any) *reader.Error {
 	blocked := Misconfigured(format, args...)
-	blocked.Retry = true
+	blocked.Retry, blocked.IsBlocked = true, true
 	return blocked
 }
 

@@ -36,8 +36,8 @@
 /** @typedef {FeedEvent | Subscribed | Progress | Fork | Commit | Schema | Reset | End} Message */
 
 /**
- * An event from a queue. It may come more than once, with the same `id` and a higher `attempt`.
- * @typedef {(FeedEvent | Schema | Reset) & {id: number, attempt: number, group?: string}} Item
+ * An event from a queue. It may come more than once, with a higher `attempt`. Recognise duplicates by `event_id`.
+ * @typedef {(FeedEvent | Schema | Reset) & {id: number, event_id: string, attempt: number, group?: string}} Item
  */
 
 export {};

@@ -32,6 +32,8 @@ export function mirror(url, { request, ...options } = {}) {
   const reserved = RESERVED_NAMES.find((name) => target.names.has(name));
   if (reserved) throw new TypeError(`${reserved}: a mirror takes a snapshot and every change after it; leave this out`);
   target.names.set("from", ["snapshot"]).set("include", ["commits", "schema", "resets"]);
+  // Left out, the ops would be those of the token's grant, which may be too few for a copy.
+  target.names.set("ops", ["snapshot", "insert", "update", "delete"]);
   return keepCopy(new Dialer(target, options), target);
 }
 

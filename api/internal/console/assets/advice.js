@@ -9,10 +9,15 @@ export function adviceOn(request, head) {
   const mayHaveSnapshot = has("from", "snapshot") || request.has("cursor");
   if (has("ops", "snapshot") && !mayHaveSnapshot) return "Snapshot rows come only if the start is “With a snapshot”.";
 
-  const startsNow = !["from", "cursor", "start_block", "start_checkpoint", "start_after", "after_seq", "after_time"].some((name) => request.has(name));
-  if (startsNow && has("end_at", "now")) return "This starts and ends now, so it brings nothing. Choose an earlier start.";
+  if (startsNow(request) && has("end_at", "now")) return "This starts and ends now, so it brings nothing. Choose an earlier start.";
 
   const start = Number(request.get("start_block") ?? request.get("start_checkpoint"));
   if (head !== undefined && start > Math.max(head, 0)) return `The head is at ${head}, so nothing comes until it reaches ${start}.`;
   return "";
+}
+
+/** @param {URLSearchParams} request */
+export function startsNow(request) {
+  const from = request.get("from") ?? "now";
+  return from === "now" && !["cursor", "start_block", "start_checkpoint", "start_after", "after_seq", "after_time"].some((name) => request.has(name));
 }

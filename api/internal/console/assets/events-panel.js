@@ -1,3 +1,4 @@
+import { startsNow } from "./advice.js";
 import { stream } from "./client/index.js";
 import { copyOnClick } from "./copy-button.js";
 import { byId, passFocus, setText } from "./dom.js";
@@ -5,7 +6,7 @@ import { EventList } from "./event-list.js";
 import { EventLog } from "./event-log.js";
 import { formatCount } from "./format.js";
 import { indent } from "./json-text.js";
-import { base, explain } from "./server.js";
+import { base, codeOf, explain } from "./server.js";
 import { StreamState } from "./stream-state.js";
 
 // A replay replaces every row between two paints, and nobody reads that fast.
@@ -19,8 +20,12 @@ export class EventsPanel {
   #access;
   #list = new EventList(byId("events"), showJSON);
   #pauseButton = /** @type {HTMLButtonElement} */ (byId("pause"));
+  /** As the user gave it, and as it is sent. */
+  #asked = new URLSearchParams();
   #request = new URLSearchParams();
+  /** The last cursor, and the token under which it came. */
   #cursor = "";
+  #cursorToken = "";
   /** @type {AbortController | undefined} */
   #running;
   #log = new EventLog(false);
@@ -41,12 +46,8 @@ export class EventsPanel {
 
   /** @param {URLSearchParams} request Replaces the subscription before it. */
   subscribe(request) {
-    this.#running?.abort();
-    this.#log = new EventLog(request.has("irreversible"));
-    this.#state = new StreamState();
-    this.#request = new URLSearchParams(request);
-    this.#cursor = "";
-    this.#run();
+    this.#asked = new URLSearchParams(request);
+    this.#restart();
     // On a phone the list is below the form, and may be out of sight.
     byId("events-panel").scrollIntoView({ block: "nearest" });
   }
@@ -61,24 +62,43 @@ export class EventsPanel {
     this.#paintSoon();
   }
 
+  /** @returns {void} */
+  #restart() {
+    this.#running?.abort();
+    this.#log = new EventLog(this.#asked.has("irreversible"));
+    this.#state = new StreamState();
+    this.#request = new URLSearchParams(this.#asked);
+    this.#cursor = "";
+    this.#run();
+  }
+
   /** @returns {Promise<void>} */
   async #run() {
     this.#running = new AbortController();
     const { signal } = this.#running;
     const onRetry = (/** @type {unknown} */ error) => {
-      this.#state.noteRetry(error);
+      this.#state.noteRetry(error, this.#cursor === "" && startsNow(this.#request));
       this.#paintSoon();
     };
+    let lastToken = "";
     const follow = async (/** @type {string} */ token) => {
       signal.throwIfAborted();
+      lastToken = token;
       this.#enter("Connecting");
       const options = { cursor: this.#cursor, token, signal, onRetry };
-      for await (const message of stream(`${base}stream?${this.#request}`, options)) this.#receive(message);
+      for await (const message of stream(`${base}stream?${this.#request}`, options)) {
+        this.#cursorToken = token;
+        this.#receive(message);
+      }
     };
     try {
       await this.#access.authorize(follow, () => this.#enter("Needs a token"));
     } catch (error) {
-      if (!signal.aborted) this.#enter("Stopped", error instanceof TypeError ? error.message : explain(error));
+      if (signal.aborted) return;
+      // The new token has another grant, so the events that are shown are not its user's.
+      const hasOtherGrant = this.#cursor !== "" && lastToken !== this.#cursorToken && ["generation_changed", "forbidden"].includes(codeOf(error));
+      if (hasOtherGrant) this.#restart();
+      else this.#enter("Stopped", error instanceof TypeError ? error.message : explain(error));
     }
   }
 

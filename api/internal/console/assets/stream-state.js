@@ -3,7 +3,7 @@ import { codeOf, explain } from "./server.js";
 /** @import { Message } from "./client/index.js" */
 
 /**
- * @typedef {"Connecting" | "Subscribed" | "Catching up" | "Live" | "Stalled" | "No answer" | "Reconnecting"
+ * @typedef {"Connecting" | "Not subscribed" | "Subscribed" | "Catching up" | "Live" | "Stalled" | "No answer" | "Reconnecting"
  *   | "Needs a token" | "Paused" | "Ended" | "Stopped"} Name
  */
 
@@ -37,9 +37,13 @@ export class StreamState {
     this.#own = { name, reason };
   }
 
-  /** @param {unknown} error One that the client will retry. */
-  noteRetry(error) {
-    this.enter(codeOf(error) === "unavailable" ? "Stalled" : "Reconnecting", explain(error));
+  /**
+   * @param {unknown} error One that the client will retry.
+   * @param {boolean} [isYetToStart] Whether the stream starts now and has not been accepted, so that it will miss what commits meanwhile.
+   */
+  noteRetry(error, isYetToStart = false) {
+    if (isYetToStart) this.enter("Not subscribed", `What commits before the server accepts the subscription will not come. The cause: ${explain(error)}`);
+    else this.enter(codeOf(error) === "unavailable" ? "Stalled" : "Reconnecting", explain(error));
   }
 
   /**

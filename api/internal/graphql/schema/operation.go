@@ -12,6 +12,8 @@ import (
 type Operation struct {
 	// Request is what a subscription asks of the source, and nil for a query.
 	Request reader.Request
+	// StartsNowUnseen says that a subscription starts now, and has no message that tells when that is.
+	StartsNowUnseen bool
 
 	schema  *Schema
 	checked *graphql.OperationContext

@@ -19,13 +19,14 @@ var (
 )
 
 // requestOf puts a subscription's arguments under the native names. The source checks their values.
-func requestOf(checked *graphql.OperationContext) (reader.Request, error) {
+func requestOf(checked *graphql.OperationContext) (request reader.Request, startsNowUnseen bool, err error) {
 	fields := graphql.CollectFields(checked, checked.Operation.SelectionSet, []string{"Subscription"})
 	if len(fields) != 1 {
-		return nil, reader.BadRequest("query", "a subscription selects exactly one field; send an operation for each")
+		return nil, false, reader.BadRequest("query", "a subscription selects exactly one field; send an operation for each")
 	}
-	request := reader.Request{}
-	if only, isIOTAs := iotaTypes[fields[0].Name]; isIOTAs {
+	request = reader.Request{}
+	only, isIOTAs := iotaTypes[fields[0].Name]
+	if isIOTAs {
 		// These fields show no progress, so the hub need not make any.
 		request["types"], request["progress"] = []string{only}, []string{"quiet"}
 	}
@@ -34,17 +35,17 @@ func requestOf(checked *graphql.OperationContext) (reader.Request, error) {
 		case value == nil:
 		case name == "filter":
 			if err := addFilter(request, value.(map[string]any)); err != nil {
-				return nil, err
+				return nil, false, err
 			}
 		case name == "where":
 			if err := addWhere(request, value); err != nil {
-				return nil, err
+				return nil, false, err
 			}
 		default:
 			request[snakeCase(name)] = texts(value)
 		}
 	}
-	return request, nil
+	return request, isIOTAs && strings.Join(slices.Concat(request["cursor"], request["start_after"]), "") == "", nil
 }
 
 // addFilter enforces @oneOf, which the validator does not do for variables. Some clients send their unset fields as null.

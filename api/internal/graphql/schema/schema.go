@@ -77,7 +77,7 @@ func (s *Schema) Prepare(ctx context.Context, params Params) (_ *Operation, err 
 	}
 	operation := &Operation{schema: s, checked: checked, shape: shape}
 	if checked.Operation.Operation == ast.Subscription {
-		operation.Request, err = requestOf(checked)
+		operation.Request, operation.StartsNowUnseen, err = requestOf(checked)
 	}
 	return operation, err
 }

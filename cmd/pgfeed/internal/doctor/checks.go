@@ -125,6 +125,9 @@ func (p *Patient) notification(ctx context.Context) finding {
 		return fine.because("not needed")
 	}
 	heard, err := p.try(ctx, anyChannel{p.Source}, listener.Notify)
+	if !heard && p.Pooled && p.Wake == listener.Auto && ctx.Err() == nil {
+		return warning.because("none arrives through this pooler, so a server polls; connect directly or in session mode for the lowest latency")
+	}
 	if err == nil && !heard {
 		return failure.because("a second connection could not be made; check max_connections and the role's limit")
 	}

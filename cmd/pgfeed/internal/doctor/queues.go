@@ -9,7 +9,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 )
 
-var queueTables = []string{"instances", "queues", "queue_watchers", "queue_items", "queue_parked", "queue_removals"}
+var queueTables = []string{"instances", "queues", "queue_filters", "queue_watchers", "queue_items", "queue_parked", "queue_removals"}
 
 func (p *Patient) queues(ctx context.Context) finding {
 	var (

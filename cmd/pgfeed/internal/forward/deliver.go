@@ -18,7 +18,7 @@ const (
 
 // deliver sends one item. If that fails, it decides between the item and the destination.
 func (w *watcher) deliver(ctx context.Context, permit permit, item client.Item) outcome {
-	message := Message{ID: eventID(item.JSON), Key: item.Group, Body: item.JSON}
+	message := Message{ID: item.EventID, Key: item.Group, Body: item.JSON}
 	if w.inOrder && message.Key == nil {
 		// Kafka keeps the order of one key only.
 		message.Key = &w.queue.Load().ID

@@ -47,7 +47,7 @@ func (t *trial) take(ctx context.Context, batch *client.Batch) (done bool) {
 	}
 	failedAt := make(map[int64]time.Time, len(batch.Items))
 	for _, item := range batch.Items {
-		failedAt[item.ID] = t.history.lastFailure(eventID(item.JSON))
+		failedAt[item.ID] = t.history.lastFailure(item.EventID)
 	}
 	items := slices.SortedStableFunc(slices.Values(batch.Items), func(a, b client.Item) int { return failedAt[a.ID].Compare(failedAt[b.ID]) })
 	oldest := failedAt[items[0].ID]

@@ -1,4 +1,4 @@
-package forward
+package queue
 
 import (
 	"crypto/sha256"
@@ -39,13 +39,16 @@ func TestEventIDFollowsTheEventAlone(t *testing.T) {
 	}
 	seen := map[string]string{}
 	for _, items := range events {
-		id := eventID([]byte(items[0]))
+		id := string(eventID("wax", []byte(items[0])))
 		if other, taken := seen[id]; taken {
 			t.Errorf("%s has the id of %s", items[0], other)
 		}
 		seen[id] = items[0]
-		if last := items[len(items)-1]; eventID([]byte(last)) != id {
+		if last := items[len(items)-1]; string(eventID("wax", []byte(last))) != id {
 			t.Errorf("%s has another id than %s", last, items[0])
+		}
+		if string(eventID("telos", []byte(items[0]))) == id {
+			t.Errorf("%s has the same id in another feed", items[0])
 		}
 	}
 }
@@ -58,8 +61,13 @@ func TestEventIDKeepsItsSpelling(t *testing.T) {
 		`{"type":"row","seq":0,"data":{"a":1}}`:   "type=\"row\"\nseq=0\n{\"a\":1}",
 		schema("noon", 7):                         "type=\"schema\"\ntable=\"public.jobs\"\n7 9223372036854775807 0 noon",
 	} {
-		if got, want := eventID([]byte(item)), fmt.Sprintf("evt_%.16x", sha256.Sum256([]byte(hashed))); got != want {
-			t.Errorf("%s has the id %s, want %s", item, got, want)
+		unstored, stored := Item{Message: []byte(item)}, Item{}
+		unstored.setEventID(nil)
+		stored.setEventID(eventID("wax", []byte(item)))
+		for got, hashed := range map[string]string{unstored.EventID: hashed, stored.EventID: "feed=\"wax\"\n" + hashed} {
+			if want := fmt.Sprintf("evt_%.16x", sha256.Sum256([]byte(hashed))); got != want {
+				t.Errorf("%s has the id %s, want %s", item, got, want)
+			}
 		}
 	}
 }

@@ -1,8 +1,7 @@
-package forward
+package queue
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"slices"
@@ -26,14 +25,15 @@ var positionFields = [...]string{
 // exactFields are those with which a message has its whole position. A reset begins a generation of its own.
 var exactFields = []string{"seq", "tx_seq", "generation"}
 
-// eventID names the event of an item, the same in any queue and on any instance.
-func eventID(item []byte) string {
+// eventID names the event of a message, the same in any of a feed's queues and on any instance.
+// The feed is empty for an item that was queued without an id.
+func eventID(feed string, message []byte) []byte {
 	var (
 		values       [len(positionFields)]string
 		cursor, data string
 		isExact      bool
 	)
-	gjson.ParseBytes(item).ForEach(func(name, value gjson.Result) bool {
+	gjson.ParseBytes(message).ForEach(func(name, value gjson.Result) bool {
 		if i := slices.Index(positionFields[:], name.Str); i >= 0 {
 			values[i], isExact = value.Raw, isExact || slices.Contains(exactFields, name.Str)
 		} else if name.Str == "cursor" {
@@ -45,6 +45,10 @@ func eventID(item []byte) string {
 	})
 
 	text := make([]byte, 0, 256)
+	if feed != "" {
+		// Two chains can have the same positions, and share a receiver.
+		text = fmt.Appendf(text, "feed=%q\n", feed)
+	}
 	for i, value := range values {
 		if value != "" {
 			text = fmt.Appendf(text, "%s=%s\n", positionFields[i], value)
@@ -58,18 +62,21 @@ func eventID(item []byte) string {
 		text = append(text, data...)
 	}
 	sum := sha256.Sum256(text)
-	return "evt_" + hex.EncodeToString(sum[:16])
+	return sum[:16]
+}
+
+// setEventID takes the id that is stored with the item.
+func (i *Item) setEventID(stored []byte) {
+	if stored == nil && i.Message != nil {
+		stored = eventID("", i.Message)
+	}
+	i.EventID = "evt_" + hex.EncodeToString(stored)
 }
 
 // positionOf leaves out of a cursor what depends on when and by whom it was read.
 // One that cannot be read stands for itself, which at worst doubles an event.
 func positionOf(text string) string {
-	// A cursor's second byte names its source, and any source will do.
-	raw, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || len(raw) < 2 {
-		return text
-	}
-	cursor, err := reader.Request{"cursor": {text}}.Cursor(raw[1])
+	cursor, err := reader.ParseCursor(text)
 	if err != nil {
 		return text
 	}
