@@ -30,10 +30,6 @@ func webhookSink() (*sink, error) {
 	var count atomic.Int64
 	arrivals := make(chan time.Time, 1)
 	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		// The forwarder's probe is no item.
-		if r.Method == http.MethodHead {
-			return
-		}
 		_, _ = io.Copy(io.Discard, r.Body)
 		select {
 		case arrivals <- time.Now():

@@ -30,7 +30,7 @@ func TestEveryItemIsForwardedInOrderUnderFaults(t *testing.T) {
 		}
 
 		poison, moods := 1+random.IntN(100), newMoods(random)
-		turns := []func(context.Context, http.Header, client.Item) int{nil, answering(503), answering(500), moods.slow(poison), moods.flaky(poison), moods.flaky(poison)}
+		turns := []func(context.Context, http.Header, client.Item) int{nil, answering(503), answering(404), moods.slow(poison), moods.flaky(poison), moods.flaky(poison)}
 		kills := []func(){
 			func() { instances[0].restart(syscall.SIGKILL) },
 			func() { instances[1].restart(syscall.SIGKILL) },
@@ -53,18 +53,13 @@ func TestEveryItemIsForwardedInOrderUnderFaults(t *testing.T) {
 			}
 			kills[killOrder[round]]()
 			if turn < 3 {
-				e.set(failing(poison, 500))
+				e.set(failing(poison))
 			}
 			taken := len(e.jobs(isTaken))
 			add(20)
 			eventually(t, "items arrive again", func() bool { return len(e.jobs(isTaken)) > taken+10 })
 		}
-		e.set(failing(poison, 500))
-		// Only other items that get through can use up the poison's attempts.
-		instances[0].awaitQueue("work", "has parked an item", func(q client.QueueStatus) bool {
-			add(1)
-			return q.Parked > 0
-		})
+		e.set(failing(poison))
 		e.awaitTaken(j.last - 1)
 		instances[0].awaitOnlyParked(t, "work", poison, "the webhook answered 500")
 		auditForwarded(t, e.received(), j.last, poison)
@@ -98,7 +93,7 @@ func (m *moods) slow(poison int) func(context.Context, http.Header, client.Item)
 			return hanging(ctx, header, item)
 		}
 		time.Sleep(time.Duration(millis) * time.Millisecond)
-		return failing(poison, 500)(ctx, header, item)
+		return failing(poison)(ctx, header, item)
 	}
 }
 
@@ -106,7 +101,7 @@ func (m *moods) flaky(poison int) func(context.Context, http.Header, client.Item
 	return func(ctx context.Context, header http.Header, item client.Item) int {
 		fails, number := m.roll(item, 5)
 		if !fails || jobOf(item) == poison {
-			return failing(poison, 500)(ctx, header, item)
+			return failing(poison)(ctx, header, item)
 		}
 		if number%5 == 4 {
 			panic(http.ErrAbortHandler)

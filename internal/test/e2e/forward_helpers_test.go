@@ -108,7 +108,6 @@ type endpoint struct {
 
 	mu     sync.Mutex
 	server *http.Server
-	// answer gets an empty item for a probe.
 	answer func(context.Context, http.Header, client.Item) int
 	posts  []*post
 }
@@ -117,11 +116,11 @@ func answering(status int) func(context.Context, http.Header, client.Item) int {
 	return func(context.Context, http.Header, client.Item) int { return status }
 }
 
-// failing answers one job with a status, and takes the others.
-func failing(job, status int) func(context.Context, http.Header, client.Item) int {
+// failing answers one job with 500, and takes the others.
+func failing(job int) func(context.Context, http.Header, client.Item) int {
 	return func(_ context.Context, _ http.Header, item client.Item) int {
 		if jobOf(item) == job {
-			return status
+			return http.StatusInternalServerError
 		}
 		return http.StatusNoContent
 	}
@@ -169,13 +168,11 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p := &post{webhookID: r.Header.Get("webhook-id")}
 	e.mu.Lock()
 	answer := e.answer
-	if r.Method == http.MethodPost {
-		verifier, _ := standardwebhooks.NewWebhook(e.secret)
-		if err := verifier.Verify(body, r.Header); err != nil || json.Unmarshal(body, &p.Item) != nil {
-			e.t.Errorf("%.200s is not a signed item: %v", body, err)
-		}
-		e.posts = append(e.posts, p)
+	verifier, _ := standardwebhooks.NewWebhook(e.secret)
+	if err := verifier.Verify(body, r.Header); err != nil || r.Method != http.MethodPost || json.Unmarshal(body, &p.Item) != nil {
+		e.t.Errorf("the %s of %.200s is not a signed item: %v", r.Method, body, err)
 	}
+	e.posts = append(e.posts, p)
 	e.mu.Unlock()
 	if answer == nil {
 		panic(http.ErrAbortHandler)

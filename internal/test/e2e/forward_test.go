@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -35,158 +34,54 @@ func hanging(ctx context.Context, _ http.Header, _ client.Item) int {
 	return http.StatusGatewayTimeout
 }
 
-// With one attempt for each item, any that an outage used up would park its item.
+// With one attempt for each item, any that the outage used up would park its item.
 func TestOutageOfAWebhookUsesUpNoAttempt(t *testing.T) {
 	t.Parallel()
 	_, s := withJobs(t, 40)
-	onlyPostsFail := func(status int) func(context.Context, http.Header, client.Item) int {
-		return func(_ context.Context, _ http.Header, item client.Item) int {
-			if item.ID == 0 {
-				return http.StatusMethodNotAllowed
-			}
-			return status
-		}
+	s.fill("work", "tables=jobs&max_attempts=1&exclusive=true", 40)
+	e := newEndpoint(t)
+	f := e.forwardFrom(s, "work")
+	f.awaitOutage("connection refused")
+	e.set(answering(503))
+	f.awaitOutage("503")
+	e.set(answering(200))
+	s.awaitDepth("work", 0)
+	if taken := e.jobs(isTaken); len(taken) != 40 || !slices.IsSorted(taken) {
+		t.Errorf("the endpoint took %v", taken)
 	}
-	type outage struct {
-		name, settings, cause string
-		items                 int
-		answer                func(context.Context, http.Header, client.Item) int
-		endpoint              *endpoint
-		forwarder             *forwarder
-	}
-	outages := []*outage{
-		{name: "refused", items: 40, cause: "connection refused"},
-		{name: "silent", items: 40, cause: "timed out", answer: hanging},
-		{name: "limited", items: 40, cause: "429", answer: answering(429)},
-		{name: "unauthorized", items: 40, cause: "401", answer: answering(401)},
-		{name: "without-database", items: 40, settings: "group_by=key", cause: "500", answer: onlyPostsFail(500)},
-		{name: "one-item", items: 1, settings: "where.id=1", cause: "500", answer: answering(500)},
-		{name: "one-item-unavailable", items: 1, settings: "where.id=1", cause: "503", answer: onlyPostsFail(503)},
-		{name: "one-item-unauthorized", items: 1, settings: "where.id=1", cause: "item=.*401", answer: answering(401)},
-		{name: "one-group", items: 40, settings: "group_by=body", cause: "item=.*302", answer: answering(302)},
-		{name: "exclusive-with-head", items: 40, settings: "exclusive=true", cause: "item=.*500", answer: onlyPostsFail(500)},
-		{name: "exclusive", items: 40, settings: "exclusive=true", cause: "502", answer: answering(502)},
-	}
-	for _, o := range outages {
-		s.fill(o.name, "tables=jobs&max_attempts=1&"+o.settings, int64(o.items))
-		o.endpoint = newEndpoint(t)
-		o.endpoint.set(o.answer)
-		o.forwarder = o.endpoint.forwardFrom(s, o.name, "--timeout", "2s", "--concurrency", "4")
-	}
-	for _, o := range outages {
-		o.forwarder.awaitOutage(o.cause)
-		o.endpoint.set(answering(200))
-	}
-	for _, o := range outages {
-		s.awaitDepth(o.name, 0)
-		if taken := o.endpoint.jobs(isTaken); len(taken) != o.items || strings.HasPrefix(o.name, "exclusive") && !slices.IsSorted(taken) {
-			t.Errorf("after the outage %q, the endpoint took %v", o.name, taken)
-		}
-		if o.forwarder.metric("destination_up") != 1 || o.forwarder.metric("failed_total", `counted="true"`) != 0 {
-			t.Errorf("the metrics are wrong after the outage %q", o.name)
-		}
+	if f.metric("destination_up") != 1 || f.metric("failed_total", `counted="true"`) != 0 {
+		t.Error("the metrics are wrong after the outage")
 	}
 }
 
-func TestItemThatIsRefusedIsParkedWithItsReason(t *testing.T) {
+func TestRejectedItemIsParkedWithItsReasonAndItsGroupGoesOn(t *testing.T) {
 	t.Parallel()
-	const poison = 3
-	_, s := withJobs(t, 12)
-	queues := []struct {
-		name, settings string
-		items          int
-		endpoint       *endpoint
-	}{{"plain", "", 12, newEndpoint(t)}, {"only", "where.id=3", 1, newEndpoint(t)}, {"exclusive", "exclusive=true", 12, newEndpoint(t)}}
-	for _, q := range queues {
-		s.fill(q.name, "tables=jobs&max_attempts=2&"+q.settings, int64(q.items))
-		q.endpoint.set(failing(poison, 422))
-		q.endpoint.forwardFrom(s, q.name)
-	}
-	for _, q := range queues {
-		s.awaitOnlyParked(t, q.name, poison, "422")
-		sent := q.endpoint.jobs(func(post) bool { return true })
-		if len(sent) != q.items+1 || q.name == "exclusive" && !slices.IsSorted(sent) {
-			t.Errorf("the queue %q sent %v, want the poison twice and the others once", q.name, sent)
-		}
-	}
-}
-
-func TestItemThatFailsWhileOthersGetThroughIsParkedWithItsReason(t *testing.T) {
-	t.Parallel()
-	j, s := withJobs(t, 3)
-	for reason, answer := range map[string]func(context.Context, http.Header, client.Item) int{"500": answering(500), "timed": hanging} {
-		s.fill("q"+reason, "tables=jobs&max_attempts=2&group_by=key&backoff=10ms", 3)
+	const jobs, poison = 12, 3
+	j, s := withJobs(t, 0)
+	j.db.Do("INSERT INTO jobs SELECT n, n % 3 FROM generate_series(1, $1::int) n", jobs)
+	for _, q := range []struct {
+		name, settings, reason string
+		attempts               int
+		answer                 func(context.Context, http.Header, client.Item) int
+	}{
+		{"grouped", "group_by=body", "500", 10, answering(500)},
+		{"exclusive", "exclusive=true", "422", 2, answering(422)},
+		{"plain", "ack_timeout=2s", "timed out", 1, hanging},
+	} {
+		s.fill(q.name, fmt.Sprintf("tables=jobs&backoff=10ms&max_attempts=%d&%s", q.attempts, q.settings), jobs)
 		e := newEndpoint(t)
 		e.set(func(ctx context.Context, header http.Header, item client.Item) int {
-			if jobOf(item) == 3 {
-				return answer(ctx, header, item)
+			if jobOf(item) == poison {
+				return q.answer(ctx, header, item)
 			}
 			return 200
 		})
-		e.forwardFrom(s, "q"+reason, "--timeout", "1s")
-	}
-	for _, reason := range []string{"500", "timed"} {
-		s.awaitQueue("q"+reason, "has parked an item", func(q client.QueueStatus) bool {
-			j.add(1)
-			return q.Parked > 0
-		})
-		s.awaitOnlyParked(t, "q"+reason, 3, reason)
-	}
-}
-
-// Two items that fail look like an outage, until others get through.
-func TestSeveralPoisonItemsHoldUpNoOther(t *testing.T) {
-	t.Parallel()
-	j, s := withJobs(t, 5)
-	s.fill("work", "max_attempts=1", 5)
-	e := newEndpoint(t)
-	e.set(func(_ context.Context, _ http.Header, item client.Item) int {
-		if job := jobOf(item); job >= 1 && job <= 5 {
-			return 500
+		e.forwardFrom(s, q.name, "--timeout", "3s")
+		s.awaitOnlyParked(t, q.name, poison, q.reason)
+		sent := e.jobs(func(post) bool { return true })
+		if len(sent) != jobs-1+q.attempts || q.name == "exclusive" && !slices.IsSorted(sent) {
+			t.Errorf("the queue %q sent %v, want the poison %d times and the others once", q.name, sent, q.attempts)
 		}
-		return 200
-	})
-	e.forwardFrom(s, "work").awaitOutage("500")
-	s.awaitQueue("work", "has parked the poison", func(q client.QueueStatus) bool {
-		if len(e.jobs(isTaken)) == j.last-5 {
-			j.add(1)
-		}
-		return q.Parked == 5
-	})
-	e.awaitTaken(j.last - 5)
-}
-
-func TestSlowItemKeepsItsLeaseAndHoldsUpOnlyItsGroup(t *testing.T) {
-	t.Parallel()
-	j, s := withJobs(t, 0)
-	j.db.Do("INSERT INTO jobs SELECT n, n % 10 FROM generate_series(1, 100) n")
-	s.fill("work", "tables=jobs&group_by=body&ack_timeout=2s&max_attempts=1", 100)
-	var inFlight atomic.Int64
-	e, release := newEndpoint(t), make(chan struct{})
-	e.set(func(ctx context.Context, _ http.Header, item client.Item) int {
-		if item.ID == 0 {
-			return 405
-		}
-		if count := inFlight.Add(1); count > 3 {
-			t.Errorf("%d items are in flight", count)
-		}
-		defer inFlight.Add(-1)
-		if jobOf(item) == 1 {
-			select {
-			case <-release:
-			case <-ctx.Done():
-			}
-		}
-		return 200
-	})
-	e.forwardFrom(s, "work", "--timeout", "1m", "--concurrency", "3")
-	s.awaitDepth("work", 10)
-	firstEnd := j.db.Count("SELECT extract(epoch FROM now() + '2s')::bigint + 1")
-	eventually(t, "the first lease would have ended", func() bool { return j.db.Count("SELECT floor(extract(epoch FROM now()))::bigint") >= firstEnd })
-	close(release)
-	s.awaitDepth("work", 0)
-	if sent, taken := len(e.received()), len(e.jobs(isTaken)); sent != 100 || taken != 100 {
-		t.Errorf("%d items were sent and %d taken, want 100", sent, taken)
 	}
 }
 
@@ -200,7 +95,7 @@ func TestFailedItemWaitsForItsDelay(t *testing.T) {
 			header.Set("Retry-After", "500")
 			return 429
 		}
-		return map[int]int{0: 405, 2: 400, 3: 200}[jobOf(item)]
+		return map[int]int{2: 400, 3: 200}[jobOf(item)]
 	})
 	e.forwardFrom(s, "work", "--concurrency", "1")
 	e.awaitTaken(1)

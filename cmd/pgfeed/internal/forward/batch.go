@@ -20,23 +20,30 @@ type outcome struct {
 	usesAttempt bool
 	delay       time.Duration
 	reason      string
+	// pause is what an unavailable destination asks of the watcher.
+	pause time.Duration
 }
 
-// forward sends some of a batch's items, settles each as it ends, and gives the
-// rest back. Once ctx has ended, it begins no further item of an exclusive queue.
-func (w *watcher) forward(ctx context.Context, permit permit, batch *client.Batch, items []client.Item) {
+// forward sends a batch's items, settles each as it ends, and gives the rest back. It returns how long
+// the watcher is to pause. Once ctx has ended, it begins no further item of an exclusive queue.
+func (w *watcher) forward(ctx context.Context, batch *client.Batch) (pause time.Duration) {
 	sending, abandon := context.WithCancel(w.sending)
 	defer abandon()
-	outcomes := make(chan outcome, len(items))
+	// An item that is not sent keeps the zero outcome here.
+	results, outcomes := make([]outcome, len(batch.Items)), make(chan outcome, len(batch.Items))
+	send := func(i int) {
+		results[i] = w.deliver(sending, batch.Items[i])
+		outcomes <- results[i]
+	}
 	go func() {
 		defer close(outcomes)
-		if w.inOrder {
-			w.sendInOrder(ctx, sending, permit, items, outcomes)
-			return
-		}
 		var sends sync.WaitGroup
-		for _, item := range items {
-			sends.Go(func() { outcomes <- w.deliver(sending, permit, item) })
+		for i := range batch.Items {
+			if !w.inOrder {
+				sends.Go(func() { send(i) })
+			} else if ctx.Err() == nil && sending.Err() == nil && (i == 0 || results[i-1].delivered) {
+				send(i)
+			}
 		}
 		sends.Wait()
 	}()
@@ -49,19 +56,14 @@ func (w *watcher) forward(ctx context.Context, permit permit, batch *client.Batc
 		}
 	}
 	_ = batch.GiveBack() // If it fails, the items come again all the same.
-}
 
-func (w *watcher) sendInOrder(ctx, sending context.Context, permit permit, items []client.Item, outcomes chan<- outcome) {
-	for _, item := range items {
-		if ctx.Err() != nil || sending.Err() != nil {
-			return
+	for _, result := range results {
+		if result.delivered {
+			return 0
 		}
-		result := w.deliver(sending, permit, item)
-		outcomes <- result
-		if !result.delivered {
-			return
-		}
+		pause = max(pause, result.pause)
 	}
+	return pause
 }
 
 // settleWhileExtending returns once outcomes is closed, or the lease is in doubt.
@@ -103,7 +105,7 @@ func settle(batch *client.Batch, outcomes []outcome) error {
 	alike := map[outcome][]int64{}
 	for _, result := range outcomes {
 		id := result.id
-		result.id = 0
+		result.id, result.pause = 0, 0
 		alike[result] = append(alike[result], id)
 	}
 	if err := batch.AckItems(alike[outcome{delivered: true}]...); err != nil {

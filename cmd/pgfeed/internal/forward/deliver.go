@@ -10,74 +10,82 @@ import (
 	"github.com/pgfeed/pgfeed/api/client"
 )
 
-const (
-	// A failed item waits between these, unless the queue's back-off or Retry-After says otherwise.
-	shortestDelay = time.Second
-	longestDelay  = time.Minute
-)
-
-// deliver sends one item. If that fails, it decides between the item and the destination.
-func (w *watcher) deliver(ctx context.Context, permit permit, item client.Item) outcome {
+// deliver sends one item, and says how to settle it.
+func (w *watcher) deliver(ctx context.Context, item client.Item) outcome {
 	message := Message{ID: item.EventID, Key: item.Group, Body: item.JSON}
 	if w.inOrder && message.Key == nil {
 		// Kafka keeps the order of one key only.
 		message.Key = &w.queue.Load().ID
 	}
-	sentAt, failedBefore := time.Now(), w.history.lastFailure(message.ID)
-	this := try{item: item.ID, event: message.ID, isFirst: failedBefore.IsZero(), wasOvertaken: w.history.deliveredSince(failedBefore)}
-	failed := w.send(ctx, message)
+	failed, took := w.send(ctx, message)
 	if failed == nil {
-		w.history.addDelivery(message.ID, sentAt)
+		w.waiting.forget(item.ID)
 		w.metrics.delivered.Inc()
-		if permit.isTrial {
-			w.markUp(permit)
+		if w.outage.end() {
+			w.Logger.Info("the destination is up again")
 		}
 		return outcome{id: item.ID, delivered: true}
 	}
 	if ctx.Err() != nil {
+		// The forwarder itself has cut the send short.
 		return outcome{id: item.ID}
 	}
 
-	result := outcome{id: item.ID, reason: failed.reason, usesAttempt: w.judge(ctx, permit, this, failed)}
-	switch {
-	case failed.retryAfter > 0 || !result.usesAttempt:
-		result.delay = max(failed.retryAfter, shortestDelay)
-	case w.queue.Load().Backoff == "":
-		result.delay = min(shortestDelay<<min(max(item.Attempt-1, 0), 10), longestDelay)
+	result := outcome{id: item.ID, usesAttempt: failed.rejected}
+	if failed.rejected {
+		w.waiting.forget(item.ID)
+		result.reason, result.delay = failed.reason, rejectedDelay(w.queue.Load().Backoff, item.Attempt, failed.retryAfter)
+	} else {
+		result.delay, result.pause = w.backOff(item.ID, failed, took)
 	}
-	w.metrics.failed.WithLabelValues(strconv.FormatBool(result.usesAttempt)).Inc()
-	if result.usesAttempt {
-		w.history.forget(message.ID)
-	}
-	if result.usesAttempt || w.breaker.isUp() {
-		w.itemLog.Do(func() {
-			w.Logger.Warn("an item failed", "item", item.ID, "event", message.ID, "attempt", item.Attempt, "counted", result.usesAttempt, "reason", failed.reason)
-		})
-	}
+	w.reportFailure(item, message, failed)
 	return result
 }
 
-func (f *forwarder) send(ctx context.Context, message Message) *failure {
-	if err := f.slots.Acquire(ctx, 1); err != nil {
-		return &failure{fault: destinationAtFault, reason: err.Error()}
-	}
-	defer f.slots.Release(1)
-	f.inFlight.Add(1)
-	defer f.inFlight.Add(-1)
+// send returns nil if the message was delivered.
+func (f *forwarder) send(ctx context.Context, message Message) (_ *failure, took time.Duration) {
+	f.metrics.inFlight.Inc()
+	defer f.metrics.inFlight.Dec()
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
 	began := time.Now()
 	err := f.destination.Send(ctx, message)
-	f.metrics.sendSeconds.Observe(time.Since(began).Seconds())
+	took = time.Since(began)
+	f.metrics.sendSeconds.Observe(took.Seconds())
 	if err == nil {
-		return nil
+		return nil, took
 	}
-	failed, ok := errors.AsType[*failure](err)
-	if !ok {
-		failed = &failure{fault: destinationAtFault, reason: err.Error()}
-	}
+	failed := failureOf(err)
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		failed = &failure{fault: failed.fault, retryAfter: failed.retryAfter, reason: fmt.Sprintf("timed out after %s: %s", f.Timeout, failed.reason)}
+		failed.reason = fmt.Sprintf("timed out after %s: %s", f.Timeout, failed.reason)
 	}
-	return failed
+	return &failed, took
+}
+
+// backOff returns how long an unavailable item waits, and how long its watcher pauses.
+func (f *forwarder) backOff(id int64, failed *failure, took time.Duration) (delay, pause time.Duration) {
+	age := f.outage.age()
+	delay, pause = shortestDelay, pauseAfter(*failed, age)
+	// No other item could pass one that is unreachable, so it need not make room.
+	if !failed.unreachable {
+		atOnce := min(int64(f.Concurrency), maxWatchers*f.maxBatch.Load())
+		perItem := (took + max(pause, searchPause)) / time.Duration(atOnce)
+		// Whole seconds let the items of a batch share a nack.
+		delay = (f.waiting.delay(id, age, failed.retryAfter, perItem) + time.Second - 1).Truncate(time.Second)
+	}
+	f.outage.extend(delay + longestPause + f.Timeout)
+	return delay, pause
+}
+
+func (f *forwarder) reportFailure(item client.Item, message Message, failed *failure) {
+	f.metrics.failed.WithLabelValues(strconv.FormatBool(failed.rejected)).Inc()
+	details := []any{"item", item.ID, "event", message.ID, "attempt", item.Attempt, "counted", failed.rejected, "reason", failed.reason}
+	switch {
+	case failed.rejected || f.outage.destinationIsUp():
+		f.itemLog.Do(func() { f.Logger.Warn("an item failed", details...) })
+	case f.outage.report():
+		f.Logger.Error("the destination is down; waiting for it without using up attempts", details...)
+	default:
+		f.outageLog.Do(func() { f.Logger.Error("the destination is still down", details...) })
+	}
 }

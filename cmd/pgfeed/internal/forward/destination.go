@@ -7,15 +7,13 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"time"
 )
 
 // Destination is where items go. Its errors and its name have no password, path or query in them.
 type Destination interface {
-	// Send returns nil once the destination has the message. Any goroutine may call it.
+	// Send returns nil once the destination has the message. An error means that the
+	// destination is unavailable, unless it is a rejection. Any goroutine may call it.
 	Send(ctx context.Context, message Message) error
-	// Probe returns nil if the destination answers a request that has no item.
-	Probe(ctx context.Context) error
 	Close()
 	fmt.Stringer
 }
@@ -28,26 +26,6 @@ type Message struct {
 	Key  *string
 	Body []byte
 }
-
-// fault is whom a failure can be blamed on.
-type fault int
-
-const (
-	// destinationAtFault never uses up an attempt. Any error of Send that is not a failure has it.
-	destinationAtFault fault = iota
-	// eitherAtFault uses one up only if another item gets through.
-	eitherAtFault
-	// itemAtFault always uses one up.
-	itemAtFault
-)
-
-type failure struct {
-	fault      fault
-	reason     string
-	retryAfter time.Duration
-}
-
-func (f *failure) Error() string { return f.reason }
 
 // Settings are what a destination takes beside its URL. Errors name them by their flags.
 type Settings struct {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
@@ -32,7 +31,7 @@ const (
 type Options struct {
 	QueueURL string
 	Client   client.Options
-	// Timeout bounds the sending of one item, and a probe.
+	// Timeout bounds the sending of one item.
 	Timeout time.Duration
 	// Concurrency is the most items that are in flight at once.
 	Concurrency int
@@ -44,14 +43,8 @@ type forwarder struct {
 	Options
 	destination Destination
 	metrics     *metrics
-	breaker     *breaker
-	history     *history
-
-	// slots keeps to the concurrency when a trial sends more than its watcher's share.
-	slots    *semaphore.Weighted
-	inFlight atomic.Int64
-	// overdue is the earliest failure that a trial has passed over and left to the next.
-	overdue atomic.Pointer[time.Time]
+	outage      outage
+	waiting     waitingItems
 
 	// queue is the status as it was last read, and statusReads merges the reads that overlap.
 	queue       atomic.Pointer[client.QueueStatus]
@@ -69,15 +62,15 @@ type forwarder struct {
 
 func newForwarder(destination Destination, options Options) *forwarder {
 	f := &forwarder{
-		Options: options, destination: destination, breaker: newBreaker(), history: newHistory(),
-		slots:      semaphore.NewWeighted(int64(options.Concurrency)),
-		outageLog:  rate.Sometimes{Interval: firstTrialPause},
+		Options: options, destination: destination,
+		waiting:    waitingItems{items: map[int64]waitingItem{}},
+		outageLog:  rate.Sometimes{Interval: longestPause},
 		itemLog:    rate.Sometimes{First: 20, Interval: time.Second},
 		queueLog:   rate.Sometimes{Interval: 5 * time.Second},
 		standbyLog: rate.Sometimes{Interval: time.Minute},
 	}
 	f.metrics = newMetrics(options.Metrics, f)
-	f.maxBatch.Store(int64(max(options.Concurrency, exclusiveBatch, trialBatch)))
+	f.maxBatch.Store(int64(max(options.Concurrency, exclusiveBatch)))
 	return f
 }
 
@@ -94,10 +87,6 @@ func Run(ctx context.Context, destination Destination, options Options) error {
 	err := f.awaitStatus(ctx)
 	if err == nil {
 		f.Logger.Info("forwarding", "queue", f.queue.Load().ID, "destination", destination.String())
-		// A probe that hangs must not hold up the items.
-		probing, stopProbing := context.WithCancel(ctx)
-		defer stopProbing()
-		go f.probeWhileIdle(probing)
 		err = f.runWatchers(ctx, sending)
 	}
 	for errors.Is(err, errExclusiveChanged) {

@@ -115,7 +115,7 @@ func (k *kafka) Send(ctx context.Context, message Message) error {
 		err = k.produceAlone(ctx, message)
 	}
 	if refusesRecord(err) {
-		return &failure{fault: itemAtFault, reason: fmt.Sprintf("Kafka refused a record of %d bytes: %v", len(message.Body), err)}
+		return &failure{rejected: true, reason: fmt.Sprintf("Kafka refused a record of %d bytes: %v", len(message.Body), err)}
 	}
 	if err != nil {
 		k.working.Store(false)

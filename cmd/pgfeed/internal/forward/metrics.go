@@ -6,20 +6,20 @@ import (
 )
 
 type metrics struct {
-	delivered, probes, queueErrors prometheus.Counter
-	failed                         *prometheus.CounterVec
-	sendSeconds                    prometheus.Histogram
+	delivered, queueErrors prometheus.Counter
+	inFlight               prometheus.Gauge
+	failed                 *prometheus.CounterVec
+	sendSeconds            prometheus.Histogram
 }
 
 func newMetrics(registry prometheus.Registerer, f *forwarder) *metrics {
 	factory := promauto.With(prometheus.WrapRegistererWithPrefix("pgfeed_forward_", registry))
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "destination_up", Help: "0 while the destination is waited for, and else 1."}, oneIf(f.breaker.isUp))
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "destination_up", Help: "0 while the destination is unavailable and takes no item, and else 1."}, oneIf(f.outage.destinationIsUp))
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "queue_up", Help: "0 while the queue is unreachable, stalled or has lost its position, and else 1."}, oneIf(f.queueIsUp))
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "in_flight", Help: "Items that are being sent."}, func() float64 { return float64(f.inFlight.Load()) })
 	m := &metrics{
 		delivered:   factory.NewCounter(prometheus.CounterOpts{Name: "delivered_total", Help: "Items that the destination has taken."}),
 		failed:      factory.NewCounterVec(prometheus.CounterOpts{Name: "failed_total", Help: "Failed sends, by whether they used up an attempt."}, []string{"counted"}),
-		probes:      factory.NewCounter(prometheus.CounterOpts{Name: "probes_total", Help: "Requests without an item, to see whether the destination answers."}),
+		inFlight:    factory.NewGauge(prometheus.GaugeOpts{Name: "in_flight", Help: "Items that are being sent."}),
 		queueErrors: factory.NewCounter(prometheus.CounterOpts{Name: "queue_errors_total", Help: "Failed connections to the queue, lost leases and reports of a stall."}),
 		sendSeconds: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "send_seconds", Help: "How long a send took.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),

@@ -113,7 +113,7 @@ func (n *natsSubject) Send(ctx context.Context, message Message) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, nats.ErrMaxPayload) || refusal != nil && refusal.ErrorCode == messageExceedsMaximum:
-		return &failure{fault: itemAtFault, reason: fmt.Sprintf("NATS refused a message of %d bytes: %v", len(message.Body), err)}
+		return &failure{rejected: true, reason: fmt.Sprintf("NATS refused a message of %d bytes: %v", len(message.Body), err)}
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
 		return errNoStream
 	case errors.Is(connection.LastError(), nats.ErrPermissionViolation):

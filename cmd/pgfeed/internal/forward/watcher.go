@@ -27,38 +27,26 @@ type watcher struct {
 
 // run returns ctx's error, or one that another try cannot mend.
 func (w *watcher) run(ctx context.Context) error {
-	for {
-		permit, err := w.breaker.await(ctx)
-		if err != nil {
-			return err
-		}
+	for ctx.Err() == nil {
 		size := min(w.size, int(w.maxBatch.Load()))
-		if permit.isTrial {
-			size = min(trialBatch, int(w.maxBatch.Load()))
-		}
 		w.refresh()
-		err = w.watch(ctx, permit, size)
+		err := w.watch(ctx, size)
 		refusal, _ := errors.AsType[*client.Error](err)
 		switch {
-		case err == nil:
 		case refusal != nil && refusal.Code == reader.CodeConflict:
 			w.standbyLog.Do(func() { w.Logger.Info("the queue is exclusive and has a watcher; standing by") })
-			pause.For(ctx, standbyInterval) // The next permit sees the end of ctx.
+			pause.For(ctx, standbyInterval)
 		case refusal != nil && refusal.Code == reader.CodeBadRequest && strings.Contains(refusal.Message, "--max-batch") && size > 1:
 			w.maxBatch.Store(int64(size / 2))
 		default:
 			return withoutURL(err)
 		}
 	}
+	return ctx.Err()
 }
 
-// watch forwards batches until its permit ends. A trial ends once it has sent something. It leaves only
-// between pulls, since hanging up on a batch that is on its way would cost the items an attempt.
-func (w *watcher) watch(ctx context.Context, permit permit, size int) error {
-	var search *trial
-	if permit.isTrial {
-		search = w.newTrial(permit, size)
-	}
+// watch forwards batches until the queue refuses it or ctx ends.
+func (w *watcher) watch(ctx context.Context, size int) error {
 	options := w.Client
 	options.OnRetry = func(err error, pause time.Duration) {
 		w.reportWatchError(err, pause)
@@ -67,19 +55,17 @@ func (w *watcher) watch(ctx context.Context, permit permit, size int) error {
 	}
 
 	for batch, err := range client.Watch(ctx, w.QueueURL, size, options) {
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case permit.period.Err() != nil:
-			_ = batch.GiveBack() // If it fails, the items come again all the same.
-		case !permit.isTrial:
-			w.forward(ctx, permit, batch, batch.Items)
-		case search.take(ctx, batch):
-			return nil
 		}
-		if permit.period.Err() != nil {
-			break
+		if period := w.forward(ctx, batch); period > 0 {
+			// The watcher holds no item meanwhile, and any other's delivery ends the pause.
+			select {
+			case <-time.After(period):
+			case <-w.outage.nextDelivery():
+			case <-ctx.Done():
+			}
 		}
 	}
-	return nil
+	return ctx.Err()
 }

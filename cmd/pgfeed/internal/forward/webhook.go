@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -53,6 +54,7 @@ func openWebhook(typed string, settings Settings) (Destination, error) {
 		transport: http.DefaultTransport.(*http.Transport).Clone(),
 	}
 	address.User = nil
+	w.transport.DialContext = dialWebhook(w.transport.DialContext)
 	// The forwarder's concurrency bounds the connections.
 	w.transport.MaxIdleConns, w.transport.MaxIdleConnsPerHost = 0, 1<<16
 	w.transport.TLSClientConfig, w.transport.MaxResponseHeaderBytes = settings.TLS.Clone(), maxAnswerBytes
@@ -89,31 +91,22 @@ func (w *webhook) Send(ctx context.Context, message Message) error {
 	// This is not sent. It lets net/http try another connection if the endpoint has just closed an idle one.
 	header["Idempotency-Key"] = nil
 
-	status, answer, err := w.request(ctx, http.MethodPost, header, message.Body)
+	status, answer, err := w.post(ctx, header, message.Body)
 	if err != nil || status/100 == 2 {
 		return err
 	}
-	return &failure{fault: faultOf(status), reason: describe(status), retryAfter: parseRetryAfter(answer)}
+	return &failure{rejected: !saysUnavailable(status), reason: describe(status), retryAfter: parseRetryAfter(answer)}
 }
 
-// Probe takes any refusal of the method for a sign of life.
-func (w *webhook) Probe(ctx context.Context) error {
-	status, _, err := w.request(ctx, http.MethodHead, http.Header{}, nil)
-	if status >= 500 && status != http.StatusNotImplemented || status == http.StatusTooManyRequests {
-		return errors.New(describe(status))
-	}
-	return err
-}
-
-func (w *webhook) request(ctx context.Context, method string, header http.Header, body []byte) (status int, answer http.Header, err error) {
+func (w *webhook) post(ctx context.Context, header http.Header, body []byte) (status int, answer http.Header, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var connected atomic.Bool
+	var conn atomic.Pointer[net.Conn]
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { connected.Store(false) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+		GetConn: func(string) { conn.Store(nil) },
+		GotConn: func(got httptrace.GotConnInfo) { conn.Store(&got.Conn) },
 	})
-	request, err := http.NewRequestWithContext(ctx, method, w.url.String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url.String(), bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, withoutURL(err)
 	}
@@ -123,13 +116,16 @@ func (w *webhook) request(ctx context.Context, method string, header http.Header
 		request.SetBasicAuth(w.user, w.password)
 	}
 	response, err := w.transport.RoundTrip(request)
-	if err != nil && !connected.Load() {
-		return 0, nil, fmt.Errorf("cannot connect: %w", err)
+	if err != nil && conn.Load() == nil {
+		return 0, nil, unreachable("cannot connect: %v", err)
 	}
 	if err != nil {
+		if alert := tlsAlert(*conn.Load()); alert != nil {
+			return 0, nil, unreachable("cannot connect: %v", alert)
+		}
 		// What net/http quotes is the endpoint's own text, which may echo the request.
 		cause, _, _ := strings.Cut(err.Error(), `"`)
-		return 0, nil, &failure{fault: eitherAtFault, reason: "no answer: " + strings.TrimRight(cause, ": ")}
+		return 0, nil, rejected("no answer: %s", strings.TrimRight(cause, ": "))
 	}
 	// The status is the answer, so a body that stalls costs its connection and not the timeout.
 	defer time.AfterFunc(time.Second, cancel).Stop()
@@ -138,14 +134,13 @@ func (w *webhook) request(ctx context.Context, method string, header http.Header
 	return response.StatusCode, response.Header, nil
 }
 
-func faultOf(status int) fault {
+func saysUnavailable(status int) bool {
 	switch status {
-	case http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return itemAtFault
-	case http.StatusTooManyRequests:
-		return destinationAtFault
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusGone, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
 	}
-	return eitherAtFault
+	return status/100 == 3
 }
 
 // describe uses nothing of the answer but its number, since the rest may echo a secret.

@@ -1,8 +1,12 @@
 package forward
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -49,5 +53,94 @@ func TestWebhookFollowsNoRedirectAndRepeatsNoAnswer(t *testing.T) {
 		if failed == nil || !strings.Contains(failed.reason, mentions) || strings.Contains(failed.reason, "hush") || requests.Load() != 1 {
 			t.Errorf("%q got %v in %d requests, want a mention of %q and of no secret", answer, failed, requests.Load(), mentions)
 		}
+	}
+}
+
+func TestWebhookOutcomes(t *testing.T) {
+	message := Message{ID: "a", Body: []byte("{}")}
+	serve := func(t *testing.T, handler http.HandlerFunc) Destination {
+		endpoint := httptest.NewServer(handler)
+		t.Cleanup(endpoint.Close)
+		return open(t, endpoint.URL+"/hush", Settings{})
+	}
+	for want, statuses := range map[string][]int{
+		"delivered":   {200, 202, 204},
+		"unavailable": {301, 302, 307, 308, 401, 403, 404, 410, 429, 502, 503, 504},
+		"rejected":    {400, 402, 405, 408, 409, 413, 422, 500, 501, 505, 599},
+	} {
+		for _, status := range statuses {
+			t.Run(fmt.Sprint(status, " is ", want), func(t *testing.T) {
+				err := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Retry-After", "7")
+					w.WriteHeader(status)
+				}).Send(pgtest.Context(t), message)
+				wantOutcome(t, err, want, fmt.Sprint(status))
+				if err != nil && failureOf(err).retryAfter != 7*time.Second {
+					t.Error("Retry-After is lost")
+				}
+			})
+		}
+	}
+	t.Run("a dropped connection is rejected", func(t *testing.T) {
+		destination := serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+		wantOutcome(t, destination.Send(pgtest.Context(t), message), "rejected", "no answer")
+	})
+	t.Run("an answer that comes before the request's end counts", func(t *testing.T) {
+		destination := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = fmt.Fprint(conn, "HTTP/1.1 401 Unauthorized\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+			_ = conn.Close()
+		})
+		for range 20 {
+			wantOutcome(t, destination.Send(pgtest.Context(t), Message{ID: "a", Body: make([]byte, 4<<20)}), "unavailable", "401")
+		}
+	})
+	t.Run("a timeout is rejected", func(t *testing.T) {
+		ctx, timeOut := context.WithCancelCause(pgtest.Context(t))
+		defer timeOut(nil)
+		destination := serve(t, func(http.ResponseWriter, *http.Request) {
+			timeOut(context.DeadlineExceeded)
+			<-t.Context().Done()
+		})
+		wantOutcome(t, destination.Send(ctx, message), "rejected", "no answer")
+	})
+	t.Run("a refused connection is unavailable", func(t *testing.T) {
+		endpoint := httptest.NewServer(nil)
+		endpoint.Close()
+		wantOutcome(t, open(t, endpoint.URL+"/hush", Settings{}).Send(pgtest.Context(t), message), "unavailable", "cannot connect")
+	})
+	t.Run("a handshake that times out is unavailable", func(t *testing.T) {
+		endpoint := httptest.NewUnstartedServer(nil)
+		defer endpoint.Close()
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		wantOutcome(t, open(t, "https://"+endpoint.Listener.Addr().String(), Settings{}).Send(ctx, message), "unavailable", "cannot connect")
+	})
+	for _, isHTTP2 := range []bool{false, true} {
+		t.Run(fmt.Sprint("a request that is dropped over TLS is rejected/HTTP2=", isHTTP2), func(t *testing.T) {
+			endpoint := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				if r.Header.Get("Webhook-Id") == message.ID {
+					panic(http.ErrAbortHandler)
+				}
+			}))
+			endpoint.EnableHTTP2 = isHTTP2
+			endpoint.StartTLS()
+			defer endpoint.Close()
+			destination := open(t, endpoint.URL, Settings{TLS: endpoint.Client().Transport.(*http.Transport).TLSClientConfig})
+			wantOutcome(t, destination.Send(pgtest.Context(t), message), "rejected", "no answer")
+			wantOutcome(t, destination.Send(pgtest.Context(t), Message{ID: "b"}), "delivered", "")
+		})
+		t.Run(fmt.Sprint("a refused client certificate is unavailable/HTTP2=", isHTTP2), func(t *testing.T) {
+			endpoint := httptest.NewUnstartedServer(nil)
+			endpoint.TLS, endpoint.EnableHTTP2 = &tls.Config{ClientAuth: tls.RequireAnyClientCert}, isHTTP2
+			endpoint.Config.ErrorLog = log.New(io.Discard, "", 0)
+			endpoint.StartTLS()
+			defer endpoint.Close()
+			destination := open(t, endpoint.URL, Settings{TLS: endpoint.Client().Transport.(*http.Transport).TLSClientConfig})
+			// The refusal races with the request, and more so with a large one.
+			for i := range 40 {
+				wantOutcome(t, destination.Send(pgtest.Context(t), Message{ID: "a", Body: make([]byte, 100<<(i%14))}), "unavailable", "cannot connect")
+			}
+		})
 	}
 }
