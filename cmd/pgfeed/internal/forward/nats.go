@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -20,6 +19,8 @@ const (
 	natsPatience = 3 * time.Second
 	// messageExceedsMaximum is JetStream's code for a message over its stream's max_msg_size.
 	messageExceedsMaximum jetstream.ErrorCode = 10054
+	// idIsPending is its code for an id that a replicated stream has noted, without having stored the message.
+	idIsPending jetstream.ErrorCode = 10158
 )
 
 var subjectPattern = regexp.MustCompile(`^[^\s.*>]+(\.[^\s.*>]+)*$`)
@@ -64,12 +65,12 @@ func openNATS(rest string, settings Settings) (Destination, error) {
 		// In the URLs of NATS, a user without a password is a token.
 		options = append(options, nats.Token(address.user))
 	}
-	if path := settings.NATSCreds; path != "" {
-		if _, err := os.Stat(path); err != nil {
-			// The error's path is left out, since the credentials themselves may have been given in its place.
-			return nil, fmt.Errorf("--nats-creds must name a file: %w", errors.Unwrap(err))
+	if settings.NATSCreds != "" {
+		credentials, err := natsCredentials(settings.NATSCreds)
+		if err != nil {
+			return nil, err
 		}
-		options = append(options, nats.UserCredentials(path))
+		options = append(options, credentials)
 	}
 	return &natsSubject{brokerURL: address, options: options}, nil
 }
@@ -92,7 +93,7 @@ func (n *natsSubject) connect() (*natsConnection, error) {
 		}
 		conn, err := nats.Connect(strings.Join(n.hosts, ","), n.options...)
 		if err != nil {
-			return nil, fmt.Errorf("cannot connect: %w", err)
+			return nil, unreachable("cannot connect: %v", err)
 		}
 		streams, _ := jetstream.New(conn) // Only an option can make it fail.
 		n.current.Store(&natsConnection{conn, streams})
@@ -107,28 +108,26 @@ func (n *natsSubject) Send(ctx context.Context, message Message) error {
 		return err
 	}
 	// A stream drops a second message with the same id, whatever its subject.
-	_, err = connection.streams.Publish(ctx, n.name, message.Body, jetstream.WithMsgID(message.ID+":"+n.name))
+	ack, err := connection.streams.Publish(ctx, n.name, message.Body, jetstream.WithMsgID(message.ID+":"+n.name))
 	refusal, _ := errors.AsType[*jetstream.APIError](err)
 	switch {
-	case err == nil:
+	case err == nil && ack.Sequence > 0:
 		return nil
-	case errors.Is(err, nats.ErrMaxPayload) || refusal != nil && refusal.ErrorCode == messageExceedsMaximum:
-		return &failure{rejected: true, reason: fmt.Sprintf("NATS refused a message of %d bytes: %v", len(message.Body), err)}
+	case err == nil || refusal != nil && refusal.ErrorCode == idIsPending:
+		return errNotStored
+	case errors.Is(err, nats.ErrMaxPayload):
+		return rejected("NATS refused a message of %d bytes; see the server's max_payload: %v", len(message.Body), err)
+	case refusal != nil && refusal.ErrorCode == messageExceedsMaximum:
+		return rejected("NATS refused a message of %d bytes; see the stream's max_msg_size: %v", len(message.Body), err)
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
-		return errNoStream
+		return unreachable("no JetStream stream takes the subject, or its stream has no leader")
 	case errors.Is(connection.LastError(), nats.ErrPermissionViolation):
-		return errors.New("the NATS user may not publish to the subject, or subscribe to _INBOX.>")
+		return unreachable("the NATS user may not publish to the subject, or subscribe to _INBOX.>")
 	}
 	return fmt.Errorf("no ack from JetStream: %w", err)
 }
 
-var errNoStream = errors.New("no JetStream stream takes the subject, or its stream has no leader")
-
-// Probe needs no permission, and so does not ask for the stream.
-func (n *natsSubject) Probe(ctx context.Context) error {
-	connection, err := n.connect()
-	if err != nil {
-		return err
-	}
-	return connection.FlushWithContext(ctx)
-}
+// A replicated stream notes an id before it stores the message, and keeps the note for its duplicate window even if
+// it then refuses the message. Meanwhile NATS 2.10 answers that id with "duplicate" and the sequence 0.
+// The first message may yet be stored, so sending it under another id could double it.
+var errNotStored = errors.New("JetStream knows the message's id but has not stored it; if it has refused it before, it takes it after the stream's duplicate_window")
