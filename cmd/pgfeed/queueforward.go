@@ -22,6 +22,7 @@ type queueForwardCommand struct {
 	Secret      []secret  `sep:"none" placeholder:"SECRET" help:"Sign a webhook's requests with this whsec_ secret, or @FILE. Repeat it to rotate."`
 	Timeout     duration  `default:"15s" help:"How long the destination may take over one item."`
 	Concurrency count     `placeholder:"N" help:"The most items in flight. The default is 32 for a webhook and 1024 for a broker."`
+	Compression string    `placeholder:"CODEC" help:"How Kafka's records are compressed: none, gzip, snappy, lz4 or zstd. The default is snappy."`
 
 	MetricsListen string `placeholder:"ADDRESS" env:"PGFEED_FORWARD_METRICS_LISTEN" help:"Where /metrics is served, such as 127.0.0.1:8082. The default is nowhere."`
 	logFlags
@@ -104,6 +105,6 @@ func (c *queueForwardCommand) open() (forward.Destination, error) {
 	}
 	return forward.Open(string(c.Destination), forward.Settings{
 		Secrets: signingKeys, TLS: config, User: c.Access.User, Password: string(c.Access.Password),
-		SASL: c.Access.SASL, NATSToken: string(c.Access.NATSToken), NATSCreds: c.Access.NATSCreds.path(),
+		SASL: c.Access.SASL, Compression: c.Compression, NATSToken: string(c.Access.NATSToken), NATSCreds: c.Access.NATSCreds.path(),
 	})
 }

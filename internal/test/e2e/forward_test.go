@@ -210,6 +210,7 @@ func TestForwarderExplainsWhatItCannotMend(t *testing.T) {
 		"Base64":             {queue, destination, "--secret", "hush!"},
 		"--client-key takes": {queue, destination, "--client-cert", os.DevNull, "--client-key", "-----BEGIN PRIVATE KEY-----\nhush"},
 		"--nats-creds takes": {queue, destination, "--nats-creds=-----BEGIN NATS USER JWT-----\nhush"},
+		"--compression must": {queue, "kafka://" + freeAddress(t) + "/hush", "--compression", "brotli"},
 		"--ca-cert":          {queue, destination, "--ca-cert", os.DevNull},
 	} {
 		if output := mustFail(t, mentions, append([]string{"queue", "forward"}, arguments...)...); strings.Contains(output, "hush") {

@@ -37,6 +37,8 @@ type Settings struct {
 	User, Password string
 	// SASL is Kafka's mechanism.
 	SASL string
+	// Compression is Kafka's codec. The default is snappy.
+	Compression string
 	// NATSToken and NATSCreds, which is a file, are for NATS alone.
 	NATSToken, NATSCreds string
 }
@@ -55,6 +57,8 @@ func Open(typed string, settings Settings) (Destination, error) {
 		return nil, errors.New("--secret signs webhooks only; a broker takes --user and --password")
 	case !isKafka && settings.SASL != "":
 		return nil, errors.New("--sasl is for Kafka only")
+	case !isKafka && settings.Compression != "":
+		return nil, errors.New("--compression is for Kafka only")
 	case !isNATS && settings.NATSToken+settings.NATSCreds != "":
 		return nil, errors.New("--nats-token and --nats-creds are for NATS only")
 	case isWebhook:

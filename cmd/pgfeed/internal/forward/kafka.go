@@ -1,11 +1,11 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -28,18 +28,25 @@ const (
 
 var topicPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
+
 type kafka struct {
 	brokerURL
+	codec    string
 	batching *kgo.Client
 	// single sends one record at a time. A broker refuses a whole batch, and the client then
 	// fails all that it holds for the partition, so only a record that went alone can be blamed.
-	single     *kgo.Client
-	singleTurn *semaphore.Weighted
+	single *kgo.Client
+	// uncompressed does the same without the codec, to tell an invalid record from a refused codec.
+	uncompressed *kgo.Client
+	singleTurn   *semaphore.Weighted
 
-	// working is unset at first and after a failure. Until a probe has passed, nothing is
+	// working is unset at first and after a failure. Until the topic has been checked, nothing is
 	// produced, since the producer would wait out its timeout and not say why.
 	working atomic.Bool
-	probes  singleflight.Group
+	checks  singleflight.Group
 }
 
 func openKafka(rest string, settings Settings) (Destination, error) {
@@ -50,7 +57,12 @@ func openKafka(rest string, settings Settings) (Destination, error) {
 	if !topicPattern.MatchString(address.name) {
 		return nil, errors.New("the destination must end with a topic of letters, digits, dots, dashes and underscores, as in kafka://host:9092/orders")
 	}
+	codec := cmp.Or(strings.ToLower(strings.TrimSpace(settings.Compression)), "snappy")
+	if _, isKnown := codecs[codec]; !isKnown {
+		return nil, errors.New("--compression must be none, gzip, snappy, lz4 or zstd")
+	}
 	options := []kgo.Opt{
+		kgo.ProducerBatchCompression(codecs[codec]),
 		kgo.SeedBrokers(address.hosts...), kgo.ClientID("pgfeed"), kgo.DefaultProduceTopic(address.name),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerLinger(0), kgo.MaxBufferedBytes(4 * maxRecordBytes),
 		// Otherwise a record could outlive its lease by as long as an outage lasts.
@@ -69,12 +81,18 @@ func openKafka(rest string, settings Settings) (Destination, error) {
 		options = append(options, kgo.SASL(mechanism))
 	}
 
-	k := &kafka{brokerURL: address, singleTurn: semaphore.NewWeighted(1)}
+	k := &kafka{brokerURL: address, codec: codec, singleTurn: semaphore.NewWeighted(1)}
 	if k.batching, err = kgo.NewClient(options...); err != nil {
 		return nil, err
 	}
-	if k.single, err = kgo.NewClient(append(options, kgo.ProducerBatchMaxBytes(maxRecordBytes))...); err != nil {
+	options = append(options, kgo.ProducerBatchMaxBytes(maxRecordBytes))
+	if k.single, err = kgo.NewClient(options...); err != nil {
 		k.batching.Close()
+		return nil, err
+	}
+	if k.uncompressed, err = kgo.NewClient(append(options, kgo.ProducerBatchCompression(kgo.NoCompression()))...); err != nil {
+		k.batching.Close()
+		k.single.Close()
 		return nil, err
 	}
 	return k, nil
@@ -101,50 +119,67 @@ func (k *kafka) String() string { return "kafka://" + strings.Join(k.hosts, ",")
 func (k *kafka) Close() {
 	k.batching.Close()
 	k.single.Close()
+	k.uncompressed.Close()
 }
 
 func (k *kafka) Send(ctx context.Context, message Message) error {
 	if !k.working.Load() {
-		if _, err, _ := k.probes.Do("", func() (any, error) { return nil, k.Probe(ctx) }); err != nil {
+		if _, err, _ := k.checks.Do("", func() (any, error) { return nil, k.checkTopic(ctx) }); err != nil {
 			return err
 		}
 		k.working.Store(true)
 	}
-	err := produce(ctx, k.batching, message)
-	if refusesRecord(err) {
-		err = k.produceAlone(ctx, message)
+	err := produce(ctx, k.batching, message, func() {})
+	if isTooLarge(err) || errors.Is(err, kerr.InvalidRecord) {
+		err = k.produceAlone(ctx, k.single, message)
 	}
-	if refusesRecord(err) {
-		return &failure{rejected: true, reason: fmt.Sprintf("Kafka refused a record of %d bytes: %v", len(message.Body), err)}
+	if errors.Is(err, kerr.InvalidRecord) && k.codec != "none" {
+		err = k.produceAlone(ctx, k.uncompressed, message)
 	}
-	if err != nil {
-		k.working.Store(false)
-		return fmt.Errorf("no ack from Kafka: %w", err)
+	switch {
+	case err == nil:
+		return nil
+	case isTooLarge(err):
+		return rejected("Kafka refused a record of %d bytes as too large; see the topic's max.message.bytes and segment.bytes: %v", len(message.Body), err)
+	case errors.Is(err, kerr.InvalidRecord):
+		return rejected("Kafka refused a record as invalid; see whether the topic checks keys or values against a schema: %v", err)
+	case k.codec != "none" && refusesCodec(err):
+		return fmt.Errorf("the broker refused records compressed with %s; give --compression none, or a codec that it takes: %w", k.codec, err)
+	case errors.Is(err, kerr.InvalidTimestamp):
+		return fmt.Errorf("the broker refused a record's timestamp; check the forwarder's clock: %w", err)
 	}
-	return nil
+	k.working.Store(false)
+	return fmt.Errorf("no ack from Kafka: %w", err)
 }
 
-func refusesRecord(err error) bool {
-	refusal, _ := errors.AsType[*kerr.Error](err)
-	return slices.Contains([]*kerr.Error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord}, refusal)
+func isTooLarge(err error) bool {
+	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }
 
-func (k *kafka) produceAlone(ctx context.Context, message Message) error {
+// refusesCodec knows Kafka's own answer, that of Azure Event Hubs, and that of a broker which cannot read the batch.
+func refusesCodec(err error) bool {
+	return errors.Is(err, kerr.UnsupportedCompressionType) || errors.Is(err, kerr.UnsupportedForMessageFormat) || errors.Is(err, kerr.CorruptMessage)
+}
+
+// produceAlone keeps its turn until the client is done with the record, even after ctx
+// has ended. Otherwise a late refusal of this record would fail the next one too.
+func (k *kafka) produceAlone(ctx context.Context, producer *kgo.Client, message Message) error {
 	if err := k.singleTurn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer k.singleTurn.Release(1)
-	return produce(ctx, k.single, message)
+	return produce(ctx, producer, message, func() { k.singleTurn.Release(1) })
 }
 
-// produce returns when ctx ends, which the client's own ProduceSync may not.
-func produce(ctx context.Context, producer *kgo.Client, message Message) error {
-	record := &kgo.Record{Value: message.Body, Headers: []kgo.RecordHeader{{Key: kafkaIDHeader, Value: []byte(message.ID)}}}
-	if message.Key != nil {
-		record.Key = []byte(*message.Key)
-	}
+// produce returns when ctx ends, which the client's own ProduceSync may not. It calls done once the client has let go of the record.
+func produce(ctx context.Context, producer *kgo.Client, message Message, done func()) error {
+	// A compacted topic refuses a record without a key, and keeps every record that has a key of its own.
+	key := cmp.Or(message.Key, &message.ID)
+	record := &kgo.Record{Key: []byte(*key), Value: message.Body, Headers: []kgo.RecordHeader{{Key: kafkaIDHeader, Value: []byte(message.ID)}}}
 	acked := make(chan error, 1)
-	producer.Produce(ctx, record, func(_ *kgo.Record, err error) { acked <- err })
+	producer.Produce(ctx, record, func(_ *kgo.Record, err error) {
+		done()
+		acked <- err
+	})
 	select {
 	case err := <-acked:
 		return err
@@ -153,10 +188,9 @@ func produce(ctx context.Context, producer *kgo.Client, message Message) error {
 	}
 }
 
-// Probe also checks that the topic exists.
-func (k *kafka) Probe(ctx context.Context) error {
+func (k *kafka) checkTopic(ctx context.Context) error {
 	if err := k.batching.Ping(ctx); err != nil {
-		return fmt.Errorf("no Kafka broker answers; check its address, TLS and SASL: %w", err)
+		return unreachable("no Kafka broker answers; check its address, TLS and SASL: %v", err)
 	}
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &k.name}}
@@ -165,7 +199,7 @@ func (k *kafka) Probe(ctx context.Context) error {
 		err = kerr.ErrorForCode(answer.Topics[i].ErrorCode)
 	}
 	if err != nil {
-		return fmt.Errorf("the Kafka topic cannot be used: %w", err)
+		return unreachable("the Kafka topic cannot be used: %v", err)
 	}
 	return nil
 }
