@@ -16,7 +16,8 @@ services:
 
   queue:
     <<: *worker
-    command: ["queue", "create", "--exist-ok", "http://pgfeed:8080/table/_queue/hooks?tables=notes&from=snapshot&group_by=key&backoff=1s..5m&max_attempts=10"]
+    # A 500 or a timeout uses up an attempt. These settings outlast about an hour of them.
+    command: ["queue", "create", "--exist-ok", "http://pgfeed:8080/table/_queue/hooks?tables=notes&from=snapshot&group_by=key&backoff=1s..5m&max_attempts=20"]
     environment:
       PGFEED_QUEUE_TOKEN: ${PGFEED_QUEUE_TOKEN:?set it in .env}
     depends_on:

@@ -144,8 +144,12 @@ groups:
           summary: "The forwarder {{ $labels.instance }} does not answer. Read its log."
 
       # Nothing is lost meanwhile, so a receiver's ordinary restart should wake nobody.
+      # A receiver that rejects everything counts as up, so the second part finds that.
       - alert: PgfeedForwarderDestinationDown
-        expr: pgfeed_forward_destination_up == 0
+        expr: >-
+          pgfeed_forward_destination_up == 0
+          or (sum without (counted) (rate(pgfeed_forward_failed_total{counted="true"}[5m])) > 0
+          and rate(pgfeed_forward_delivered_total[5m]) == 0)
         for: 5m
         labels: {severity: critical}
         annotations:

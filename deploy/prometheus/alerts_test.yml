@@ -287,16 +287,25 @@ tests:
             exp_annotations:
               summary: "The forwarder a:8082 does not answer. Read its log."
 
-  - name: a destination stays down, beside one that restarts
+  - name: a destination stays down and one rejects everything, beside one that restarts, one that rejects some and one that rejects once
     interval: 1m
     input_series:
       - {series: 'pgfeed_forward_destination_up{job="pgfeed-forward", instance="a:8082", name="shop", queue="hooks"}', values: 1x4 0x30}
       - {series: 'pgfeed_forward_destination_up{job="pgfeed-forward", instance="b:8082"}', values: 1x4 0x2 1x30}
+      - {series: 'pgfeed_forward_failed_total{job="pgfeed-forward", instance="c:8082", counted="true"}', values: 0x4 1+1x30}
+      - {series: 'pgfeed_forward_delivered_total{job="pgfeed-forward", instance="c:8082"}', values: 7x35}
+      - {series: 'pgfeed_forward_failed_total{job="pgfeed-forward", instance="d:8082", counted="true"}', values: 0x4 1+1x30}
+      - {series: 'pgfeed_forward_delivered_total{job="pgfeed-forward", instance="d:8082"}', values: 0+1x35}
+      - {series: 'pgfeed_forward_failed_total{job="pgfeed-forward", instance="e:8082", counted="true"}', values: 0x4 1x30}
+      - {series: 'pgfeed_forward_delivered_total{job="pgfeed-forward", instance="e:8082"}', values: 7x35}
     alert_rule_test:
       - {alertname: PgfeedForwarderDestinationDown, eval_time: 9m, exp_alerts: []}
       - alertname: PgfeedForwarderDestinationDown
-        eval_time: 11m
+        eval_time: 10m
         exp_alerts:
+          - exp_labels: {severity: critical, job: pgfeed-forward, instance: "c:8082"}
+            exp_annotations:
+              summary: "The destination of the forwarder c:8082 takes no items. The forwarder's log has the cause."
           - exp_labels: {severity: critical, job: pgfeed-forward, instance: "a:8082", name: shop, queue: hooks}
             exp_annotations:
               summary: "The destination of the forwarder a:8082 takes no items. The forwarder's log has the cause."
