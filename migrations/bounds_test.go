@@ -56,8 +56,8 @@ func (f *freezer) pool(t *testing.T, db *pgtest.Database) *pgxpool.Pool {
 
 func TestFrozenMigrationLosesItsLocks(t *testing.T) {
 	t.Parallel()
-	const addQueue = `INSERT INTO pgfeed.queues (feed, source, name, request, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
-		VALUES ('wax', 'table', 'work', '{}', false, '0', '0', 0, 0, '', 0)`
+	const addQueue = `INSERT INTO pgfeed.queues (feed, source, name, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
+		VALUES ('wax', 'table', 'work', false, '0', '0', 0, 0, '', 0)`
 	var cases sync.WaitGroup
 	defer cases.Wait()
 	for name, tc := range map[string]struct {

@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -83,8 +84,9 @@ func FuzzCursor(f *testing.F) {
 
 func TestOnlyWhatNoOperatorCanMendIsALostPosition(t *testing.T) {
 	for want, errs := range map[Class][]error{
-		Transient: {io.ErrUnexpectedEOF, &Error{Code: CodeShuttingDown, Retry: true}},
-		Blocked:   {&Error{Code: CodeUnavailable}, BadRequest("tables", "it could be two")},
+		Transient: {io.ErrUnexpectedEOF, context.DeadlineExceeded, &Error{Code: CodeShuttingDown, Retry: true}, &Error{Code: CodeUnavailable, Retry: true}},
+		Ended:     {ErrEnded, context.Canceled},
+		Blocked:   {&Error{Code: CodeUnavailable}, &Error{Code: CodeUnavailable, Retry: true, IsBlocked: true}, BadRequest("tables", "it could be two")},
 		LostPosition: {
 			&Error{Code: CodeHistoryUnavailable}, BadRequest("cursor", "its block was orphaned"),
 			fmt.Errorf("wrapped: %w", &Error{Code: CodeGenerationChanged}),

@@ -92,7 +92,7 @@ func TestWatcherOfAStoppedStoreFails(t *testing.T) {
 func TestQueueStoresItsFilterInCanonicalForm(t *testing.T) {
 	t.Parallel()
 	db, _, _ := newStore(t)
-	if db.Count(`SELECT count(*) FROM pgfeed.queues WHERE request::text = '{"tables":["public.jobs"]}'`) != 1 {
+	if db.Count(`SELECT count(*) FROM pgfeed.queue_filters HAVING bool_and(name = 'tables' AND value = 'public.jobs')`) != 1 {
 		t.Error("the request is not stored as it was resolved")
 	}
 }

@@ -14,15 +14,16 @@ import (
 	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
-// installFormat1 runs the migrations that the first release had.
-func installFormat1(t *testing.T, db *pgtest.Database) {
-	const lastOfFormat1 = 4
+const lastOfFormat1, lastOfFormat2 = 4, 13
+
+// installUpTo runs the migrations that an earlier release had.
+func installUpTo(t *testing.T, db *pgtest.Database, last int64) {
 	db.Do("CREATE SCHEMA pgfeed")
 	conn := stdlib.OpenDBFromPool(db.Pool)
 	defer conn.Close()
 	provider, err := goose.NewProvider(goose.DialectPostgres, conn, os.DirFS("../../migrations/table"), goose.WithTableName("pgfeed.table_version"))
 	must(t, err)
-	_, err = provider.UpTo(t.Context(), lastOfFormat1)
+	_, err = provider.UpTo(t.Context(), last)
 	must(t, err)
 }
 
@@ -31,7 +32,7 @@ func TestTablesOfFormat1AreUpgradedWhileTheyAreWritten(t *testing.T) {
 	db := pgtest.New(t)
 	s := &store{Database: db, t: t, source: changelog.New(db.Pool, changelog.Options{})}
 	s.Do(partitionedDocs + "CREATE TABLE notes (id int PRIMARY KEY, secret text); CREATE TABLE heir () INHERITS (notes)")
-	installFormat1(t, db)
+	installUpTo(t, db, lastOfFormat1)
 	s.Do("SELECT pgfeed.track('docs', NULL), pgfeed.track('notes', '{id}')")
 	s.Do("INSERT INTO docs VALUES (0); SELECT pgfeed.sequence_changes(100)")
 	s.Do("INSERT INTO notes VALUES (0, 'hush')")

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -205,7 +207,7 @@ func TestChangesWithoutOldValuesCannotBeFiltered(t *testing.T) {
 	db := pgtest.New(t)
 	s := &store{Database: db, t: t, source: changelog.New(db.Pool, changelog.Options{})}
 	s.Do(orders + "CREATE TABLE later (LIKE docs INCLUDING ALL)")
-	installFormat1(t, db)
+	installUpTo(t, db, lastOfFormat1)
 	s.Do("SELECT pgfeed.track('docs', NULL)")
 	s.Do("INSERT INTO docs VALUES (1, 7); SELECT pgfeed.sequence_changes(100)")
 	s.Do("UPDATE docs SET tenant = 8")
@@ -221,4 +223,31 @@ func TestChangesWithoutOldValuesCannotBeFiltered(t *testing.T) {
 	wantError(t, waiting.TryDrain(), reader.CodeHistoryUnavailable, "up to local_seq 2")
 	wantTranscript(t, s.subscribe("from=oldest&tables=later&where.tenant=7"), "insert 1")
 	wantTranscript(t, s.subscribe("from=snapshot&tables=docs&where.tenant=8"), "snapshot 1")
+}
+
+func TestShortFilterCannotBecomeHuge(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, "CREATE TABLE docs (id int PRIMARY KEY, price numeric, body text)", "docs")
+	list := func(format string, count int) string {
+		values := make([]string, count)
+		for i := range values {
+			values[i] = fmt.Sprintf(format, i+1)
+		}
+		return strings.Join(values, ",")
+	}
+	for _, format := range []string{"%de131000", "%de-16000"} {
+		wantError(t, s.refusal("where.price="+list(format, 1000)), reader.CodeBadRequest, "give all its digits")
+	}
+	client := s.subscribe("where.price=1e77,1" + strings.Repeat("0", 500))
+	s.write("INSERT INTO docs VALUES (1, 1e77), (2, 1e500), (3, 1)")
+	wantTranscript(t, client, "insert 1, insert 2")
+
+	// The index has a key for each combination of values.
+	opened, err := s.source.Open(reader.Request{"where.id": {list("%d", 1000)}, "where.body": {strings.Repeat("x", 1<<20)}})
+	must(t, err)
+	_, err = opened.Start(t.Context())
+	must(t, err)
+	if keys := slices.Collect(maps.Keys(opened.Filter().Index.Keys)); len(keys) < 2 || len(strings.Join(keys, "")) > 100*len(keys) {
+		t.Errorf("the index has %d keys of %d bytes", len(keys), len(strings.Join(keys, "")))
+	}
 }

@@ -26,7 +26,7 @@ func FuzzClaimKeepsEveryFilterAndValue(f *testing.F) {
 					most = len(list)
 				}
 				lists, err := grant.Lists(name)
-				if count := len(lists[name]); err != nil || count < 1 || count > most {
+				if count := len(lists[name]); (err != nil || count < 1) && (name != "allow" || most > 0) || count > most {
 					t.Errorf("%q of %s became %q: %v", name, text, lists[name], err)
 				}
 			}

@@ -68,6 +68,7 @@ func TestClaimsInDoubtAllowNothing(t *testing.T) {
 		valid + `,"pgfeed":[{}]`: "granted [map[]]",
 		valid + `,"pgfeed":[{"where.id":[9007199254740993,"a,b"," c",""],"tables":"t"}]`: `granted [map[tables:[t] where.id:["" " c" 9007199254740993 "a,b"]]]`,
 		valid + `,"pgfeed":[{"tables":["t"],"where.id":[]}]`:                             "granted []",
+		valid + `,"pgfeed":[{"allow":[]},{"tables":"t","allow":[]}]`:                     "granted [map[allow:[]] map[allow:[] tables:[t]]]",
 		valid + `,"pgfeed":[{"where.id":null}]`:                                          "none may be null",
 		valid + `,"pgfeed":[{"where.id":[null]}]`:                                        "none may be null",
 		valid + `,"pgfeed":[{"accounts":["alice,bob"]}]`:                                 "must be one value",

@@ -97,3 +97,14 @@ func TestOperationCarriesOnAfterAnErrorThatPasses(t *testing.T) {
 		}
 	})
 }
+
+// IOTA's own fields have no message that says when they have started.
+func TestOperationFromNowDoesNotWaitUnseen(t *testing.T) {
+	onBothSubprotocols(t, func(t *testing.T, subprotocol string) {
+		r := newRig(t, settings{stallTimeout: time.Hour}, fanout.Options{MaxSubscribers: 1})
+		c := r.connect(subprotocol)
+		c.startQuiet("1")
+		c.start("2", `subscription { transactions { __typename } }`)
+		c.closesAtOnce(websocket.StatusTryAgainLater, "too_many_subscribers")
+	})
+}

@@ -241,20 +241,38 @@ func TestConsoleAsksAgainWhenItsTokenExpires(t *testing.T) {
 	secret, j := strings.Repeat("5e", 32), newJobs(t)
 	j.add(2)
 	page := openConsole(serve(t, "table", j.db.URL, "--jwt-secret", secret), "/wax/")
-	unlock := func(ttl string) {
-		page.do("fill", "Token", mustRun(t, "token", "tables=jobs&where.id=2", "--ttl", ttl, "--jwt-secret", secret))
+	unlock := func(id, ttl string) {
+		page.do("fill", "Token", mustRun(t, "token", "tables=jobs&allow=history&where.id="+id, "--ttl", ttl, "--jwt-secret", secret))
 		page.do("click", "Unlock")
 	}
 
 	page.do("choose", "Start", "At the oldest held")
 	page.do("click", "Subscribe")
-	unlock("2s")
+	unlock("2", "2s")
 	page.see("#token-prompt .problem", "expired")
 	page.see("#stream-state", "Needs a token")
 	page.awaitTexts("#stream-problem, #status-problem", "", "")
 	j.db.Do("DELETE FROM jobs")
-	unlock("1h")
+	unlock("2", "3s")
 	page.awaitRows("title", "insert public.jobs", "delete public.jobs")
+	page.awaitRows("position", "2", "4")
+
+	page.see("#stream-state", "Needs a token")
+	unlock("1", "1h")
+	page.awaitRows("position", "1", "3")
+	page.see("#stream-state", "Live")
+}
+
+func TestConsoleDoesNotLookSubscribedBeforeItIs(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	page := openConsole(j.serve(), "/wax/")
+	release := j.db.Hold("SELECT pgfeed.lock_log()")
+	page.do("click", "Subscribe")
+	page.see("#stream-state", "Not subscribed")
+	page.see("#stream-problem", "will not come")
+	release()
+	page.see("#stream-state", "Live")
 }
 
 func TestConsoleFitsIOTAAndIndexers(t *testing.T) {

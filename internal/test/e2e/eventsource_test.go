@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
 func TestEventSourceLearnsWhyItIsRefusedAndStops(t *testing.T) {
@@ -72,4 +74,18 @@ func TestEventSourceIsToldOnceWhenItsStreamEnds(t *testing.T) {
 	if strings.Count(browser.Output(), `"code":"generation_changed"`) != 1 {
 		t.Errorf("the page saw:\n%s", browser.Output())
 	}
+}
+
+func TestEventsPassThroughCompressingMiddleware(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	s := j.serve()
+	proxy := startBridge(t, node(t, "compressing-proxy.js", s.address))
+	j.add(1)
+	for message, err := range dialEvents(pgtest.Context(t), proxy.address+"/wax", query(t, "from=oldest")) {
+		if must(t, err); message.Type == "change" {
+			return
+		}
+	}
+	t.Error("the stream ended without an event")
 }

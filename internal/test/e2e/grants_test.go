@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -57,10 +59,14 @@ func TestEveryWayInGivesOnlyTheGrant(t *testing.T) {
 	t.Parallel()
 	db := newTenants(t)
 	db.Do("INSERT INTO orders (id, tenant, note) SELECT n, CASE n % 3 WHEN 0 THEN 7 ELSE 8 END, CASE n % 3 WHEN 0 THEN 'mine' ELSE 'theirs' END FROM generate_series(1, 30) n")
-	s := serve(t, "table", db.URL, slices.Concat(withSigning, withQueues, []string{"--token", "master", "--history-rows", "2"})...)
-	token := "access_token=" + mint(t, "tables=orders&where.tenant=7")
+	s := serve(t, "table", db.URL, slices.Concat(withSigning, withQueues, []string{"--token", "master", "--history-rows", "2", "--compress"})...)
+	token := "access_token=" + mint(t, "tables=orders&where.tenant=7&allow=history,old")
 	hidesOthers := func(_ *ledger.Ledger, m ledger.Message) error {
-		cursor, _ := base64.RawURLEncoding.DecodeString(m.Cursor)
+		text, _, isSealed := strings.Cut(m.Cursor, ".")
+		if !isSealed {
+			return fmt.Errorf("the cursor of a %s has no seal", m.Type)
+		}
+		cursor, _ := base64.RawURLEncoding.DecodeString(text)
 		seen := fmt.Sprintf("%s %s %s %s %s", m.Data, m.Old, m.Table, m.Reason, cursor)
 		return unless(!strings.Contains(seen, "theirs") && !strings.Contains(seen, "payroll"), "it was shown %q", seen)
 	}
@@ -187,5 +193,87 @@ func TestTokenCommandRefusesWhatIsNoGrant(t *testing.T) {
 	t.Parallel()
 	mustFail(t, "from is not a filter", "token", "--jwt-secret", signingSecret, "ws://host/wax/stream?tables=orders&from=oldest")
 	mustFail(t, "where.tenant: the list is empty", "token", "--jwt-secret", signingSecret, "tables=orders&where.tenant=")
+	mustFail(t, "write allow=old,context", "token", "--jwt-secret", signingSecret, "tables=orders&include=old")
 	mustFail(t, "--jwt-secret", "token", "tables=orders")
+	mustFail(t, "needs at least 32", "token", "--jwt-secret", "short", "tables=orders")
+}
+
+func TestEveryWayInResumesUnderItsGrantAlone(t *testing.T) {
+	t.Parallel()
+	db := newTenants(t)
+	// A long row is compressed, for a client that asks for that.
+	db.Do("INSERT INTO orders (id, tenant, note) VALUES (1, 7, repeat('long', 500))")
+	s := serve(t, "table", db.URL, append(withSigning, "--compress")...)
+	tokenOf := func(tenant string) string { return "access_token=" + mint(t, "tables=orders&where.tenant="+tenant) }
+	ways := maps.Clone(ownWaysIn)
+	ways["compressed websocket"] = func(ctx context.Context, base string, request url.Values) stream {
+		return func(yield func(ledger.Message, error) bool) {
+			conn, _, err := websocket.Dial(ctx, "ws://"+base+"/stream?"+request.Encode(), &websocket.DialOptions{CompressionMode: websocket.CompressionNoContextTakeover})
+			if err != nil {
+				yield(ledger.Message{}, err)
+				return
+			}
+			defer conn.CloseNow()
+			for more := true; more; {
+				var message ledger.Message
+				_, text, err := conn.Read(ctx)
+				if err == nil {
+					message, err = ledger.Parse(text)
+				}
+				more = yield(message, err) && err == nil
+			}
+		}
+	}
+	for name, dial := range ways {
+		t.Logf("by %s", name)
+		var cursor string
+		for message, err := range dial(pgtest.Context(t), s.base(), query(t, tokenOf("7")+"&from=snapshot")) {
+			if must(t, err); message.Type == "change" {
+				cursor = "&cursor=" + message.Cursor
+				break
+			}
+		}
+		follow(s, dial, tokenOf("7")+cursor).awaitLive().stop()
+		follow(s, dial, tokenOf("8")+cursor).refused("generation_changed")
+		follow(s, dial, tokenOf("7")+"&from=oldest").refused("forbidden")
+	}
+
+	loop, err := newClientBridge(t).begin(pgtest.Context(t), "mirror", s.base(), object{"token": mint(t, "tables=orders&ops=snapshot,insert")})
+	if err == nil {
+		err = loop.advance(new(books))
+	}
+	if !strings.Contains(fmt.Sprint(err), "ops: it asks for more") {
+		t.Errorf("a mirror whose grant lacks updates and deletes got %v", err)
+	}
+}
+
+func TestServerRefusesWhatIsNoSecret(t *testing.T) {
+	t.Parallel()
+	j, file := newJobs(t), filepath.Join(t.TempDir(), "secret")
+	const comment = "# The key with which the shop's backend signs its tokens"
+	for _, test := range []struct{ flag, text, mentions string }{
+		{"--jwt-secret", "-----BEGIN PUBLIC KEY-----\nhush\n-----END PUBLIC KEY-----\n", "PEM"},
+		{"--jwt-secret", strings.Repeat("hush", 16) + "\nhushhushhushhushhushhu==\n", "line 2 looks like the rest"},
+		{"--jwt-secret", "hush", "it has 4 bytes"},
+		{"--token", comment, "only comments"},
+	} {
+		must(t, os.WriteFile(file, []byte(test.text), 0o600))
+		output := mustFail(t, test.mentions, "serve", "--source", "table", "--database-url", j.db.URL, "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", test.flag, "@"+file)
+		if strings.Contains(output, "hush") {
+			t.Errorf("a secret is shown: %s", output)
+		}
+	}
+
+	must(t, os.WriteFile(file, []byte(comment+"\r\n\""+signingSecret+"\" \r\n"), 0o600))
+	s := serve(t, "table", j.db.URL, "--jwt-secret", "@"+file, "--token", "Zq7H1,x", "--queue-token", "'Wd4K9,y' ")
+	forged, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"exp": time.Now().Add(time.Hour).Unix(), "pgfeed": []object{{}}}).SignedString([]byte(comment))
+	must(t, err)
+	for path, want := range map[string]int{
+		"status?access_token=" + mint(t, "tables=jobs"): 200, "status?access_token=" + forged: 401,
+		"status?access_token=Zq7H1,x": 200, "status?access_token=x": 401, "_queue?access_token=Wd4K9,y": 200, "_queue?access_token=y": 401,
+	} {
+		if status, body := s.get("/wax/" + path); status != want {
+			t.Errorf("%.40s got %d %s, want %d", path, status, body, want)
+		}
+	}
 }

@@ -29,10 +29,9 @@ var graphQLTypes = map[string]string{
 }
 
 const (
-	firstReleasesFields = `type: __typename cursor
-		... on Subscribed { head final generation } ... on Progress { head final live } ... on Fork { block_num: blockNum }`
-	everySourcesFields = firstReleasesFields + ` ... on Subscribed { end_at: endAt } ... on Fork { exact }`
-	transactionFields  = `digest tx_seq: txSeq effects { checkpoint { sequenceNumber } }`
+	everySourcesFields = `type: __typename cursor
+		... on Subscribed { head final generation end_at: endAt } ... on Progress { head final live } ... on Fork { block_num: blockNum exact }`
+	transactionFields = `digest tx_seq: txSeq effects { checkpoint { sequenceNumber } }`
 )
 
 var eventFields = map[string]string{

@@ -212,8 +212,8 @@ func TestManyQueuesAreSharedAndStarveNoHeartbeat(t *testing.T) {
 	j := newJobs(t)
 	first := j.serve()
 	first.manage(201, "PUT", "/work", "")
-	j.db.Do(`INSERT INTO pgfeed.queues (feed, source, name, request, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
-		SELECT feed, source, 'copy' || n, request, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position
+	j.db.Do(`INSERT INTO pgfeed.queues (feed, source, name, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
+		SELECT feed, source, 'copy' || n, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position
 		FROM pgfeed.queues, generate_series(2, $1::int) n`, queues)
 	eventually(t, "one instance has them all", func() bool { return j.db.Count("SELECT count(filler) FROM pgfeed.queues") == queues })
 	j.serve()

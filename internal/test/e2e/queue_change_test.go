@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -218,5 +219,79 @@ func TestQueueStallsWhereTheColumnOfItsGroupsIsRenamed(t *testing.T) {
 	s.manage(200, "PATCH", "/work?group_by=kind", "")
 	if items := w.pull(9).expect("items").Items; len(items) != 1 || items[0].Group != "a" {
 		t.Errorf("the queue went on with %+v", items)
+	}
+}
+
+func TestExchangeEditsNinetyFiveThousandAddresses(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	s := j.serve()
+	address := func(i int) string { return fmt.Sprintf("0x%040x", i) }
+	var addresses strings.Builder
+	for i := range 95_000 {
+		addresses.WriteString(address(i) + "\n")
+	}
+	list := filepath.Join(t.TempDir(), "addresses.txt")
+	must(t, os.WriteFile(list, []byte("# Deposit addresses\n"+addresses.String()), 0o600))
+	queue := func(verb string, flags ...string) string {
+		return mustRun(t, append([]string{"queue", verb, s.base() + "/_queue/deposits", "--token", queueToken}, flags...)...)
+	}
+	deposit := func(to ...int) {
+		for _, i := range to {
+			j.last++
+			j.db.Do("INSERT INTO jobs VALUES ($1, $2)", j.last, address(i))
+		}
+	}
+
+	queue("create", "--list", "where.body="+list)
+	deposit(7, 95_000)
+	if status := queue("update", "--add", "where.body="+address(95_000), "--remove", "where.body="+address(7)); len(status) > 1000 {
+		t.Errorf("the answer has %d bytes", len(status))
+	}
+	s.manage(200, "PATCH", "/deposits", `{"add":{"where.body":["`+address(95_001)+`"]}}`)
+	deposit(7, 95_000, 95_001)
+	if got := positionsOf(s.drain("deposits", 3)); !slices.Equal(got, []int64{1, 4, 5}) {
+		t.Errorf("the queue got %v", got)
+	}
+	for _, bad := range []string{`{"add":["x"]}`, `{"add":{"where.body":[]}}`, `{"remove":{"where.body":null}}`, `{"add":{"where.body":["x"]},"ops":["insert"]}`} {
+		s.manage(400, "PATCH", "/deposits", bad)
+	}
+}
+
+func TestCommandThatALostQueuePrintsResumesIt(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	s := j.serve()
+	url := s.base() + "/_queue/work"
+	s.manage(201, "PUT", "/work?tables=jobs", "")
+	j.add(3)
+	j.db.Do("TRUNCATE jobs")
+	j.add(2)
+	printed := regexp.MustCompile(`pgfeed queue resume '([^']+)'`)
+	command := printed.FindStringSubmatch(mustFail(t, "pgfeed queue resume", "queue", "watch", url, "--token", queueToken))
+	if listed := printed.FindString(mustRun(t, "queue", "list", url, "--token", queueToken)); command == nil || listed != command[0] {
+		t.Fatalf("the worker is told %q, and the list has %q", command, listed)
+	}
+	mustRun(t, "queue", "resume", command[1], "--token", queueToken)
+	if got := positionsOf(s.drain("work", 2)); !slices.Equal(got, []int64{4, 5}) {
+		t.Errorf("the queue got %v", got)
+	}
+}
+
+func TestParkedItemsAreDiscardedOnlyByNameOrWithAll(t *testing.T) {
+	t.Parallel()
+	j := newJobs(t)
+	s := j.serve()
+	s.manage(201, "PUT", "/work?max_attempts=1", "")
+	j.add(3)
+	s.awaitDepth("work", 3)
+	w := s.watch("work")
+	w.tell("nack", w.pull(3).want("1/1 2/1 3/1"))
+	s.awaitQueue("work", "has parked them", func(q client.QueueStatus) bool { return q.Parked == 3 })
+	discard := []string{"queue", "discard", s.base() + "/_queue/work", "--token", queueToken}
+	mustFail(t, "--all", discard...)
+	s.manage(400, "DELETE", "/work/parked", "")
+	if got := mustRun(t, append(discard, "2")...) + mustRun(t, append(discard, "--all")...); got != "discarded 1\ndiscarded 2\n" {
+		t.Errorf("it printed %q", got)
 	}
 }

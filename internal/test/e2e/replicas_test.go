@@ -162,7 +162,8 @@ func TestEverythingWorksThroughTransactionPooling(t *testing.T) {
 		if strings.Contains(s.Output(), "failed") {
 			t.Error("a statement failed")
 		}
-		mustFail(t, "PgBouncer", "doctor", "--source", source, "--database-url", pooled)
+		wantLines(t, mustRun(t, "doctor", "--source", source, "--database-url", pooled), "warn +notification.*so a server polls")
+		mustFail(t, "PgBouncer", "doctor", "--source", source, "--database-url", pooled, "--wake", "notify")
 	})
 }
 

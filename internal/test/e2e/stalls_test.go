@@ -210,35 +210,6 @@ func TestCrashUsesUpNoLastAttempt(t *testing.T) {
 	s.watch("work").pull(2).want("1/1 2/1")
 }
 
-func TestQueueKeepsTheTableThatItsNameMeant(t *testing.T) {
-	t.Parallel()
-	j := newJobs(t)
-	s := j.serve()
-	for _, name := range []string{"new", "old", "ended", "lost"} {
-		s.manage(201, "PUT", "/"+name+"?tables=jobs", "")
-	}
-	must(t, s.End(syscall.SIGTERM))
-	// This is how format 1 stored a request, and how it ended a queue.
-	j.db.Do(`UPDATE pgfeed.queues SET request = '{"tables":["jobs"]}' WHERE name <> 'new';
-		UPDATE pgfeed.queues SET failure = '{"code":"bad_request","message":"tables: could be two","retry":false}' WHERE name = 'ended';
-		UPDATE pgfeed.queues SET failure = '{"code":"history_unavailable","message":"pruned","retry":false}' WHERE name = 'lost';
-		CREATE SCHEMA archive; CREATE TABLE archive.jobs (id int PRIMARY KEY)`)
-	mustRun(t, "track", "archive.jobs", "--database-url", j.db.URL)
-	j.db.Do("INSERT INTO archive.jobs VALUES (1)")
-	j.add(1)
-
-	s.start()
-	for _, name := range []string{"new", "old", "ended"} {
-		if items := s.watch(name).pull(9).expect("items").Items; len(items) != 1 || items[0].Table != "public.jobs" {
-			t.Errorf("%s has %+v", name, items)
-		}
-	}
-	s.watch("lost").pull(1).expect("history_unavailable")
-	if spelled := j.db.Count(`SELECT count(*) FROM pgfeed.queues WHERE request::text = '{"tables":["public.jobs"]}'`); spelled != 3 {
-		t.Errorf("%d of 3 requests have the schema", spelled)
-	}
-}
-
 func TestQuietMementoDatabaseKeepsItsQueue(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)

@@ -43,10 +43,6 @@ type tableWorld struct {
 func newTableWorld(t *testing.T, db *pgtest.Database, random *rand.Rand) world {
 	db.Do(shop)
 	mustRun(t, "track", "docs", "public.notes", "--database-url", db.URL)
-	return tableWorldIn(t, db, random)
-}
-
-func tableWorldIn(t *testing.T, db *pgtest.Database, random *rand.Rand) world {
 	w := &tableWorld{t: t, db: db, random: random, rows: ledger.Rows{}, most: 3, start: "from=oldest", nextStart: "from=oldest"}
 	w.step()
 	return w

@@ -61,7 +61,7 @@ func newTap(t *testing.T, target string) tap {
 
 var (
 	chunkHead  = regexp.MustCompile(`\r\n[0-9a-f]+\r\n`)
-	cursorText = regexp.MustCompile(`(?:\nid: |"cursor":")([\w-]+)[\n"]`)
+	cursorText = regexp.MustCompile(`(?:\nid: |"cursor":")([\w-]+)\.[\w-]+[\n"]`)
 )
 
 // received returns the bytes so far, with the chunks of each body joined, and the cursors among them decoded.
@@ -87,6 +87,7 @@ type tenant struct {
 	site    string
 	tap     tap
 	browser *launch.Process
+	guide   *guide
 }
 
 func (n *tenant) signIn(user string, g *guide) {
@@ -94,8 +95,9 @@ func (n *tenant) signIn(user string, g *guide) {
 	// Each tenant has a folder of its own, since its page names its tap.
 	own := *g
 	own.folder, own.address, own.site = t.TempDir(), n.tap.address, n.site
+	n.guide = &own
 	own.write("env.sh", g.read("env.sh"))
-	own.save("backend.mjs", "TOKEN_SECONDS = 300", "TOKEN_SECONDS = 4")
+	own.save("backend.mjs", "TOKEN_SECONDS = 60", "TOKEN_SECONDS = 4")
 	own.save("index.html")
 	own.awaitSite(own.start("backend.sh"))
 	n.browser = inBrowser(t, "http://"+n.site+"/login/"+user, `
@@ -142,7 +144,7 @@ func (n *tenant) hasHadOnly(own, others []string) {
 
 func TestTenantsSeeOnlyTheirOwnOrders(t *testing.T) {
 	t.Parallel()
-	g := followGuide(t, "tenants", "node")
+	g := followGuide(t, "tenants", "node", "curl")
 	ann := &tenant{t: t, site: g.site, tap: newTap(t, g.address)}
 	bob := &tenant{t: t, site: freeAddress(t), tap: newTap(t, g.address)}
 	// With a snapshot read row by row, its cursors stop beside the other tenant's rows.
@@ -183,4 +185,10 @@ func TestTenantsSeeOnlyTheirOwnOrders(t *testing.T) {
 	if ann.count(snapshotRow) != 2 || bob.count(snapshotRow) != 1 {
 		t.Error("a page took a second snapshot, and did not resume")
 	}
+
+	ann.guide.run("transfer.sh")
+	ann.sees("order-5: cubicle")
+	g.psql("INSERT INTO orders VALUES ('order-6', 'globex', 'crane'), ('order-7', 'initech', 'lamp')")
+	ann.sees("order-5: cubicle, order-7: lamp")
+	ann.hasHadOnly([]string{"lamp"}, []string{"crane", "stapler", "printer"})
 }

@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"slices"
@@ -33,7 +34,7 @@ type fakeQueue struct {
 
 type fakeItem struct {
 	ID      int64   `json:"id"`
-	Seq     int64   `json:"seq"`
+	EventID string  `json:"event_id"`
 	Attempt int     `json:"attempt"`
 	Group   *string `json:"group,omitempty"`
 
@@ -48,7 +49,7 @@ func (q *fakeQueue) add(count int, group string) {
 	defer q.mu.Unlock()
 	for range count {
 		q.lastID++
-		item := &fakeItem{ID: q.lastID, Seq: q.lastID}
+		item := &fakeItem{ID: q.lastID, EventID: fmt.Sprint("evt_", q.lastID)}
 		if group != "" {
 			item.Group = &group
 		}

@@ -58,6 +58,11 @@ func (w *watcher) watch(ctx context.Context, size int) error {
 		if err != nil {
 			return err
 		}
+		// A destination would take items without ids for duplicates of one another.
+		if batch.Items[0].EventID == "" {
+			_ = batch.GiveBack() // If it fails, the items come again all the same.
+			return errors.New("the server's items have no event_id; upgrade the server before its forwarders")
+		}
 		if period := w.forward(ctx, batch); period > 0 {
 			// The watcher holds no item meanwhile, and any other's delivery ends the pause.
 			select {
