@@ -27,7 +27,11 @@ func hasAnchor(page, anchor string) bool {
 
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 	t.Parallel()
-	for page, text := range manualPages(t) {
+	pages := manualPages(t)
+	changelog, err := os.ReadFile(filepath.Join(pgtest.Root(), "CHANGELOG.md"))
+	must(t, err)
+	pages["../CHANGELOG.md"] = string(changelog)
+	for page, text := range pages {
 		if page != "README.md" {
 			page = filepath.Join("docs", page)
 		}

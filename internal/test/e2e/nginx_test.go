@@ -97,6 +97,7 @@ func TestNginxPassesLargeRequests(t *testing.T) {
 	if status, answer := s.ask(http.MethodPost, "/events", largest+" "); !strings.Contains(answer, "4 MiB") {
 		t.Errorf("one byte more got %d %s", status, answer)
 	}
+	s.manage(201, "PUT", "/large", "{"+strings.Repeat(" ", 20<<20-2)+"}")
 	if status, answer := s.get("/wax/events?ops=" + strings.Repeat("insert,", 8000)); status != http.StatusOK {
 		t.Errorf("a long URL got %d %s", status, answer)
 	}
