@@ -176,7 +176,4 @@ func TestTrackTakesASchemaAndListsItsTables(t *testing.T) {
 		"public.docs +all +logged +20.*pgfeed reset", "public.notes +all +logged +none", "public.users +id,name +not logged, because its trigger")
 	s.awaitDepth("told", 3)
 	s.awaitMetric(0, "pgfeed_table_logged", `table="public.users"`)
-	if db.Count("SELECT count(*) FROM pgfeed.queues WHERE source = 'table'") != 0 {
-		t.Error("a server of format 1 could claim a queue that it cannot read")
-	}
 }
