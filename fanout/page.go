@@ -20,6 +20,11 @@ type Page struct {
 	// Cursor asks for the next page. It moves on also when nothing matched.
 	Cursor reader.Cursor
 	reader.Progress
+
+	// Beginning is nil unless the page has order=desc. It then starts the stream after the newest event that
+	// any of these pages can have. Live says that no older event is left, and Oldest is the first position that is not pruned.
+	Beginning *reader.Cursor
+	Oldest    int64
 }
 
 // Page reads up to limit events without waiting for new ones. The limit must be
@@ -35,6 +40,10 @@ func (s *Slot) Page(ctx context.Context, request reader.Request, limit int) (Pag
 			return Page{}, err
 		}
 		defer another.Release()
+	}
+	if isBackward, _ := isNewestFirst(request); isBackward {
+		page, err := h.newestPage(ctx, request, limit)
+		return page, h.refuse(err)
 	}
 	opened, err := h.open(ctx, request, forClient)
 	if err != nil {

@@ -130,8 +130,7 @@ func (h *Hub) openReader(request reader.Request, use purpose) (reader.Reader, er
 	}
 	final, hasForks := request, own.Filter().Reversible
 	if hasForks {
-		final = maps.Clone(request)
-		final[nameIrreversible] = []string{"true"}
+		final = withoutForks(request)
 	}
 	if hasForks && use == forStorage {
 		if _, given := request[nameIrreversible]; given {
@@ -146,6 +145,13 @@ func (h *Hub) openReader(request reader.Request, use purpose) (reader.Reader, er
 	return &withReplica{Reader: own, hub: h, replica: replica}, err
 }
 
+func withoutForks(request reader.Request) reader.Request {
+	final := reader.Request{}
+	maps.Copy(final, request)
+	final[nameIrreversible] = []string{"true"}
+	return final
+}
+
 // takeOwnNames returns a request without the names that do not concern the source.
 func (o *opening) takeOwnNames(request reader.Request) (rest reader.Request, err error) {
 	progress, err := request.Text(nameProgress)
@@ -156,11 +162,21 @@ func (o *opening) takeOwnNames(request reader.Request) (rest reader.Request, err
 	if !o.quiet && progress != "" {
 		return nil, reader.BadRequest(nameProgress, "%.64q is not quiet; leave it out for every progress message", progress)
 	}
+	isBackward, err := isNewestFirst(request)
+	switch cursor, _ := cursorOf(request); {
+	case err != nil:
+		return nil, err
+	case isBackward:
+		return nil, reader.BadRequest(nameOrder, "only a page, from the route events, can have the newest first; leave it out")
+	case cursor != nil && cursor.Source == backwardSource:
+		return nil, errBackwardCursor
+	}
 	o.ending, err = parseEnding(request)
 	rest = reader.Request{}
 	maps.Copy(rest, request)
 	delete(rest, nameProgress)
 	delete(rest, nameEndAt)
+	delete(rest, nameOrder)
 	return rest, err
 }
 

@@ -39,11 +39,32 @@ type Reader interface {
 	Read(ctx context.Context, after Cursor, maxBytes int) (Batch, error)
 }
 
+// Reverser is a [Reader] of final events that can also read them newest first.
+type Reverser interface {
+	// ReadBack starts the stream, and returns its events before a place and up to that start.
+	// It stops at the event that brings them to limit or to maxBytes. A later call has the same start.
+	ReadBack(ctx context.Context, before Place, limit, maxBytes int) (Past, error)
+}
+
+// Past is the result of one read backwards, from one snapshot of the database.
+type Past struct {
+	// Start is as [Reader.Start] returns it.
+	Start Batch
+	// Events fall by place. Of their cursors, only the places count.
+	Events []*Event
+	// Rest is the place before which the next read goes on. It lies before the last event if nothing between matches.
+	Rest Place
+	// Oldest is the first position that is not pruned. Nothing is left once Rest lies before it.
+	Oldest int64
+}
+
 // Filter selects events in memory. Forks pass every filter.
 type Filter struct {
 	// Reversible says that the stream runs above the final block, with forks.
 	// A source that has such streams takes the switch "irreversible" to do without.
 	Reversible bool
+	// Confirmations is how many blocks must be on top of one before the stream gets it. It needs a [Confirmer].
+	Confirmations int64
 	// Keys, unless nil, limits the stream to events that have one of them.
 	Keys map[string]struct{}
 	// Match, unless nil, decides among the events that Keys lets through.

@@ -56,6 +56,12 @@ type Allowance struct {
 	History, Old, Context bool
 }
 
+// Confirmer is a [Source] whose streams can wait for blocks on top of a final one.
+type Confirmer interface {
+	// ConfirmedTail is [Source.Tail] for the streams with some [Filter.Confirmations]. It has no connection of its own.
+	ConfirmedTail(confirmations int64) Reader
+}
+
 // Grouper is a [Source] whose events a queue can keep in order by one of their values.
 type Grouper interface {
 	// Group checks a name for the events of a request. It is "key", or as in a filter that begins with "where.".

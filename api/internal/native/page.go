@@ -61,5 +61,9 @@ func encodePage(out *bufio.Writer, page fanout.Page) {
 		}
 		_, _ = out.Write(event.JSON)
 	}
-	_, _ = fmt.Fprintf(out, `],"cursor":"%s","head":%d,"final":%d,"live":%t}`+"\n", page.Cursor, page.Head, page.Final, page.Live)
+	_, _ = fmt.Fprintf(out, `],"cursor":"%s","head":%d,"final":%d,"live":%t`, page.Cursor, page.Head, page.Final, page.Live)
+	if page.Beginning != nil {
+		_, _ = fmt.Fprintf(out, `,"live_cursor":"%s","oldest":%d`, page.Beginning, page.Oldest)
+	}
+	_, _ = out.WriteString("}\n")
 }

@@ -75,22 +75,38 @@ func (l *Loop[P, V]) Resume(request reader.Request, source byte) (resumes bool, 
 
 // Start implements [reader.Reader].
 func (l *Loop[P, V]) Start(ctx context.Context) (reader.Batch, error) {
-	return l.run(ctx, true, func() (reader.Batch, error) {
-		if l.resumed == nil {
-			return l.inView(ctx, nil, func(db *pgtx.Tx, v V) (reader.Batch, error) { return l.Steps.Locate(ctx, db, v) })
+	return l.run(ctx, true, func() (reader.Batch, error) { return l.startThen(ctx, nil) })
+}
+
+// startThen finds the start, and goes on in the same snapshot unless next is nil.
+func (l *Loop[P, V]) startThen(ctx context.Context, next func(*pgtx.Tx, V, reader.Batch) error) (reader.Batch, error) {
+	var at *P
+	if l.resumed != nil {
+		decoded, _ := l.Steps.Decode(*l.resumed) // Resume has checked it.
+		at = &decoded
+	}
+	return l.inView(ctx, at, func(db *pgtx.Tx, v V) (batch reader.Batch, err error) {
+		if at == nil {
+			batch, err = l.Steps.Locate(ctx, db, v)
+		} else {
+			batch, err = l.verifyResumed(ctx, db, v, *at)
 		}
-		at, _ := l.Steps.Decode(*l.resumed) // Resume has checked it.
-		return l.inView(ctx, &at, func(db *pgtx.Tx, v V) (reader.Batch, error) {
-			batch, _, err := l.Steps.Verify(ctx, db, v, at)
-			batch.End = cmp.Or(batch.End, *l.resumed)
-			batch.End.Floor = l.resumed.Floor
-			if len(batch.Events) > 0 {
-				// A fork is left to the first read, so that it comes after "subscribed".
-				batch.Events, batch.End, batch.State = nil, *l.resumed, reader.More
-			}
+		if err != nil || next == nil {
 			return batch, err
-		})
+		}
+		return batch, next(db, v, batch)
 	})
+}
+
+func (l *Loop[P, V]) verifyResumed(ctx context.Context, db *pgtx.Tx, v V, at P) (reader.Batch, error) {
+	batch, _, err := l.Steps.Verify(ctx, db, v, at)
+	batch.End = cmp.Or(batch.End, *l.resumed)
+	batch.End.Floor = l.resumed.Floor
+	if len(batch.Events) > 0 {
+		// A fork is left to the first read, so that it comes after "subscribed".
+		batch.Events, batch.End, batch.State = nil, *l.resumed, reader.More
+	}
+	return batch, err
 }
 
 // Read implements [reader.Reader].
