@@ -27,6 +27,10 @@ var (
 // parse reads the command line without ever showing a password. kong quotes what it
 // cannot place, and a connection string that the shell has split is full of such pieces.
 func parse(parser *kong.Kong, arguments []string) (*kong.Context, error) {
+	// The parser would take it for a flag, and quote it.
+	if i := slices.IndexFunc(arguments, func(argument string) bool { return strings.HasPrefix(argument, "-----BEGIN") }); i >= 0 {
+		return nil, fmt.Errorf("argument %d is a PEM key or certificate; a certificate's flag takes its file's name, and tokens that a private key has signed need --jwks-url", i+1)
+	}
 	command, err := parser.Parse(arguments)
 	if err != nil {
 		return nil, redact(err, arguments)

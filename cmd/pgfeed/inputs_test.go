@@ -81,3 +81,16 @@ func TestCertificateFilesAreBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestPastedKeyIsNotQuoted(t *testing.T) {
+	_, err := parse(newParser(&commands{}), []string{"serve", "--source", "table", "--jwt-secret", "-----BEGIN PRIVATE KEY-----\nhush"})
+	if text := fmt.Sprint(err); !strings.Contains(text, "--jwks-url") || strings.Contains(text, "hush") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMisspeltAllowanceIsNotSigned(t *testing.T) {
+	if _, err := parseGrant("tables=orders&allow=old,histry"); !strings.Contains(fmt.Sprint(err), `"histry" is not one of`) {
+		t.Errorf("got %v", err)
+	}
+}

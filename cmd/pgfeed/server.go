@@ -17,6 +17,7 @@ import (
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/lib/secrets"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -31,6 +32,8 @@ type server struct {
 	// queues is nil while they are off.
 	queues *queue.Store
 	ports
+
+	tokens, signingKeys, queueTokens []string
 }
 
 // newServer checks the databases and takes the ports. Only run gives them back.
@@ -38,7 +41,10 @@ func newServer(ctx context.Context, chosen sourceFlags, databaseURL secret, flag
 	s := &server{name: cmp.Or(flags.Name, chosen.Source), flags: flags, registry: prometheus.NewRegistry()}
 	s.logger = flags.logger().With("name", s.name)
 
-	err := s.openHub(ctx, chosen, databaseURL)
+	err := s.readSecrets()
+	if err == nil {
+		err = s.openHub(ctx, chosen, databaseURL)
+	}
 	if err == nil && flags.Queues.QueueToken != nil {
 		err = s.openQueues(ctx, cmp.Or(flags.Queues.StateURL, databaseURL))
 	}
@@ -50,6 +56,19 @@ func newServer(ctx context.Context, chosen sourceFlags, databaseURL secret, flag
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *server) readSecrets() error {
+	var badToken, badKey, badQueueToken error
+	s.tokens, badToken = readKeys("--token", s.flags.Access.Token)
+	s.signingKeys, badKey = readKeys("--jwt-secret", s.flags.Access.JWTSecret)
+	s.queueTokens, badQueueToken = readKeys("--queue-token", s.flags.Queues.QueueToken)
+	for _, key := range s.signingKeys {
+		if err := secrets.CheckSigningKey(key); err != nil {
+			badKey = fmt.Errorf("--jwt-secret: %w", err)
+		}
+	}
+	return errors.Join(badToken, badKey, badQueueToken)
 }
 
 func (s *server) metrics() prometheus.Registerer {
@@ -153,16 +172,10 @@ func (s *server) run(ctx context.Context, tasks ...func(context.Context) error) 
 
 func (s *server) serveClients(ctx context.Context) error {
 	access, limits := s.flags.Access, s.flags.Limits
-	tokens, badToken := readKeys("--token", access.Token)
-	signingKeys, badKey := readKeys("--jwt-secret", access.JWTSecret)
-	queueTokens, badQueueToken := readKeys("--queue-token", s.flags.Queues.QueueToken)
-	if err := errors.Join(badToken, badKey, badQueueToken); err != nil {
-		return err
-	}
 	return api.Serve(ctx, s.clients, s.hub, api.Options{
 		Name:                  s.name,
-		Tokens:                tokens,
-		JWTSecrets:            signingKeys,
+		Tokens:                s.tokens,
+		JWTSecrets:            s.signingKeys,
 		JWKSURL:               string(access.JWKSURL),
 		JWTIssuer:             access.JWTIssuer,
 		JWTAudience:           access.JWTAudience,
@@ -173,7 +186,7 @@ func (s *server) serveClients(ctx context.Context) error {
 		StallTimeout:          time.Duration(limits.StallTimeout),
 		Compress:              s.flags.Compress,
 		Queues:                s.queues,
-		QueueTokens:           queueTokens,
+		QueueTokens:           s.queueTokens,
 		WebRTC:                s.peers,
 		WebRTCAddress:         s.flags.Queues.WebrtcAddress,
 		Logger:                s.logger,

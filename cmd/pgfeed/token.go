@@ -35,6 +35,8 @@ func (c *tokenCommand) Run() error {
 		}
 		if len(grant) == 0 {
 			fmt.Fprintln(os.Stderr, "pgfeed: a grant is empty, so this token allows everything")
+		} else if len(grant) == 1 && grant["allow"] != nil {
+			fmt.Fprintln(os.Stderr, "pgfeed: a grant has no filter, so this token opens every table")
 		}
 		grants = append(grants, grant)
 	}
@@ -79,5 +81,11 @@ func parseGrant(typed string) (map[string][]string, error) {
 	if i := slices.IndexFunc(names, notFilter.MatchString); i >= 0 {
 		return nil, fmt.Errorf("%s is not a filter, and a grant has only filters; leave it to the subscription", names[i])
 	}
-	return reader.Request(query).Lists(names...)
+	grant, err := reader.Request(query).Lists(names...)
+	for _, word := range grant["allow"] {
+		if !slices.Contains([]string{"history", "old", "context"}, strings.ToLower(word)) {
+			return nil, fmt.Errorf("allow: %q is not one of history, old, context", word)
+		}
+	}
+	return grant, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -29,6 +30,8 @@ func (c *trackCommand) Validate() error {
 		return errors.New("--list tracks nothing; run it by itself")
 	case !c.List && !hasTargets:
 		return errors.New("name a table, or give --schema or --list")
+	case c.Columns != nil && strings.Trim(strings.Join(c.Columns, ""), ", \t") == "":
+		return errors.New("--columns is empty; name the columns to log, or give --all-columns")
 	case c.Columns != nil && c.AllColumns:
 		return errors.New("--columns contradicts --all-columns; give one of the two")
 	case (c.Columns != nil || c.AllColumns) && c.Schema != nil:

@@ -102,6 +102,9 @@ func (s *Store) editLists(ctx context.Context, q storedQueue, add, remove reader
 	}
 	e := &edit{outcome: sample}
 	removed, err := s.spell(ctx, e, remove)
+	if err != nil && reader.Classify(err) == reader.Blocked {
+		return s.removeRefused(ctx, q, add, remove, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +121,25 @@ func (s *Store) editLists(ctx context.Context, q storedQueue, add, remove reader
 	return e, nil
 }
 
+// removeRefused takes out values that the source no longer accepts, such as a table that is gone. That needs the whole lists.
+func (s *Store) removeRefused(ctx context.Context, q storedQueue, add, remove reader.Request, refusal error) (*edit, error) {
+	stored, err := s.latestFilter(ctx, historySQL, q.id)
+	if err != nil {
+		return nil, err
+	}
+	removed, err := s.filterOf(s.resolve(ctx, remove))
+	if err != nil || len(removed) == 0 || len(without(removed, stored)) > 0 {
+		return nil, refusal
+	}
+	rest := without(stored, removed)
+	for name := range merge(removed, add) {
+		if rest[name] = append(rest[name], add[name]...); stored[name] == nil || rest[name] == nil {
+			return nil, refusal
+		}
+	}
+	return s.replaceLists(ctx, q, rest)
+}
+
 // spell returns values for an edit's lists as they are stored, and moves the edit to the present.
 func (s *Store) spell(ctx context.Context, e *edit, typed reader.Request) (reader.Request, error) {
 	if len(typed) == 0 {
@@ -132,6 +154,9 @@ func (s *Store) spell(ctx context.Context, e *edit, typed reader.Request) (reade
 		// Without the list, the queue takes every value. To begin one here would narrow it.
 		if i < 0 {
 			return nil, reader.BadRequest(fmt.Sprintf("%.64s", name), "the queue has no such list, and has [%s]; to begin one, give it whole", strings.Join(names, ", "))
+		}
+		if strings.Trim(strings.Join(values, ""), ", \t") == "" {
+			return nil, reader.BadRequest(names[i], "the list is empty; give the values to add or remove")
 		}
 		spelled[names[i]] = append(spelled[names[i]], values...)
 	}

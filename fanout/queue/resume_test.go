@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -45,6 +46,22 @@ func TestQueueResumesWithNoGapAndNoDouble(t *testing.T) {
 		r.wantItems("insert 1")
 		r.resumeNext("the log now begins at local_seq 3")
 		r.wantItems("insert 3")
+	})
+	t.Run("without a table that is gone", func(t *testing.T) {
+		t.Parallel()
+		r := newRig(t)
+		r.Do("CREATE TABLE notes (id int PRIMARY KEY)")
+		track(t, r.Database, "notes")
+		r.create("tables=jobs,notes")
+		r.Do("DROP TABLE notes")
+		r.await("has lost its position", func(q queue.Status) bool { return q.Error != nil && !q.Stalled })
+		r.Do("INSERT INTO jobs VALUES (1)")
+		if err := r.store.Resume(t.Context(), "work", request("from=next")); !strings.Contains(fmt.Sprint(err), "--remove tables=public.notes") {
+			t.Errorf("got %v", err)
+		}
+		must(t, r.edit("", "tables=notes"))
+		r.resumeNext("notes")
+		r.wantItems("insert 1")
 	})
 	t.Run("with a change of filter in its place", func(t *testing.T) {
 		t.Parallel()

@@ -7,6 +7,9 @@ SELECT pgfeed.lock_log();
 ALTER TABLE pgfeed.tracked ADD mask text[], ADD masked_before timestamptz;
 CREATE INDEX tracked_masks ON pgfeed.tracked (name) WHERE mask IS NOT NULL;
 
+-- A server from before masks would show the hidden columns. Each of its reads has this name, and so fails.
+ALTER TABLE pgfeed.log_state RENAME born_at TO known_after;
+
 -- Every change of a list has left this loss, and then the columns as they were named at that time.
 UPDATE pgfeed.tracked t SET masked_before = anew.at, mask = ARRAY(
     SELECT unnest(t.columns) UNION

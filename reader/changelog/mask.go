@@ -58,7 +58,7 @@ func (s *stream) checkMasks(v view, at position) error {
 		}
 		for _, w := range s.rows.Canonical {
 			if m.hides(w.Name) {
-				return reader.BadRequest(w.RequestName(), "`pgfeed track --columns` has left it out of the earlier changes of %s", table)
+				return reader.BadRequest(w.RequestName(), "`pgfeed track --columns` has left it out of the earlier changes of %s; filter by another column, or list it again", table)
 			}
 		}
 	}

@@ -101,7 +101,7 @@ func (s *stream) checkTables(ctx context.Context, start reader.Cursor) error {
 		case table.Problem != "":
 			return notLogged(table.Name, table.Problem)
 		case table.IsFormer && s.filter.Has(tables):
-			return reader.BadRequest("tables", "%s is not tracked any more", table.Name)
+			return reader.BadRequest("tables", "%s is not tracked any more; track it again or leave it out, for a queue with `pgfeed queue update --remove tables=%[1]s`", table.Name)
 		}
 	}
 	return nil

@@ -45,7 +45,7 @@ func micros(column string) string {
 
 var viewSQL = `
 	SELECT s.generation, kept_floor, ` + micros("kept_floor_at") + `, head, ` + micros("head_at") + `,
-	       ` + micros("born_at") + `, ` + micros("noticed_at") + `, ` + micros("clock_timestamp()") + `, pg_is_in_recovery(), has_backlog,
+	       ` + micros("known_after") + `, ` + micros("noticed_at") + `, ` + micros("clock_timestamp()") + `, pg_is_in_recovery(), has_backlog,
 	       (kept_floor, kept_floor_at) = ($1, $2) OR EXISTS (SELECT FROM pgfeed.changes WHERE local_seq = $1 AND received_at = $2)
 	           OR EXISTS (SELECT FROM pgfeed.notices WHERE received_at = $2 AND after_seq = $1 AND reason IS NOT NULL),
 	       coalesce((SELECT prior_generation FROM pgfeed.notices WHERE received_at > $2 ORDER BY received_at LIMIT 1), s.generation),
@@ -112,7 +112,7 @@ func (v view) verify(at position) error {
 		err := v.historyUnavailable()
 		if at.snapshot != nil {
 			// The log does not have the rest of its rows.
-			err.Resume = ""
+			err.Resume, err.Cause = "", err.Cause+", so the snapshot that was under way must begin again with from=snapshot"
 		}
 		return err
 	case at.micros < v.bornAt:
@@ -146,7 +146,7 @@ func (v view) generationChanged(cause string) *reader.Error {
 func (v view) lost(loss notice) error {
 	err := v.generationChanged(fmt.Sprintf("rows of %s may have come or gone unlogged, because %s", cmp.Or(loss.table, "any table"), loss.reason))
 	err.Table, err.Message = loss.table, err.Message+"; otherwise add include=resets, to go on past it"
-	err.Cause += ", so any copy of it needs a new snapshot"
+	err.Cause += ", so any copy of it, and any snapshot of it that was under way, must begin again with from=snapshot"
 	return resumableAfter(loss.micros, err)
 }
 

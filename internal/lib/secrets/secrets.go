@@ -33,6 +33,8 @@ func Parse(text string) (secrets []string, err error) {
 				"join the two, or put an empty line between them if they are two secrets", i+1, i)
 		case !isQuoted && (len(lines) > 1 && strings.ContainsFunc(line, unicode.IsSpace) || trailingComment.MatchString(line)):
 			return nil, fmt.Errorf("line %d has a space in it; begin a comment with # on a line of its own, or put the secret in quotes", i+1)
+		case !isQuoted && len(lines) > 1 && decoration.MatchString(line):
+			return nil, fmt.Errorf("line %d looks like a heading, a rule or a comment; begin it with #, or put the secret in quotes", i+1)
 		}
 		if err := checkTyped(secret); err != nil {
 			return nil, err
@@ -54,10 +56,11 @@ func unquote(line string) (text string, isQuoted bool) {
 
 var (
 	trailingComment = regexp.MustCompile(`\s#`)
+	decoration      = regexp.MustCompile(`^(?:[[:punct:]]+$|\[.*\]$|.*:$|//|/\*|;|--)`)
 	hexText         = regexp.MustCompile(`^[[:xdigit:]]+$`)
 	base64Text      = regexp.MustCompile(`^[A-Za-z0-9+/_-]*={0,2}$`)
 	variable        = regexp.MustCompile(`^(?:\$[A-Z_][A-Z0-9_]*|\$\{\w+\}|\$\(.+\))$`)
-	assignment      = regexp.MustCompile(`^(?:export\s+)?[A-Z_]*(?:SECRET|TOKEN|KEY)\s*=\s*[^=]`)
+	assignment      = regexp.MustCompile(`^(?i:export\s+)?(?i)[A-Z_]*(?:SECRET|TOKEN|KEY)\s*=\s*[^=]`)
 )
 
 // continues reports whether a line may be the rest of the one before it. Such a piece can be short enough to guess.
