@@ -17,9 +17,10 @@ const users = "CREATE TABLE users (id int PRIMARY KEY, name text, password_hash 
 func (s *store) history() string {
 	var text []string
 	for _, m := range s.subscribe("from=oldest&include=resets,old,schema").Drain().Messages {
-		if m.Type == "change" {
+		switch m.Type {
+		case "change":
 			text = append(text, string(m.Data)+string(m.Old))
-		} else if m.Type == "schema" {
+		case "schema":
 			text = append(text, fmt.Sprint(m.Columns))
 		}
 	}

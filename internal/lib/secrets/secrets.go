@@ -48,7 +48,7 @@ func Parse(text string) (secrets []string, err error) {
 }
 
 func unquote(line string) (text string, isQuoted bool) {
-	if last := len(line) - 1; last > 0 && line[0] == line[last] && strings.Contains(`"'`, line[:1]) {
+	if last := len(line) - 1; last > 0 && line[0] == line[last] && (line[0] == '"' || line[0] == '\'') {
 		return strings.TrimSpace(line[1:last]), true
 	}
 	return line, false
