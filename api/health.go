@@ -25,8 +25,8 @@ type statusBody struct {
 	Final      int64  `json:"final"`
 	Oldest     int64  `json:"oldest"`
 	Generation string `json:"generation"`
-	// Lag is the head's age in seconds.
-	Lag  float64       `json:"lag"`
+	// Lag is the head's age in seconds, or nil if that is not known.
+	Lag  *float64      `json:"lag"`
 	Wake listener.Mode `json:"wake"`
 	// Error says why the server is stalled.
 	Stalled bool          `json:"stalled"`
@@ -46,11 +46,15 @@ func (h health) status(w http.ResponseWriter, r *http.Request) {
 		wire.Refuse(w, r, err)
 		return
 	}
+	var lag *float64
+	if status.HasLag {
+		lag = new(float64(status.Lag().Milliseconds()) / 1000)
+	}
 	subscribers, delivered := h.hub.Activity()
 	wire.WriteJSON(w, http.StatusOK, statusBody{
 		Name: h.name, Source: h.hub.Kind(),
 		Head: status.Head, Final: status.Final, Oldest: status.Oldest, Generation: status.Generation,
-		Lag: float64(status.Lag().Milliseconds()) / 1000, Wake: status.Wake,
+		Lag: lag, Wake: status.Wake,
 		Stalled: status.Stall != nil, Error: status.Stall,
 		Subscribers: subscribers, Delivered: delivered,
 	})

@@ -73,6 +73,9 @@ type Hub struct {
 
 	// headTail follows the head, with forks, and finalTail the final block.
 	headTail, finalTail *tail
+	confirmed           confirmedTails
+	// epochs counts the starts of all tails.
+	epochs atomic.Uint64
 
 	// numbering watches the source's sequencer, if it has one.
 	numbering watchdog.Watchdog
@@ -135,7 +138,8 @@ func New(pool *pgxpool.Pool, source reader.Source, options Options) *Hub {
 	h.failureLog.Interval = 10 * time.Second
 	h.life, h.end = context.WithCancel(context.Background())
 	// The tails are woken in the order in which they are made, and Go runs the last one first. The head is the more urgent.
-	h.finalTail, h.headTail = newTail(h, "final", false), newTail(h, "head", true)
+	h.finalTail, h.headTail, h.confirmed.byNumber = newTail(h, false), newTail(h, true), map[int64]*tail{}
+	h.finalTail.follower, h.headTail.follower = h.listener.Follow("final", h.finalTail.pass), h.listener.Follow("head", h.headTail.pass)
 	if sequencer, ok := source.(reader.Sequencer); ok {
 		h.listener.Lead("sequencer", func(ctx context.Context, _ time.Time) (bool, error) {
 			ctx, cancel := context.WithTimeout(ctx, options.QueryTimeout)

@@ -72,7 +72,12 @@ func newMetrics(h *Hub) *metrics {
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "pgfeed_events_delivered_total", Help: "Events and forks handed to subscribers."},
 		func() float64 { return float64(h.delivered.Load()) })
 	gauge("pgfeed_places_limit", "The cap on subscribers.", func() int { return h.options.MaxSubscribers })
-	gauge("pgfeed_buffer_bytes", "Memory that the shared tails hold.", func() int { return h.headTail.bufferedBytes() + h.finalTail.bufferedBytes() })
+	gauge("pgfeed_buffer_bytes", "Memory that the shared tails hold.", func() (bytes int) {
+		for _, t := range h.tails() {
+			bytes += t.bufferedBytes()
+		}
+		return bytes
+	})
 	gauge("pgfeed_buffer_limit_bytes", "Memory that the shared tails may hold.", func() int { return h.options.BufferBytes })
 	gauge("pgfeed_catch_up_bytes", "Memory set aside for subscribers that read for themselves.", func() int { return int(h.catchUpBytes.Load()) })
 	if h.options.Metrics != nil {
@@ -166,5 +171,7 @@ func (c statusCollector) Collect(collected chan<- prometheus.Metric) {
 	report(upMetric, 1)
 	report(headMetric, float64(status.Head))
 	report(finalMetric, float64(status.Final))
-	report(lagMetric, status.Lag().Seconds())
+	if status.HasLag {
+		report(lagMetric, status.Lag().Seconds())
+	}
 }

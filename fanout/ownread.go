@@ -3,6 +3,7 @@ package fanout
 import (
 	"context"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/pgfeed/pgfeed/reader"
@@ -17,18 +18,19 @@ type ownRead struct {
 	err   error
 	// askedAt is when the wait for a turn began.
 	askedAt time.Time
-	// These are the tails' epochs as the query began.
-	headEpoch, finalEpoch uint64
+	// epoch is the last that any tail had begun as the query began.
+	epoch uint64
 	// abandon gives up the wait for a turn. A query that has begun runs to its
 	// end, because cancelling it would cost the pool a connection.
 	abandon context.CancelFunc
 }
 
+// epochOf returns a tail's present epoch if the query began within it, and else 0.
 func (r *ownRead) epochOf(t *tail) uint64 {
-	if t.reversible {
-		return r.headEpoch
+	if epoch := t.currentEpoch(); epoch <= r.epoch {
+		return epoch
 	}
-	return r.finalEpoch
+	return 0
 }
 
 func (r *ownRead) isDone() bool {
@@ -57,7 +59,7 @@ func (h *Hub) beginRead(visitor string, kind queryKind, onDone func(), query fun
 			return
 		}
 		began := time.Now()
-		read.headEpoch, read.finalEpoch = h.headTail.currentEpoch(), h.finalTail.currentEpoch()
+		read.epoch = h.epochs.Load()
 		read.batch, read.err = h.query(h.life, kind, query)
 
 		pause := h.pauseForLive(len(read.batch.Events), time.Since(began))
@@ -87,7 +89,7 @@ func (h *Hub) beginRead(visitor string, kind queryKind, onDone func(), query fun
 func (h *Hub) pauseForLive(events int, took time.Duration) time.Duration {
 	// A read that is short of events, or long in time, was not bound by the processor.
 	const bulkEvents, longestPause = 16, 100 * time.Millisecond
-	if events < bulkEvents || !h.turns.contended() || !h.headTail.hasBookmarks() && !h.finalTail.hasBookmarks() {
+	if events < bulkEvents || !h.turns.contended() || !slices.ContainsFunc(h.tails(), (*tail).hasBookmarks) {
 		return 0
 	}
 	return min(longestPause, took*time.Duration(2*h.options.CatchUpReads)/time.Duration(runtime.GOMAXPROCS(0))-took)

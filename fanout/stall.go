@@ -72,7 +72,7 @@ func (h *Hub) watchStalls(ctx context.Context) {
 		case <-ticker.C:
 		}
 		before, numbering := h.stall(), stallOf(cannotNumber, &h.numbering)
-		for _, t := range []*tail{h.headTail, h.finalTail} {
+		for _, t := range h.tails() {
 			t.setStall(cmp.Or(numbering, stallOf(cannotRead, &t.watchdog)))
 		}
 		if now := h.stall(); now != nil && before == nil {
@@ -93,8 +93,11 @@ func (t *tail) setStall(stall *reader.Error) {
 }
 
 // stall says what keeps the hub from delivering, or is nil.
-func (h *Hub) stall() *reader.Error {
-	return cmp.Or(h.headTail.stall.Load(), h.finalTail.stall.Load())
+func (h *Hub) stall() (stall *reader.Error) {
+	for _, t := range h.tails() {
+		stall = cmp.Or(stall, t.stall.Load())
+	}
+	return stall
 }
 
 // stall says what keeps this subscription from going on, or is nil.

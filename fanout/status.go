@@ -19,9 +19,11 @@ type Status struct {
 	Wake listener.Mode
 	// Stall, unless it is nil, says why the hub cannot deliver although the database answers.
 	Stall *reader.Error
+	// HasLag is false for a chain whose head's time is not known, and which may therefore be any way behind.
+	HasLag bool
 }
 
-// Lag is the age of the source's head, or 0 before its first commit.
+// Lag is the age of the source's head, or 0 if it has no time.
 func (s Status) Lag() time.Duration {
 	if s.HeadTime.IsZero() {
 		return 0
@@ -53,7 +55,8 @@ func (h *Hub) Status(ctx context.Context) (Status, error) {
 		for pgcode.Is(err, pgcode.LockNotAvailable) && time.Since(began) < statusTimeout/2 {
 			status, err = h.source.Status(asking)
 		}
-		return Status{Status: status, Wake: h.listener.Mode(), Stall: h.stall()}, h.forClient(err)
+		hasLag := !status.HeadTime.IsZero() || !reader.TraitsOf(h.source).Steady
+		return Status{Status: status, Wake: h.listener.Mode(), Stall: h.stall(), HasLag: hasLag}, h.forClient(err)
 	})
 	select {
 	case result := <-answer:

@@ -59,13 +59,12 @@ type Subscription struct {
 func newSubscription(hub *Hub, visitor string, opened opening) *Subscription {
 	start := opened.start.batch
 	s := &Subscription{hub: hub, visitor: visitor, reader: opened.reader, filter: opened.reader.Filter(), position: newPosition(start.End)}
-	s.tail, s.ending, s.seal = hub.tailFor(s.filter), opened.ending, opened.seal
+	s.tail, s.ending, s.seal = hub.useTail(s.filter, visitor), opened.ending, opened.seal
 	s.enter(s.noteRead(opened.start))
 	s.startProgress(opened.quiet)
 	s.unread = []*reader.Event{reader.NewSubscribed(s.cursor,
 		reader.Progress{Head: s.head, Final: s.cursor.Final, Live: s.isLive(), EndAt: s.ending.position()}, start.Status.Generation)}
 	hub.subscriptions.add(s)
-	s.tail.addUser()
 	return s
 }
 

@@ -21,6 +21,10 @@ type tail struct {
 	hub        *Hub
 	reversible bool
 	follower   *listener.Follower
+	// A tail with confirmations takes the turns of its first subscriber's visitor, and ends with its last subscriber.
+	confirmations int64
+	visitor       string
+	end           context.CancelFunc
 	// users counts the subscriptions that follow the tail, or will once they have caught up.
 	users atomic.Int64
 
@@ -37,7 +41,7 @@ type tail struct {
 	// mu guards all that follows, and the bookmarks. No other mutex is taken while it is held.
 	mu      sync.Mutex
 	running bool
-	// epoch counts the starts. Nothing says that two of them read the same history.
+	// epoch is the number of its last start among those of all the hub's tails. Nothing says that two of them read the same history.
 	epoch     uint64
 	buffer    buffer
 	bookmarks bookmarks
@@ -50,10 +54,8 @@ type tail struct {
 	awaitingPass          map[*Subscription]struct{}
 }
 
-func newTail(hub *Hub, name string, reversible bool) *tail {
-	t := &tail{hub: hub, reversible: reversible, bookmarks: newBookmarks(), awaitingPass: map[*Subscription]struct{}{}}
-	t.follower = hub.listener.Follow(name, t.pass)
-	return t
+func newTail(hub *Hub, reversible bool) *tail {
+	return &tail{hub: hub, reversible: reversible, bookmarks: newBookmarks(), awaitingPass: map[*Subscription]struct{}{}}
 }
 
 func (t *tail) addUser() {
@@ -77,15 +79,16 @@ func (t *tail) pass(ctx context.Context, committedAt time.Time) (more bool, err 
 		t.watchdog.End(nil)
 		// Waking this goroutine after every commit would delay the other tail's.
 		t.follower.Pause()
+		t.hub.confirmed.retire(t)
 		return false, nil
 	}
 
 	from, starting := t.beginPass()
 	t.watchdog.Begin()
-	read, err := t.hub.query(ctx, queryTail, func(ctx context.Context) (reader.Batch, error) {
+	read, err := t.query(ctx, func(ctx context.Context) (reader.Batch, error) {
 		if starting {
 			t.closeReader()
-			t.reader = t.hub.source.Tail(t.reversible)
+			t.reader = t.newReader()
 			return t.reader.Start(ctx)
 		}
 		return t.reader.Read(ctx, from, min(maxReadBytes, t.hub.options.BufferBytes/4+1))
@@ -133,10 +136,11 @@ func (t *tail) endFailedPass() {
 
 // publish ends a pass that has succeeded. The batch is nil if it found no events.
 func (t *tail) publish(read reader.Batch, indexed *batch, starting bool) {
+	share := t.share()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if starting {
-		t.running, t.epoch = true, t.epoch+1
+		t.running, t.epoch = true, t.hub.epochs.Add(1)
 		t.buffer.restart(read.End)
 	}
 	t.buffer.end, t.head = read.End, read.Status.Head
@@ -148,17 +152,19 @@ func (t *tail) publish(read reader.Batch, indexed *batch, starting bool) {
 		t.woken = t.bookmarks.announce(t.woken, indexed, t.buffer.next())
 		t.buffer.add(indexed)
 	}
-	t.buffer.shrink(t.share())
+	t.buffer.shrink(share)
 	t.woken = t.bookmarks.announceMilestones(t.woken, finalAt(read.End), t.atTip)
 	t.endPass()
 }
 
 // share is this tail's part of the hub's buffer.
 func (t *tail) share() int {
-	if t.hub.headTail.users.Load() > 0 && t.hub.finalTail.users.Load() > 0 {
-		return t.hub.options.BufferBytes / 2
+	confirmed := t.hub.confirmed.count()
+	parts := min(confirmed, 1) + int(min(t.hub.headTail.users.Load(), 1)+min(t.hub.finalTail.users.Load(), 1))
+	if t.confirmations > 0 {
+		parts *= confirmed
 	}
-	return t.hub.options.BufferBytes
+	return t.hub.options.BufferBytes / max(parts, 1)
 }
 
 func (t *tail) endPass() {

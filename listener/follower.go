@@ -29,6 +29,18 @@ func (l *Listener) Follow(name string, fetch Fetch) *Follower {
 	return follower
 }
 
+// FollowAWhile is [Listener.Follow] for any time. The caller runs the follower, until the context that it gives has ended.
+func (l *Listener) FollowAWhile(name string, fetch Fetch) (follower *Follower, run func(context.Context)) {
+	follower = l.newFollower(name, fetch)
+	return follower, func(ctx context.Context) {
+		l.guests.Store(follower, nil)
+		defer l.guests.Delete(follower)
+		// This covers the commits from before it was listed.
+		follower.Wake()
+		follower.run(ctx)
+	}
+}
+
 // Lead sets the one fetch that must run after a commit before the followers
 // can see it. They are woken after each of its calls, also one that fails. It
 // must be called before [Listener.Run].
@@ -58,6 +70,9 @@ func (l *Listener) wakeFollowers(at time.Time) {
 		if !follower.paused.Load() {
 			follower.wake(at)
 		}
+	}
+	for guest := range l.guests.Range {
+		guest.(*Follower).wake(at)
 	}
 }
 

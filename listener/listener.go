@@ -70,7 +70,9 @@ type Listener struct {
 
 	leader    *Follower
 	followers []*Follower
-	hearing   atomic.Bool
+	// guests has, as its keys, the followers that come and go.
+	guests  sync.Map
+	hearing atomic.Bool
 	// decided closes when the first attempt to listen has ended either way.
 	decided     chan struct{}
 	markDecided func()

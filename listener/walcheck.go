@@ -6,6 +6,8 @@ import (
 	"regexp"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 var namesThisListener = regexp.MustCompile(`(?i)\*|\b` + walApplicationName + `\b`)
@@ -13,17 +15,20 @@ var namesThisListener = regexp.MustCompile(`(?i)\*|\b` + walApplicationName + `\
 // checkWAL returns a [*reader.Error], with the statement that mends it, if a slot would be useless or harmful.
 func (l *Listener) checkWAL(ctx context.Context) error {
 	var (
-		level, standbys         string
-		published, cannotDecode bool
-		hasSlots                bool
+		level, standbys, unpublished string
+		cannotDecode, hasSlots       bool
 	)
+	tables := []string{l.source.CommitTable()}
+	if described, ok := l.source.(reader.Describer); ok {
+		tables = append(tables, described.Traits().MoreCommitTables...)
+	}
 	err := l.pool.QueryRow(ctx, `
 		SELECT current_setting('wal_level'), current_setting('synchronous_standby_names'),
-		       EXISTS (SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
-		               WHERE pubname = 'pgfeed' AND prrelid = to_regclass($1)),
+		       (SELECT coalesce(min(name), '') FROM unnest($1::text[]) name WHERE NOT EXISTS (
+		           SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE pubname = 'pgfeed' AND prrelid = to_regclass(name))),
 		       pg_is_in_recovery() AND current_setting('server_version_num')::int < 160000,
 		       current_setting('max_replication_slots') <> '0' AND current_setting('max_wal_senders') <> '0'`,
-		l.source.CommitTable()).Scan(&level, &standbys, &published, &cannotDecode, &hasSlots)
+		tables).Scan(&level, &standbys, &unpublished, &cannotDecode, &hasSlots)
 	switch {
 	case err != nil:
 		return err
@@ -36,8 +41,8 @@ func (l *Listener) checkWAL(ctx context.Context) error {
 	case namesThisListener.MatchString(standbys):
 		return cannotListen(fmt.Sprintf("with synchronous_standby_names = '%s', pgfeed would count as a standby that keeps commits safe; "+
 			"run ALTER SYSTEM SET synchronous_standby_names = 'names of the real ones' and SELECT pg_reload_conf()", standbys))
-	case !published:
-		return cannotListen(fmt.Sprintf("the publication pgfeed lacks %s; run `pgfeed migrate --source %s --wake wal`", l.source.CommitTable(), l.source.Kind()))
+	case unpublished != "":
+		return cannotListen(fmt.Sprintf("the publication pgfeed lacks %s; run `pgfeed migrate --source %s --wake wal`", unpublished, l.source.Kind()))
 	}
 	return nil
 }

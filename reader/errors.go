@@ -38,6 +38,8 @@ type Error struct {
 	Oldest int64 `json:"oldest,omitempty"`
 	// Table is the one that has had a loss, with [CodeGenerationChanged] from the table source.
 	Table string `json:"table,omitempty"`
+	// BlockNum is the lowest final block whose events may have changed, with [CodeGenerationChanged] from an indexer.
+	BlockNum *int64 `json:"block_num,omitempty"`
 	// Same says that the queue which exists is as the request describes it, with [CodeConflict].
 	Same bool `json:"same,omitempty"`
 
@@ -45,6 +47,8 @@ type Error struct {
 
 	// IsBlocked says that somebody must mend the cause, although it is worth waiting for that.
 	IsBlocked bool `json:"-"`
+	// HasOrphans says that events which were delivered from BlockNum on may be gone.
+	HasOrphans bool `json:"-"`
 	// Cause is the message of a lost position without its advice. Resume, unless it is
 	// empty, is the start that goes on right after what was lost, as a query string.
 	Cause  string `json:"-"`

@@ -100,6 +100,10 @@ type Traits struct {
 	Steady bool
 	// Tables are those that its role must be able to read, as far as they exist.
 	Tables []string
+	// MoreCommitTables are those that some commits write in place of its CommitTable.
+	MoreCommitTables []string
+	// Chain tells it from other sources of its kind in the same database.
+	Chain string
 }
 
 // TraitsOf returns a source's traits.

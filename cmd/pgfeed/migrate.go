@@ -11,6 +11,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/publication"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/migrations"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 type migrateCommand struct {
@@ -27,8 +28,8 @@ type migrateCommand struct {
 type target struct {
 	set  migrations.Set
 	pool *pgxpool.Pool
-	// commitTable is the source's, and empty for the queues.
-	commitTable string
+	// commitTables are the source's. The queues have one, which is empty.
+	commitTables []string
 }
 
 func (c *migrateCommand) Run(ctx context.Context) error {
@@ -37,10 +38,11 @@ func (c *migrateCommand) Run(ctx context.Context) error {
 		return err
 	}
 	own := func(pool *pgxpool.Pool) target {
-		return target{kind.migrations, pool, kind.open(pool, c.sourceFlags, &serveFlags{}).CommitTable()}
+		source := kind.open(pool, c.sourceFlags, &serveFlags{})
+		return target{kind.migrations, pool, append([]string{source.CommitTable()}, reader.TraitsOf(source).MoreCommitTables...)}
 	}
 	return c.withState(ctx, c.databaseFlags, func(state *pgxpool.Pool) error {
-		queues := target{set: migrations.Queues, pool: state}
+		queues := target{set: migrations.Queues, pool: state, commitTables: []string{""}}
 		switch {
 		case c.QueuesOnly || kind.migrations == "":
 			return c.apply(ctx, queues)
@@ -84,9 +86,11 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 	}
 
 	for _, t := range targets {
-		options := migrations.Options{WAL: c.Wake == listener.WAL, AllowPublications: c.AllowPublication, CommitTable: t.commitTable}
-		if err := migrations.UpWith(ctx, t.pool, t.set, options); err != nil {
-			return err
+		for _, table := range t.commitTables {
+			options := migrations.Options{WAL: c.Wake == listener.WAL, AllowPublications: c.AllowPublication, CommitTable: table}
+			if err := migrations.UpWith(ctx, t.pool, t.set, options); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -95,14 +99,16 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 // down takes the queues first, since they may refuse.
 func (c *migrateCommand) down(ctx context.Context, targets []target) error {
 	for _, t := range slices.Backward(targets) {
-		var err error
-		if t.set == migrations.Queues {
-			err = migrations.DropQueues(ctx, t.pool, migrations.Set(c.Source))
-		} else {
-			err = migrations.DownWith(ctx, t.pool, t.set, migrations.Options{CommitTable: t.commitTable})
-		}
-		if err != nil {
-			return err
+		for _, table := range t.commitTables {
+			var err error
+			if t.set == migrations.Queues {
+				err = migrations.DropQueues(ctx, t.pool, migrations.Set(c.Source))
+			} else {
+				err = migrations.DownWith(ctx, t.pool, t.set, migrations.Options{CommitTable: table})
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil

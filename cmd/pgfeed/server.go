@@ -124,6 +124,11 @@ func (s *server) awaitSource(ctx context.Context, source reader.Source) error {
 		if err != nil && reader.Classify(err) != reader.Transient {
 			return status, backoff.Permanent(err)
 		}
+		// The source itself knows that it only has to wait, which clients and /readyz can then be told.
+		if _, isCoded := errors.AsType[*reader.Error](err); isCoded {
+			s.logger.Warn("the source is not ready", "error", err)
+			return status, nil
+		}
 		return status, err
 	}, backoff.WithMaxElapsedTime(patience), backoff.WithNotify(func(err error, _ time.Duration) {
 		s.logger.Warn("waiting for the database", "error", err)

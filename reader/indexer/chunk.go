@@ -3,9 +3,8 @@ package indexer
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"slices"
 	"strconv"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -84,7 +83,7 @@ func (c *chunk) add(place reader.Place, source int, mark int32, counted int, sto
 		fields = append(fields, `,"malformed":true`...)
 	}
 	event := reader.NewEvent("row", withMark(c.at, c.mark), &Row{Table: name, BlockNum: place.Block, Seq: place.Seq, Malformed: !wellFormed}, fields, data)
-	if s.connection != nil {
+	if s.isTail {
 		event.Keys = []string{name}
 	}
 	c.events, c.bytes = append(c.events, event), c.bytes+max(0, len(event.JSON)-len(stored)-envelopeBytes)
@@ -103,67 +102,53 @@ func (c *chunk) finish(through int64) reader.Batch {
 }
 
 func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, w *window, at position, maxBytes int) (reader.Batch, error) {
-	c, began := s.newChunk(w, at, maxBytes), time.Now()
-	first, through := at.WholeBlock()+1, s.reach(w)
-	if s.rows != nil {
-		through = min(through, first+s.Span.Width()-1)
-	}
-	blocks, isCut, err := c.findBlocks(ctx, db, first, through)
-	if err != nil {
-		return reader.Batch{}, err
-	}
-	if isCut {
-		// The last block may not fit, and the next read would then number its rows again.
-		blocks = blocks[:max(1, len(blocks)-1)]
-		through = blocks[len(blocks)-1]
-		s.Span.Filled(through - first + 1)
-	} else {
-		s.Span.Exhausted(time.Since(began))
-	}
-	if len(blocks) > 0 {
-		err = c.read(ctx, db, blocks)
+	c := s.newChunk(w, at, maxBytes)
+	blocks, through, err := s.findBlocks(ctx, db, forwards, at.WholeBlock()+1, s.reach(w), c.maxRows)
+	if err == nil && len(blocks) > 0 {
+		err = c.read(ctx, db, forwards, blocks)
 	}
 	return c.finish(through), err
 }
 
-// findBlocks returns the first blocks of a range that have the stream's rows, and whether more may follow them in it.
-// A row's place depends on all the others of its block, so only whole blocks can be numbered.
-func (c *chunk) findBlocks(ctx context.Context, db *pgtx.Tx, first, through int64) (blocks []int64, isCut bool, err error) {
-	var arguments filter.Arguments
-	s, span, most := c.stream, "BETWEEN "+arguments.Add(first)+"::bigint AND "+arguments.Add(through)+"::bigint", arguments.Add(c.maxRows)
-	candidates := s.catalog.each(" UNION ALL ", func(_ int, t *table) string {
-		if !s.has(t.Name) {
-			return ""
-		}
-		return fmt.Sprintf("(SELECT %s::bigint AS block %s AND %s ORDER BY %[1]s LIMIT %[4]s)", t.blockSQL(), t.fromSQL(span), s.whereSQL(t, &arguments), most)
-	})
-	if s.rows != nil {
-		// Whether an index on the column serves better than that on the block depends on the values.
-		if err := db.QueryRow(ctx, "SELECT "+pgtx.Set("plan_cache_mode", "force_custom_plan")).Scan(nil); err != nil {
-			return nil, false, err
-		}
+// ChunkBack implements [pgread.Backward].
+func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, w *window, before reader.Place, limit, maxBytes int) (reader.Past, error) {
+	past := reader.Past{Rest: reader.EndOf(w.oldest - 1), Oldest: w.oldest}
+	if before.Block < w.oldest {
+		return past, nil
 	}
-	err = db.QueryRow(ctx, `SELECT coalesce(array_agg(DISTINCT block ORDER BY block), '{}'), count(*) = `+most+`
-		FROM (SELECT block FROM (`+candidates+`) candidates ORDER BY block LIMIT `+most+`) first_rows`, arguments...).Scan(&blocks, &isCut)
-	return blocks, isCut, err
+	c := s.newChunk(w, position{Place: before, final: w.final}, maxBytes)
+	c.maxRows = min(limit, s.source.options.HistoryRows)
+	blocks, through, err := s.findBlocks(ctx, db, backwards, before.Block, w.oldest, c.maxRows)
+	if err == nil && len(blocks) > 0 {
+		err = c.read(ctx, db, backwards, blocks)
+	}
+	if past.Events, past.Rest = c.events, reader.EndOf(through-1); c.full() {
+		past.Rest = c.at.Place
+	}
+	return past, err
 }
 
-func (c *chunk) read(ctx context.Context, db *pgtx.Tx, blocks []int64) error {
+// read takes blocks in the direction's order.
+func (c *chunk) read(ctx context.Context, db *pgtx.Tx, way direction, blocks []int64) error {
 	var arguments filter.Arguments
 	s := c.stream
 	inBlocks := "= ANY (" + arguments.Add(blocks) + "::bigint[])"
 	if s.filter.PassesAll() {
 		// One scan of the index is cheaper than a search for each block.
 		arguments = nil
-		inBlocks = "BETWEEN " + arguments.Add(blocks[0]) + "::bigint AND " + arguments.Add(blocks[len(blocks)-1]) + "::bigint"
+		inBlocks = "BETWEEN " + arguments.Add(slices.Min(blocks)) + "::bigint AND " + arguments.Add(slices.Max(blocks)) + "::bigint"
 	}
-	order := "block, " + s.catalog.orderSQL
+	// Going forwards, the rows are in this order already.
+	order, beyond := "block, "+s.catalog.orderSQL, ">"
+	if way == backwards {
+		order, beyond = "block DESC, seq DESC", "<"
+	}
 	query := s.catalog.rowsSQL(inBlocks, func(t *table) string {
 		if !s.has(t.Name) {
 			return "false"
 		}
-		return s.whereSQL(t, &arguments)
-	}) + " AND (block, seq) > (" + arguments.Add(c.at.Block) + ", " + arguments.Add(c.at.Seq) + ") ORDER BY " + order + " LIMIT " + arguments.Add(c.maxRows)
+		return s.whereSQL(t, &arguments, nil)
+	}) + " AND (block, seq) " + beyond + " (" + arguments.Add(c.at.Block) + ", " + arguments.Add(c.at.Seq) + ") ORDER BY " + order + " LIMIT " + arguments.Add(c.maxRows)
 	query = pgtx.WithinBytes("block, seq, source, "+s.catalog.markOfRowSQL()+", bytes, data", query, order, arguments.Add(c.maxBytes))
 
 	return db.Fetch(ctx, pgtx.Query{SQL: query, Arguments: arguments, Read: func(rows pgx.Rows) error {

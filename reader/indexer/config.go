@@ -5,49 +5,57 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/jackc/pgx/v5"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
-// maxTables keeps cursors small, which may have a number for each table.
+// maxTables bounds the statements, which have a part for each table.
 const maxTables = 64
 
 // Config says how to read one indexer's database.
 type Config struct {
 	// status is a query, without its semicolon.
 	status  string
-	commits string
+	commits []string
 	tables  []tableConfig
+	// chain tells this chain from another in the same database.
+	chain string
+	// integrations are Shovel's, in order.
+	integrations []string
+	// vet, unless it is nil, looks for a set-up of the indexer under which its rows are not the chain's.
+	vet vetter
 }
 
 // file is the YAML.
 type file struct {
 	Status  string
-	Commits string
-	// Oldest is a query for that one column of the status, which a preset cannot know.
-	Oldest  string
-	Tables  []tableConfig
-	presets `yaml:",inline"`
+	Commits names
+	// Oldest and HeadTime are queries for those columns of the status.
+	Oldest   string
+	HeadTime string `yaml:"head_time"`
+	Tables   []tableConfig
+	presets  `yaml:",inline"`
 }
 
 type tableConfig struct {
 	// Name has its schema once it is checked, and quotes where SQL needs them.
-	Name  string
+	Name string
+	// Block and Order are columns or expressions.
 	Block string
 	Order names
 	// Where is a condition in SQL that the table's rows of this chain meet, or empty.
 	Where string
 
 	parsed columns.Name
+	// scope has further conditions by their columns. Each applies if the table has that column.
+	scope map[string]string
 }
 
 // names is a list, which may also be typed as one string with commas.
@@ -57,6 +65,10 @@ func (n *names) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind != yaml.ScalarNode {
 		return node.Decode((*[]string)(n))
 	}
+	if strings.Contains(node.Value, "(") {
+		*n = names{node.Value}
+		return nil
+	}
 	for name := range strings.SplitSeq(node.Value, ",") {
 		*n = append(*n, strings.TrimSpace(name))
 	}
@@ -65,21 +77,27 @@ func (n *names) UnmarshalYAML(node *yaml.Node) error {
 
 // The library's complaints name the Go types that it decodes into.
 var (
-	unknownKey = regexp.MustCompile(`field (\S+) not found in type indexer\.(file|tableConfig)`)
+	unknownKey = regexp.MustCompile(`field (.+) not found in type indexer\.(file|tableConfig)`)
 	wrongKind  = regexp.MustCompile(`cannot unmarshal !!\w+ (.*)into \S+`)
+	leadingTab = regexp.MustCompile(`(?m)^ *\t\s*[^#\s]`)
 )
 
-func explainYAML(err error) error {
+func explainYAML(err error, file []byte) error {
 	text := strings.NewReplacer("yaml: ", "", "unmarshal errors:\n  ", "", "\n  ", "; ").Replace(err.Error())
+	if _, isOfTypes := errors.AsType[*yaml.TypeError](err); !isOfTypes && leadingTab.Match(file) {
+		return fmt.Errorf("line %d is indented with a tab, and YAML takes only spaces", 1+bytes.Count(file[:leadingTab.FindIndex(file)[1]], []byte("\n")))
+	}
 	text = unknownKey.ReplaceAllStringFunc(text, func(found string) string {
-		parts, known := unknownKey.FindStringSubmatch(found), "status, commits, oldest, tables and preset, with schema, chain, source, integrations and depth"
+		parts, known := unknownKey.FindStringSubmatch(found), "status, commits, oldest, head_time, tables and preset, with schema, chain, network, source, integrations and depth"
 		if parts[2] != "file" {
-			known = "name, block, order and where"
+			known = "name, block, order and where, and a value that has a comma needs double quotes"
 		}
 		return fmt.Sprintf("%s is an unknown key; the keys here are %s", parts[1], known)
 	})
 	return errors.New(wrongKind.ReplaceAllString(text, "the value ${1}is of the wrong kind for its key"))
 }
+
+const oldestRemedy = "add `oldest: never` to the file if nobody deletes old rows, or else a query for the first block that is kept"
 
 // ParseConfig reads the YAML that describes an indexer. It does not look at the database.
 func ParseConfig(text []byte) (*Config, error) {
@@ -87,41 +105,69 @@ func ParseConfig(text []byte) (*Config, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&f); err != nil && !errors.Is(err, io.EOF) {
-		return nil, explainYAML(err)
+		return nil, explainYAML(err, text)
 	}
-	schema, err := f.applyPreset()
+	c := &Config{status: trimQuery(f.Status), commits: f.Commits, tables: f.Tables}
+	p, err := f.findPreset()
+	if err == nil {
+		err = c.checkTables(cmp.Or(p.tablesIn(f.presets), "public"))
+	}
+	if err == nil && p.apply != nil {
+		err = p.apply(c, f.presets)
+	}
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{status: strings.TrimRight(f.Status, "; \t\r\n"), tables: f.Tables}
+	for i, typed := range c.commits {
+		if _, c.commits[i], err = qualify(typed, "public"); err != nil {
+			return nil, fmt.Errorf("commits: %w", err)
+		}
+	}
+	oldest := trimQuery(f.Oldest)
 	switch {
-	case c.status == "" || f.Commits == "":
-		return nil, errors.New("it needs status and commits, or a preset that stands for them")
-	case len(c.tables) == 0 || len(c.tables) > maxTables:
-		return nil, fmt.Errorf("tables: it needs from 1 to %d, each as in {name: transfers, block: block_number, order: [log_index]}", maxTables)
+	case oldest == "" && !strings.Contains(strings.ToLower(f.Status), "oldest") && !strings.Contains(f.Status, "*"):
+		return nil, errors.New("it must say whether old rows are pruned, or a client could miss them unnoticed; " + oldestRemedy)
+	case strings.EqualFold(oldest, "never"):
+		oldest = "0"
 	}
-	if oldest := strings.TrimRight(f.Oldest, "; \t\r\n"); oldest != "" {
-		c.status = "SELECT s.*, (" + oldest + "\n) AS oldest FROM (" + c.status + "\n) s"
+	c.chain = cmp.Or(c.chain, c.status)
+	c.setColumn("oldest", oldest)
+	c.setColumn("head_time", trimQuery(f.HeadTime))
+	return c, nil
+}
+
+func trimQuery(typed string) string { return strings.TrimSpace(strings.TrimRight(typed, "; \t\r\n")) }
+
+// setColumn goes before any column of that name that the status has. The query may use the status's other columns.
+func (c *Config) setColumn(name, query string) {
+	if query != "" {
+		c.status = "SELECT (" + query + "\n) AS " + name + ", s.* FROM (" + c.status + "\n) s"
 	}
-	if _, c.commits, err = qualify(f.Commits, schema); err != nil {
-		return nil, fmt.Errorf("commits: %w", err)
+}
+
+func (c *Config) checkTables(schema string) error {
+	if len(c.tables) == 0 || len(c.tables) > maxTables {
+		return fmt.Errorf("tables: it needs from 1 to %d, each as in {name: transfers, block: block_number, order: [log_index]}", maxTables)
 	}
 	for i := range c.tables {
 		if err := c.checkTable(i, schema); err != nil {
-			return nil, fmt.Errorf("tables, number %d: %w", i+1, err)
+			return fmt.Errorf("tables, number %d: %w", i+1, err)
 		}
 	}
-	return c, nil
+	return nil
 }
 
 func (c *Config) checkTable(i int, schema string) (err error) {
 	t := &c.tables[i]
 	t.parsed, t.Name, err = qualify(t.Name, schema)
+	isCut := func(expression string) bool { return strings.Count(expression, "(") != strings.Count(expression, ")") }
 	switch {
 	case err != nil:
 		return fmt.Errorf("name: %w", err)
 	case t.Block == "":
 		return fmt.Errorf("%s needs block, the column with a row's block number", t.Name)
+	case slices.ContainsFunc(t.Order, isCut):
+		return fmt.Errorf("the order of %s has an expression that YAML has cut at a comma; put it in double quotes", t.Name)
 	case slices.ContainsFunc(c.tables[:i], func(earlier tableConfig) bool { return earlier.Name == t.Name }):
 		return fmt.Errorf("%s is listed twice", t.Name)
 	}
@@ -150,12 +196,6 @@ func quoteIfNeeded(identifier string) string {
 
 func quote(identifier string) string { return pgx.Identifier{identifier}.Sanitize() }
 
-// generation changes with the tables and columns that give rows their places. It leaves out the schemas, since a new
-// deployment may have another, and each table's where, whose effect on a cursor its digests and mark show.
-func (c *Config) generation() uint64 {
-	hash := fnv.New64a()
-	for _, t := range c.tables {
-		_, _ = fmt.Fprintf(hash, "%q %q %q\n", t.parsed.Table, t.Block, []string(t.Order))
-	}
-	return hash.Sum64()
+func literal(text string) string {
+	return `E'` + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(text) + `'`
 }

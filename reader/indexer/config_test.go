@@ -10,7 +10,7 @@ import (
 	"github.com/pgfeed/pgfeed/reader/indexer"
 )
 
-const oneTable = "\ntables:\n  - {name: logs, block: block, order: [index]}\n"
+const oneTable = "\noldest: never\ntables:\n  - {name: logs, block: block, order: [index]}\n"
 
 func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 	t.Parallel()
@@ -18,18 +18,28 @@ func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 		"":                              "needs status and commits",
 		"preset: subsquid\n\tschema: a": "line 2",
 		"preset: subsquid\ntabels: []":  "line 2: tabels is an unknown key; the keys here are status",
-		"preset: subsquid\ntables:\n- name: a\n  blocks: b":                 "line 4: blocks is an unknown key; the keys here are name",
-		"preset: subsquid\npreset: ponder":                                  "line 2",
-		"preset: subsquid\ntables: logs":                                    "line 2: the value `logs` is of the wrong kind",
-		"preset: subsquid":                                                  "tables: it needs",
-		"preset: subsquid\ntables: [{name: a}]":                             "public.a needs block",
-		"preset: subsquid\ntables: [{block: a}]":                            "number 1: name",
-		"preset: graph" + oneTable:                                          "not one of ponder",
-		"preset: ponder" + oneTable:                                         "needs schema",
-		"preset: shovel\nsource: a\nintegrations: b" + oneTable:             "depth",
-		"preset: subsquid\ndepth: 3" + oneTable:                             "belong to preset: shovel",
-		"preset: subsquid\nstatus: SELECT 1" + oneTable:                     "either",
-		"preset: subsquid" + oneTable + "  - {name: Public.LOGS, block: b}": "listed twice",
+		"preset: subsquid\ntables:\n- name: a\n  blocks: b":                        "line 4: blocks is an unknown key; the keys here are name",
+		"preset: subsquid\npreset: ponder":                                         "line 2",
+		"preset: subsquid\ntables: logs":                                           "line 2: the value `logs` is of the wrong kind",
+		"preset: subsquid":                                                         "tables: it needs",
+		"preset: subsquid\ntables: [{name: a}]":                                    "public.a needs block",
+		"preset: subsquid\ntables: [{block: a}]":                                   "number 1: name",
+		"preset: graph" + oneTable:                                                 "not one of envio, ponder",
+		"preset: ponder" + oneTable:                                                "needs schema",
+		"preset: shovel\nsource: a\nintegrations: b" + oneTable:                    "depth",
+		"preset: subsquid\ndepth: 3" + oneTable:                                    "depth belongs to preset: envio or rindexer or shovel",
+		"preset: shovle\nsource: a\ndepth: 3" + oneTable:                           `"shovle" is not one of`,
+		"preset: shovel\nsource: a\nintegrations: b\ndepth: six" + oneTable:        `whole number of blocks after which one is final, and is "six"`,
+		"preset: subsquid\ntables:\n\t- {name: a, block: b}":                       "line 3 is indented with a tab",
+		"preset: subsquid\ntables: [{name: a, block: b}]":                          "add `oldest: never`",
+		"status: SELECT 1\ncommits: a\ntables: [{name: a, block: b}]":              "add `oldest: never`",
+		"preset: envio\nchain: base" + oneTable:                                    "not a chain's id",
+		"preset: rindexer\ndepth: 3" + oneTable:                                    "needs network",
+		"preset: rindexer\nnetwork: a\ndepth: 3" + oneTable:                        "public.logs needs its schema",
+		"preset: subsquid\ntables: [{name: a, block: b, order: [coalesce(c, 0)]}]": "put it in double quotes",
+		"preset: subsquid\ntables: [{name: a, block: coalesce(c, 0)}]":             "a value that has a comma needs double quotes",
+		"preset: subsquid\nstatus: SELECT 1" + oneTable:                            "either",
+		"preset: subsquid" + oneTable + "  - {name: Public.LOGS, block: b}":        "listed twice",
 	} {
 		if _, err := indexer.ParseConfig([]byte(file)); err == nil || !strings.Contains(err.Error(), mentions) {
 			t.Errorf("%q got %v, which should mention %q", file, err, mentions)
@@ -41,8 +51,14 @@ func TestFileThatDoesNotFitTheDatabaseIsRefusedWithItsCause(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
 	db.Do("CREATE TABLE progress AS SELECT 10 AS height; CREATE TABLE logs (block int, index int, hash text); CREATE SEQUENCE counter")
+	db.Do(`CREATE TABLE "Transfer" (block int)`)
 	for _, test := range [][3]string{
 		{"name: logs", "name: log", "there is no table public.log"},
+		{"name: logs", `name: "Transfer"`, `capitals need double quotes, which YAML keeps within single ones, as in name: 'public."Transfer"'`},
+		{"block: block", "block: lower(range)", `"lower(range)" is neither a column of public.logs nor an expression: column "range" does not exist`},
+		{"order: index", `order: "index, abs(index)"`, "give each value of an order by itself"},
+		{"oldest: never", "oldest: now()", "must be a block's number"},
+		{"FROM progress\ncommits: progress\noldest: never", "FROM progress -- oldest\ncommits: progress", "status has no column oldest"},
 		{"block: block", "block: height", `public.logs has no column "height", but block, hash, index`},
 		{"block: block", "block: hash", "a block is a whole number"},
 		{"order: index", "order: log_index", `no column "log_index"`},

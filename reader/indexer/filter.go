@@ -3,7 +3,6 @@ package indexer
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,9 +13,6 @@ import (
 
 func (s *stream) has(table string) bool { return s.filter.Passes([]string{table}, s.source.tables) }
 
-// Wallets show an address with a checksum in its case, and indexers mostly store it without.
-var hexAddress = regexp.MustCompile(`^0x[0-9a-fA-F]{40}$`)
-
 // resolver reads filters on the columns of some tables, or of all for nil.
 func (s *source) resolver(ctx context.Context, c *catalog, names []string) func([]filter.Where) (*columns.Filter, error) {
 	var tables []columns.Table
@@ -24,21 +20,14 @@ func (s *source) resolver(ctx context.Context, c *catalog, names []string) func(
 		if names == nil || slices.Contains(names, t.Name) {
 			types := make(map[string]columns.Type, len(t.Columns))
 			for name, found := range t.Columns {
+				// Wallets show an address with a checksum in its capitals, and indexers store it with or without.
+				found.FoldsHex = found.isText()
 				types[name] = found.Type
 			}
 			tables = append(tables, columns.Table{Name: t.Name, Columns: types})
 		}
 	}
 	return func(typed []filter.Where) (*columns.Filter, error) {
-		typed = slices.Clone(typed)
-		for i, w := range typed {
-			typed[i].Values = append([]string{}, w.Values...)
-			for _, value := range w.Values {
-				if hexAddress.MatchString(value) {
-					typed[i].Values = append(typed[i].Values, strings.ToLower(value))
-				}
-			}
-		}
 		return columns.Resolve(ctx, s.pool, tables, typed, "has no such column")
 	}
 }
@@ -66,26 +55,59 @@ func (c *catalog) hasColumnsOf(other *catalog) bool {
 	return c == other || slices.EqualFunc(c.tables, other.tables, func(a, b table) bool { return maps.Equal(a.Columns, b.Columns) })
 }
 
-// whereSQL is a condition that all the stream's rows of a table meet.
-func (s *stream) whereSQL(t *table, arguments *filter.Arguments) string {
-	if s.rows == nil {
-		return "true"
-	}
-	var terms []string
-	where, _ := s.rows.In(t.Name)
-	for _, w := range where {
+// whereSQL is a condition that all the stream's rows of a table meet. It leaves out the columns that some other conditions are about.
+func (s *stream) whereSQL(t *table, arguments *filter.Arguments, others map[string]string) string {
+	terms := []string{"true"}
+	for _, w := range s.whereIn(t) {
 		c := t.Columns[w.Name]
-		terms = append(terms, "r."+quote(w.Name)+"::"+c.SQL+" "+c.Equal+" ANY ("+arguments.Add(w.Values)+"::text[]::"+c.SQL+"[])")
+		hex, rest := c.splitHex(w.Values)
+		var alternatives []string
+		switch {
+		case others[w.Name] != "":
+			alternatives, rest = []string{others[w.Name]}, nil
+		case hex != nil:
+			alternatives = []string{"lower(r." + quote(w.Name) + ") = ANY (" + arguments.Add(hex) + "::text[])"}
+		}
+		if rest != nil {
+			alternatives = append(alternatives, c.equalsSQL(w.Name, "ANY ("+arguments.Add(rest)+"::text[]::"+c.SQL+"[])"))
+		}
+		terms = append(terms, "("+strings.Join(alternatives, " OR ")+")")
 	}
 	return strings.Join(terms, " AND ")
+}
+
+func (s *stream) whereIn(t *table) (where []filter.Where) {
+	if s.rows != nil {
+		where, _ = s.rows.In(t.Name)
+	}
+	return where
+}
+
+func (c column) equalsSQL(name, value string) string {
+	return "r." + quote(name) + "::" + c.SQL + " " + c.Equal + " " + value
+}
+
+// splitHex returns the values that match whatever their case, and the others.
+func (c column) splitHex(values []string) (hex, rest []string) {
+	if !c.isText() {
+		return nil, values
+	}
+	for _, value := range values {
+		if columns.IsHex(value) {
+			hex = append(hex, value)
+		} else {
+			rest = append(rest, value)
+		}
+	}
+	return hex, rest
 }
 
 // lackingKey begins the key of a table's row that does not have an index's columns.
 const lackingKey = "!lacking "
 
 func (s *stream) Filter() reader.Filter {
-	shared := s.filter.InMemory()
-	shared.Reversible, shared.Present = s.reversible, s.present
+	shared := s.Apply(s.filter.InMemory())
+	shared.Present = s.present
 	if s.rows == nil {
 		return shared
 	}

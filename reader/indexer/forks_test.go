@@ -227,6 +227,7 @@ func TestPlantedBugsAreNoticed(t *testing.T) {
 	t.Parallel()
 	pgtest.PlantBugs(t, []pgtest.Bug{
 		{Name: "stamps are not compared", File: "window.go", Old: "a.stamp == b.stamp && a.rows == b.rows", New: "a.rows == b.rows", Test: "TestEveryDifferenceAboveTheFinalBlockIsAFork"},
-		{Name: "the anchor is not compared", File: "verify.go", Old: "anchor == at.anchor ||", New: "anchor == at.anchor || true ||", Test: "TestRedeploymentContinuesExactlyOrEnds"},
+		{Name: "rows are not counted", File: "final.go", Old: "!isCounted ||", New: "true || !isCounted ||", Test: "TestRowsThatComeOrGoFarBelowACursorAreTold"},
+		{Name: "the anchor is not compared", File: "final.go", Old: "anchor == at.anchor ||", New: "anchor == at.anchor || true ||", Test: "TestRedeploymentContinuesExactlyOrEnds"},
 	})
 }

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 var (
 	must      = pgtest.Must
 	wantError = readertest.WantError
-	styles    = []sim.Style{sim.Ponder, sim.Shovel, sim.Subsquid}
+	styles    = []sim.Style{sim.Ponder, sim.Shovel, sim.Subsquid, sim.Envio, sim.Rindexer}
 )
 
 type client = readertest.Client

@@ -14,19 +14,19 @@ import (
 
 // homeMade describes the tables progress and logs.
 func homeMade(final string) string {
-	return "status: SELECT height AS head, " + final + " AS final FROM progress\ncommits: progress\ntables: [{name: logs, block: block, order: index}]"
+	return "status: SELECT height AS head, " + final + " AS final FROM progress\ncommits: progress\noldest: never\ntables: [{name: logs, block: block, order: index}]"
 }
 
 func TestPruningPastAReaderIsRefused(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
-		sql    string
-		oldest int64
+		oldest    int64
+		isRefused bool
 	}{
-		"its next rows":    {"DELETE FROM transfers WHERE block_number < 1025", 1025},
-		"all that's final": {"DELETE FROM transfers WHERE block_number < 1054", 1054},
-		"rows behind it":   {"DELETE FROM transfers WHERE block_number < 1012", 0},
-		"rows at its back": {"DELETE FROM transfers WHERE block_number < 1014", 0},
+		"its next rows":    {1025, true},
+		"all that's final": {1054, true},
+		"rows behind it":   {1012, false},
+		"rows at its back": {1014, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -35,11 +35,11 @@ func TestPruningPastAReaderIsRefused(t *testing.T) {
 			// The cursor is at 1019 with 1013 final, or at 1013.
 			clients := []*client{c.subscribe("from=oldest").Drain(), c.subscribe("from=oldest&irreversible=true").Drain()}
 			c.write(strings.Repeat("x", 40))
-			c.db.Do(test.sql)
+			must(t, c.Prune(t.Context(), test.oldest))
 			c.write("......")
 			for _, holder := range clients {
 				holder.Source = c.anotherInstance()
-				if test.oldest == 0 {
+				if !test.isRefused {
 					c.wantAll(holder.Resume())
 					holder.WantForks()
 				} else if refusal := wantError(t, holder.Reconnect(), reader.CodeHistoryUnavailable, "begin at"); refusal.Oldest != test.oldest {
@@ -66,7 +66,7 @@ func TestStatedOldestBlockServesQuietTables(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
 	db.Do("CREATE TABLE progress AS SELECT 10 AS height, 1 AS kept; CREATE TABLE logs AS SELECT 5 AS block, 0 AS index")
-	file := homeMade("kept AS oldest, height")
+	file := strings.Replace(homeMade("kept AS oldest, height"), "oldest: never", "", 1)
 	holder := readertest.Subscribe(t, open(t, db.Pool, file, indexer.Options{}), "from=oldest").Drain()
 	// The rows alone would not show that nothing was between 10 and 90.
 	db.Do("UPDATE progress SET height = 100, kept = 8; UPDATE logs SET block = 90")
@@ -140,16 +140,6 @@ func TestFinalThatMovesBackIsNeverCrossedInSilence(t *testing.T) {
 	}
 }
 
-func TestFinalThatHasMovedFarBackUnseenIsRefused(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, sim.Subsquid)
-	c.write(strings.Repeat("x", 60))
-	holder := c.subscribe("from=oldest&irreversible=true").Drain()
-	c.db.Do("UPDATE squid_processor.status SET height = 1010")
-	holder.Drain().Source = c.anotherInstance()
-	wantError(t, holder.Reconnect(), reader.CodeGenerationChanged, "moved back from 1053 to 1010")
-}
-
 func TestPlaceWithinAnOldBlockKnowsItsRow(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, sim.Subsquid)
@@ -164,18 +154,6 @@ func TestPlaceWithinAnOldBlockKnowsItsRow(t *testing.T) {
 	wantError(t, clients[1].Reconnect(), reader.CodeGenerationChanged, "block 1002")
 }
 
-func TestPruningOfAnotherTableHarmsNobody(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, sim.Subsquid)
-	c.write(strings.Repeat("x", 60))
-	c.db.Do("INSERT INTO approvals VALUES ('old', 1030, 9, 9), ('new', 1040, 9, 9)")
-	transfers, all := c.subscribe("from=oldest&tables=transfers"), c.subscribe("from=oldest")
-	must(t, transfers.Read(1<<20, 5))
-	c.db.Do("DELETE FROM approvals WHERE id = 'old'")
-	c.wantAll(transfers.Resume())
-	wantError(t, all.TryDrain(), reader.CodeHistoryUnavailable, "1040")
-}
-
 func TestPruningOfARowThatWasNotYetFinalIsRefused(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, sim.Subsquid)
@@ -183,12 +161,19 @@ func TestPruningOfARowThatWasNotYetFinalIsRefused(t *testing.T) {
 	holder := c.subscribe("from=oldest&irreversible=true").Drain()
 	c.write("........x........")
 	must(t, c.Prune(t.Context(), 1010))
-	// A younger cursor takes the row for an orphan.
-	pgtest.Eventually(t, "the cursor is old enough", func() bool {
-		_, err := readertest.Open(t, c.source, "irreversible=true&cursor="+holder.Cursor)
-		return err != nil
-	})
-	wantError(t, holder.Reconnect(), reader.CodeHistoryUnavailable, "1017")
+	wantError(t, holder.Reconnect(), reader.CodeHistoryUnavailable, "1010")
+}
+
+func TestClientThatLeftAnEmptyTableIsNotServedPastPruning(t *testing.T) {
+	t.Parallel()
+	c := newChain(t, sim.Subsquid)
+	c.write("........")
+	holder := c.subscribe("from=now").Drain()
+	c.write(strings.Repeat("x", 50))
+	must(t, c.Prune(t.Context(), 1033))
+	wantError(t, holder.Reconnect(), reader.CodeHistoryUnavailable, "1033")
+	_, err := readertest.Open(t, c.source, "start_block=1010")
+	wantError(t, err, reader.CodeHistoryUnavailable, "1033")
 }
 
 func TestChangeOfColumnsEndsNoCursor(t *testing.T) {
@@ -223,18 +208,8 @@ func TestChangeOfColumnsEndsNoCursorWhileFinalIsMovedBack(t *testing.T) {
 	}
 
 	c.db.Do("ALTER TABLE transfers ADD fee int DEFAULT 1; DELETE FROM transfers WHERE block_number = 1012 AND log_index = 1")
+	c.write("....")
 	wantError(t, irreversible.TryDrain(), reader.CodeGenerationChanged, "block 1013, which was final")
-}
-
-func TestMisspeltIntegrationIsAStall(t *testing.T) {
-	t.Parallel()
-	c := newChain(t, sim.Shovel)
-	c.write("xx")
-	_, err := open(t, c.db.Pool, strings.Replace(c.Style.File(), "approvals]", "aprovals]", 1), indexer.Options{}).Status(t.Context())
-	wantError(t, err, reader.CodeUnavailable, "misspelt")
-	if status, err := open(t, c.db.Pool, c.Style.File()+"oldest: SELECT 7;", indexer.Options{}).Status(t.Context()); err != nil || status.Oldest != 7 {
-		t.Errorf("the status is %+v, with %v", status, err)
-	}
 }
 
 func TestOtherTablesInTheFileEndACursor(t *testing.T) {
@@ -279,6 +254,7 @@ func TestRowsGoByBlockThenOrderThenTable(t *testing.T) {
 	source := open(t, db.Pool, `
 status: SELECT height AS head, height AS final FROM progress; 
 commits: progress
+oldest: never
 tables:
   - {name: logs, block: blockNumber, order: [tx, index], where: chain = 1 -- ours}
   - {name: '"Calls"', block: BLOCK, order: tx}`, indexer.Options{HistoryRows: 2})
@@ -294,7 +270,7 @@ tables:
 	}
 }
 
-const logsFile = `{status: "SELECT 1 AS head, 1 AS final", commits: logs, tables: [{name: logs, block: block, order: index}]}`
+const logsFile = `{status: "SELECT 1 AS head, 1 AS final", commits: logs, oldest: never, tables: [{name: logs, block: block, order: index}]}`
 
 func TestRowsWithNullInAUniqueOrderKeepTheirPlaces(t *testing.T) {
 	t.Parallel()
@@ -322,5 +298,20 @@ func TestTextThatIsLongerInTheDatabaseLosesNoRow(t *testing.T) {
 	}
 	if err != nil || rows != 5 {
 		t.Errorf("it read %d rows, and ended with %v", rows, err)
+	}
+}
+
+func TestClientMayStartBeforeTheIndexerHas(t *testing.T) {
+	t.Parallel()
+	c := newChain(t, sim.Subsquid)
+	clients := []*client{c.subscribe("from=now"), c.subscribe("from=oldest&irreversible=true"), c.subscribe("confirmations=8")}
+	for _, kind := range "xx.x........" {
+		c.write(string(kind))
+		for _, holder := range clients {
+			holder.Resume()
+		}
+	}
+	for _, holder := range clients {
+		c.wantAll(holder)
 	}
 }

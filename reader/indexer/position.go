@@ -13,8 +13,8 @@ const cursorSource = 'x'
 // position is a cursor spelled out.
 type position struct {
 	reader.Place
-	generation uint64
-	final      int64
+	edition
+	final int64
 	// anchor is the digest of the blocks after anchorAfter, up to the final one. It tells this history from any other.
 	anchorAfter int64
 	anchor      uint64
@@ -27,18 +27,18 @@ type position struct {
 	mark int64
 	// madeAt is the database's time in Unix milliseconds.
 	madeAt int64
-	// firsts has each table's first block, or noBlock. It is nil where the status says what is pruned.
-	firsts []int64
+	// counted is the number of rows after countedAfter, up to the final block.
+	countedAfter, counted int64
+	// isFormat2 says that it comes from a release that sorted digits as text, and counted nothing.
+	isFormat2 bool
 }
 
 // positionAt takes a place up to the window's head, and a final block that is at least the window's.
 func (s *source) positionAt(w *window, place reader.Place, final int64) position {
-	p := position{Place: place, generation: s.generation, final: final, anchorAfter: w.anchorAfter(final), shape: w.shape, madeAt: w.seenAt}
+	p := position{Place: place, edition: s.edition, final: final, anchorAfter: w.anchorAfter(final), shape: w.shape, madeAt: w.seenAt}
 	p.anchor, p.tally = sumUp(w.between(p.anchorAfter, final))
 	p.unfinal, _ = w.digest(final, place.Block)
-	if w.oldest == nil {
-		p.firsts = w.firsts
-	}
+	p.countedAfter, p.counted = w.census.after, w.counted(final)
 	return p
 }
 
@@ -47,15 +47,8 @@ func (p position) cursor() reader.Cursor {
 	detail := varint.Append(make([]byte, 0, 64), p.mark)
 	detail = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(detail, p.anchor), p.unfinal)
 	detail = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(detail, p.tally), p.shape)
-	detail = varint.Append(detail, p.final-p.anchorAfter, p.madeAt)
-	// Tables mostly begin near one another.
-	var previous int64
-	for _, first := range p.firsts {
-		if first == noBlock {
-			first = -1
-		}
-		detail, previous = varint.Append(detail, first-previous), first
-	}
+	// The anchor's length is inverted, which tells this format from the one before.
+	detail = varint.Append(detail, ^(p.final - p.anchorAfter), p.madeAt, p.final-p.countedAfter, p.counted, int64(p.integrations))
 	return reader.Cursor{Place: p.Place, Source: cursorSource, Branch: p.generation, Final: p.final, Detail: string(detail)}
 }
 
@@ -69,25 +62,22 @@ func withMark(cursor reader.Cursor, mark int64) reader.Cursor {
 
 func decodePosition(cursor reader.Cursor) (position, error) {
 	const digestsLength = 22
-	p := position{Place: cursor.Place, generation: cursor.Branch, final: cursor.Final}
+	p := position{Place: cursor.Place, edition: edition{generation: cursor.Branch}, final: cursor.Final}
 	detail, ok := varint.Scan([]byte(cursor.Detail), &p.mark)
 	if !ok || len(detail) < digestsLength {
 		return position{}, pgread.ErrDamagedCursor
 	}
 	p.anchor, p.unfinal = binary.BigEndian.Uint64(detail), binary.BigEndian.Uint64(detail[8:])
 	p.tally, p.shape = binary.BigEndian.Uint32(detail[16:]), binary.BigEndian.Uint16(detail[20:])
-	var anchorLength, first int64
+	var anchorLength, countedLength, integrations int64
 	rest, ok := varint.Scan(detail[digestsLength:], &anchorLength, &p.madeAt)
-	for ok && len(rest) > 0 && len(p.firsts) < maxTables {
-		var step int64
-		rest, ok = varint.Scan(rest, &step)
-		first += step
-		if p.firsts = append(p.firsts, first); first < 0 {
-			p.firsts[len(p.firsts)-1] = noBlock
-		}
+	if p.isFormat2 = anchorLength >= 0; !p.isFormat2 {
+		anchorLength = ^anchorLength
+		rest, ok = varint.Scan(rest, &countedLength, &p.counted, &integrations)
+		ok = ok && len(rest) == 0
 	}
-	p.anchorAfter = p.final - anchorLength
-	if !ok || len(rest) > 0 || anchorLength < 0 || p.anchorAfter < -1 {
+	p.anchorAfter, p.countedAfter, p.integrations = p.final-anchorLength, p.final-countedLength, uint32(integrations)
+	if !ok || countedLength < 0 || min(p.anchorAfter, p.countedAfter) < -1 {
 		return position{}, pgread.ErrDamagedCursor
 	}
 	return p, nil

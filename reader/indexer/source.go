@@ -10,7 +10,9 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -29,16 +31,26 @@ type Options struct {
 	HistoryBlocks int64
 }
 
-type source struct {
-	pool       *pgxpool.Pool
-	config     *Config
-	options    Options
-	generation uint64
+// database is what the sources of one file share.
+type database struct {
+	pool    *pgxpool.Pool
+	file    *Config
+	options Options
 	// tables is the one filter that the configuration decides, and fields has it with the others.
 	tables *filter.Field
 	fields filter.Fields
 
-	catalog atomic.Pointer[catalog]
+	catalog  atomic.Pointer[catalog]
+	vettedAt atomic.Pointer[time.Time]
+	promise  atomic.Pointer[promise]
+	variants variants
+}
+
+// source reads a database as its file describes it, or as one of that file's [variants] does.
+type source struct {
+	*database
+	variant
+	config *Config
 	// window is the latest that any read has made.
 	window atomic.Pointer[window]
 }
@@ -47,17 +59,23 @@ type source struct {
 func New(pool *pgxpool.Pool, config *Config, options Options) reader.Source {
 	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
 	options.HistoryBlocks = cmp.Or(options.HistoryBlocks, 50_000)
-	s := &source{pool: pool, config: config, options: options, generation: config.generation()}
-	s.tables = &filter.Field{Name: "tables", Parse: config.findTable, Complaint: "is not one of this indexer's tables, or needs its schema"}
-	s.fields = filter.Fields{s.tables, filter.AnyWhere}
-	return s
+	d := &database{pool: pool, file: config, options: options}
+	d.tables = &filter.Field{Name: "tables", Parse: config.findTable, Complaint: "is not one of this indexer's tables, or needs its schema"}
+	d.fields = filter.Fields{d.tables, filter.AnyWhere}
+	return &source{database: d, variant: variant{edition: config.edition()}, config: config}
 }
 
+// findTable takes a name as SQL does, and then with its capitals.
 func (c *Config) findTable(typed string) (found filter.Path, ok bool) {
-	name := columns.ParseName(typed, columns.LowerASCII)
-	for _, t := range c.tables {
-		if t.parsed.Table == name.Table && (name.Schema == "" || name.Schema == t.parsed.Schema) {
-			found = append(found, t.Name)
+	for _, fold := range []func(string) string{columns.LowerASCII, strings.Clone} {
+		name := columns.ParseName(typed, fold)
+		for _, t := range c.tables {
+			if t.parsed.Table == name.Table && (name.Schema == "" || name.Schema == t.parsed.Schema) {
+				found = append(found, t.Name)
+			}
+		}
+		if found != nil {
+			break
 		}
 	}
 	return found, len(found) == 1
@@ -65,16 +83,22 @@ func (c *Config) findTable(typed string) (found filter.Path, ok bool) {
 
 func (s *source) Kind() string { return "indexer" }
 
-func (s *source) CommitTable() string { return s.config.commits }
+func (s *source) CommitTable() string { return s.config.commits[0] }
 
-func (s *source) Channels(ctx context.Context) ([]string, error) {
-	return pgread.Channels(ctx, s.pool, s.CommitTable(), []string{"pgfeed_notify"},
-		s.CommitTable()+" has no trigger that notifies, as after a new deployment; run `pgfeed migrate --source indexer`", "pgfeed_indexer")
+func (s *source) Channels(ctx context.Context) (channels []string, err error) {
+	for _, table := range s.config.commits {
+		channels, err = pgread.Channels(ctx, s.pool, table, []string{"pgfeed_notify"},
+			table+" has no trigger that notifies, as after a new deployment; run `pgfeed migrate --source indexer`", "pgfeed_indexer")
+		if err != nil {
+			return nil, err
+		}
+	}
+	return channels, nil
 }
 
 // Traits leave it private, since an indexer may keep more than the chain shows.
 func (s *source) Traits() reader.Traits {
-	traits := reader.Traits{Steady: true, Tables: []string{s.config.commits}}
+	traits := reader.Traits{Steady: true, Tables: slices.Clone(s.config.commits), MoreCommitTables: s.config.commits[1:], Chain: s.config.chain}
 	for _, t := range s.config.tables {
 		traits.Tables = append(traits.Tables, t.Name)
 	}
@@ -83,17 +107,20 @@ func (s *source) Traits() reader.Traits {
 }
 
 func (s *source) Status(ctx context.Context) (reader.Status, error) {
-	c, err := s.loadCatalog(ctx, freshCatalog)
 	var found sighting
+	c, err := s.loadCatalog(ctx, freshCatalog)
 	if err == nil {
-		err = reads.Send(ctx, s.pool, found.query(c, lookNowhere).AddTo)
+		err = s.vet(ctx, c, freshCatalog)
+	}
+	if err == nil {
+		err = reads.Send(ctx, s.pool, s.query(&found, c, lookNowhere).AddTo)
 	}
 	if err != nil {
 		s.catalog.Store(nil)
 		return reader.Status{}, explain(err)
 	}
 	status := s.statusOf(found.standing)
-	status.Oldest = found.oldestBlock()
+	status.Oldest = found.oldest
 	return status, nil
 }
 
@@ -111,7 +138,13 @@ func (s *source) Open(raw reader.Request) (reader.Reader, error) {
 
 func (s *source) Tail(reversible bool) reader.Reader {
 	tail := s.newStream()
-	tail.reversible, tail.connection = reversible, &pgread.Dedicated{Kind: reads}
+	tail.Reversible, tail.isTail, tail.connection = reversible, true, &pgread.Dedicated{Kind: reads}
+	return tail
+}
+
+func (s *source) ConfirmedTail(confirmations int64) reader.Reader {
+	tail := s.confirmed(confirmations).newStream()
+	tail.Confirmations, tail.isTail = confirmations, true
 	return tail
 }
 
@@ -128,7 +161,7 @@ func explain(err error) error {
 	const badStatement, badValue, unsupported = "42", "22", "0A"
 	err = remedies.Explain(err)
 	if pgcode.Is(err, badStatement, badValue, unsupported, pgcode.ReadOnlyTransaction) && !pgcode.IsFatal(err) {
-		return pgread.Blocked("status, or a table's where, is not a query that only reads and gives head and final: %s", pgcode.Message(err))
+		return pgread.Blocked("the SQL in the indexer's file does not work, or its status is not a query that only reads and gives head and final: %s", pgcode.Message(err))
 	}
 	return err
 }
@@ -136,6 +169,7 @@ func explain(err error) error {
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var (
 	_ interface {
+		reader.Confirmer
 		reader.Describer
 		reader.Examiner
 		reader.Grouper
@@ -145,5 +179,6 @@ var (
 		pgread.Preparer
 		pgread.Shortcut[position]
 		pgread.Finisher
+		pgread.Backward[*window]
 	} = (*stream)(nil)
 )

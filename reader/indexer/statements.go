@@ -1,7 +1,6 @@
 package indexer
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -15,9 +14,11 @@ type statements struct {
 	measureSQL string
 	// nextSQL finds the first block with rows after one, and previousSQL the last up to one.
 	nextSQL, previousSQL string
+	// countSQL takes the block after which to count, the last, and the most rows. It returns how many of the newest there are, and their lowest block.
+	countSQL string
 	// markSQL takes a place, and returns the mark of its row.
 	markSQL string
-	// lookSQL takes a [lookPlan], and tipSQL then a cursor's block and whether the stream is reversible.
+	// lookSQL takes a [lookPlan], a [promise] and the confirmations, and tipSQL then a cursor's block and whether the stream is reversible.
 	lookSQL, tipSQL string
 }
 
@@ -32,12 +33,11 @@ func (c *catalog) each(separator string, write func(i int, t *table) string) str
 	return strings.Join(parts, separator)
 }
 
-func (t *table) blockSQL() string { return "r." + quote(t.block) }
+func (t *table) blockSQL() string { return t.block.sql }
 
 // fromSQL selects the table's rows, as r, whose block meets a condition.
 func (t *table) fromSQL(blockCondition string) string {
-	// The line break ends any comment.
-	return "FROM " + t.sqlName() + " r WHERE (" + cmp.Or(t.Where, "true") + "\n) AND " + t.blockSQL() + " " + blockCondition
+	return "FROM " + t.sqlName() + " r WHERE " + t.conditionSQL + " AND " + t.blockSQL() + " " + blockCondition
 }
 
 func between(after, through string) string { return "BETWEEN (" + after + ") + 1 AND " + through }
@@ -74,6 +74,8 @@ func (c *catalog) rowsSQL(blockCondition string, wanted func(*table) string) str
 	return `SELECT *, octet_length(data) + ` + strconv.Itoa(envelopeBytes) + ` AS bytes FROM (` + c.numberedSQL(blockCondition, wanted) + `) numbered WHERE data IS NOT NULL`
 }
 
+func noRows(*table) string { return "false" }
+
 // numberedSQL numbers all the rows of some blocks. Only those have data for which wanted gives a condition that holds.
 func (c *catalog) numberedSQL(blockCondition string, wanted func(*table) string) string {
 	rows := c.each(" UNION ALL ", func(_ int, t *table) string {
@@ -94,33 +96,33 @@ const (
 )
 
 func (c *catalog) writeStatements(status string) statements {
-	status = ` FROM (
-		SELECT json_agg(s)::text AS fields, max(coalesce(head::bigint, -1)) AS head, max(least(coalesce(head::bigint, -1), coalesce(final::bigint, -1))) AS final,
-		       pg_current_snapshot()::text AS snapshot
-		FROM (SELECT * FROM (` + status + `
-		) s LIMIT 2) s) status`
+	status = ` FROM (SELECT *, least(kept, head - $7::bigint) AS final FROM (
+		SELECT *, least(head, greatest(reported, CASE pg_postmaster_start_time() WHEN $6::timestamptz THEN $5::bigint END)) AS kept FROM (
+			SELECT json_agg(s)::text AS fields, max(coalesce(head::bigint, -1)) AS head, max(coalesce(final::bigint, -1)) AS reported, pg_current_snapshot()::text AS snapshot
+			FROM (SELECT * FROM (` + status + `
+			) s LIMIT 2) s) s) s OFFSET 0) status`
 	// No range has rows while the snapshot is the one in which the window was made.
 	ifChanged := func(through string) string { return "CASE WHEN status.snapshot <> $1 THEN least(" + through + ") END" }
-	firsts := c.each(", ", func(_ int, t *table) string {
-		return "(SELECT min(" + t.blockSQL() + ")::bigint " + t.fromSQL("IS NOT NULL") + ")"
-	})
 	// The star is spelled out whenever Postgres plans the statement, as it does after DDL.
 	columnNames := c.each(" || ", func(_ int, t *table) string {
 		return "(SELECT to_json(r.*)::text FROM (SELECT (NULL::" + t.sqlName() + ").*) r)"
 	})
 	look := `
-		SELECT status.fields, status.head, status.final, ARRAY[` + firsts + `], hashtext(` + columnNames + `),
+		SELECT status.fields, status.head, status.reported, status.kept, status.final, hashtext(` + columnNames + `),
 		       status.snapshot, pg_postmaster_start_time(), clock_timestamp(), pg_is_in_recovery(),
 		       ` + c.blocksSQL("$4::bigint", ifChanged("status.final, $2::bigint, $4 + "+strconv.Itoa(lookFinalBlocks)), "$3::bigint") + `
 		       || ` + c.blocksSQL("$2", ifChanged("status.head, $3 + "+strconv.Itoa(lookBlocks)), "$3")
 
-	reach := "least(CASE WHEN $6 THEN status.head ELSE status.final END, $5 + " + strconv.Itoa(tipBlocks) + ")"
-	tip := c.rowsSQL(between("$5::bigint", reach), func(*table) string { return "true" })
+	reach := "least(CASE WHEN $9 THEN status.head ELSE status.final END, $8 + " + strconv.Itoa(tipBlocks) + ")"
+	tip := c.rowsSQL(between("$8::bigint", reach), func(*table) string { return "true" })
 	return statements{
-		measureSQL:  "SELECT " + c.blocksSQL("$1::bigint", "$2::bigint", "$3::bigint"),
+		measureSQL: "SELECT " + c.blocksSQL("$1::bigint", "$2::bigint", "$3::bigint"),
+		countSQL: "SELECT count(*), min(block) FROM (SELECT block FROM (" + c.each(" UNION ALL ", func(_ int, t *table) string {
+			return "(SELECT " + t.blockSQL() + "::bigint AS block " + t.fromSQL(between("$1::bigint", "$2::bigint")) + " ORDER BY " + t.blockSQL() + " DESC LIMIT $3)"
+		}) + ") found ORDER BY block DESC LIMIT $3) newest",
 		nextSQL:     "SELECT " + c.edgeSQL("min", "> $1::bigint"),
 		previousSQL: "SELECT " + c.edgeSQL("max", "<= $1::bigint"),
-		markSQL:     "SELECT (SELECT " + c.markOfRowSQL() + " FROM (" + c.numberedSQL("= $1::bigint", func(*table) string { return "false" }) + ") numbered WHERE seq = $2)",
+		markSQL:     "SELECT (SELECT " + c.markOfRowSQL() + " FROM (" + c.numberedSQL("= $1::bigint", noRows) + ") numbered WHERE seq = $2)",
 		lookSQL:     look + status,
 		// The rows come only if they are a small result.
 		tipSQL: look + `, is_small, CASE WHEN is_small THEN places END, CASE WHEN is_small THEN data END` + status + `, LATERAL (

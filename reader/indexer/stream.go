@@ -1,9 +1,9 @@
 package indexer
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -18,11 +18,12 @@ import (
 type stream struct {
 	pgread.Loop[position, *window]
 	source *source
-	// connection is nil for a subscriber.
+	isTail bool
+	// connection is nil unless it is a tail that has one of its own.
 	connection *pgread.Dedicated
 
-	filter     filter.Filter
-	reversible bool
+	filter filter.Filter
+	filter.Finality
 	// With no cursor and neither of these, it starts now.
 	startBlock *int64
 	fromOldest bool
@@ -32,8 +33,9 @@ type stream struct {
 	rows       *columns.Filter
 	resolvedIn *catalog
 	// The last read that found all there is ended at tipPlace.
-	atTipAt  time.Time
 	tipPlace reader.Place
+	// hasFailed says that a read has failed, so that every later one looks through a bounded span.
+	hasFailed bool
 	// presented is the last cursor that it has had from a tail.
 	presented reader.Cursor
 }
@@ -45,17 +47,16 @@ func (s *source) newStream() *stream {
 }
 
 func (s *stream) parse(raw reader.Request) (err error) {
-	if err := raw.Check(append(s.source.fields.Names(), "irreversible", "start_block")...); err != nil {
+	if err := raw.Check(append(s.source.fields.Names(), "irreversible", "confirmations", "start_block")...); err != nil {
 		return err
 	}
 	if s.filter, err = s.source.fields.Parse(raw); err != nil {
 		return err
 	}
-	irreversible, err := raw.Bool("irreversible")
-	if err != nil {
+	if s.Finality, err = filter.ParseFinality(raw); err != nil {
 		return err
 	}
-	s.reversible = !irreversible
+	s.source = s.source.confirmed(s.Confirmations)
 	if resumes, err := s.Resume(raw, cursorSource); resumes || err != nil {
 		return err
 	}
@@ -72,41 +73,65 @@ func (s *stream) Close() error {
 
 func (*stream) Decode(cursor reader.Cursor) (position, error) { return decodePosition(cursor) }
 
-func (s *stream) Prepare(ctx context.Context, starting bool) (err error) {
-	maxAge := anyCatalog
+func (s *stream) Prepare(ctx context.Context, starting bool) error {
+	catalogAge, vettingAge := anyCatalog, checkInterval
 	if starting {
-		maxAge = freshCatalog
+		catalogAge, vettingAge = freshCatalog, freshCatalog
 	}
-	if s.catalog, err = s.source.loadCatalog(ctx, maxAge); err != nil {
+	// The hub may ask for the stream's filter after a failure, which needs the last catalog.
+	c, err := s.source.loadCatalog(ctx, catalogAge)
+	if err != nil {
+		return err
+	}
+	s.catalog = c
+	if err := s.source.vet(ctx, c, vettingAge); err != nil {
 		return err
 	}
 	return s.resolveWhere(ctx)
 }
 
-func (s *stream) Finish(_ context.Context, batch reader.Batch, err error) error {
+func (s *stream) Finish(ctx context.Context, batch reader.Batch, err error) error {
+	if errors.Is(err, errNoStatus) {
+		// A preset may know who has not started.
+		err = cmp.Or(s.source.vet(ctx, s.catalog, 0), err)
+	}
 	if err != nil {
 		if _, isCoded := errors.AsType[*reader.Error](err); !isCoded {
 			s.source.catalog.Store(nil)
+			s.hasFailed = true
 		}
 		return explain(err)
 	}
 	if batch.State == reader.AtTip {
-		s.atTipAt, s.tipPlace = time.Now(), batch.End.Place
+		s.tipPlace = batch.End.Place
 	}
 	return nil
 }
 
-func (s *stream) Look(ctx context.Context, db *pgtx.Tx, _ *position) (*window, error) {
-	return s.source.look(ctx, db, s.catalog)
+func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (*window, error) {
+	return s.source.look(ctx, db, s.catalog, func(w *window) bool {
+		if at == nil {
+			// A stream that is about to read rows which the census has missed would later be told that they had appeared.
+			return (s.fromOldest || s.startBlock != nil) && w.hasRested(10)
+		}
+		// Another instance may have counted more lately.
+		isComparable := at.edition == s.source.edition && at.countedAfter == w.census.after && at.final >= w.from && at.final <= w.head
+		return isComparable && at.counted != w.counted(at.final) && at.madeAt >= w.census.takenAt && w.hasRested(0)
+	})
 }
 
-func (s *stream) Locate(_ context.Context, _ *pgtx.Tx, w *window) (reader.Batch, error) {
+func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, w *window) (reader.Batch, error) {
 	after, floor := s.reach(w), int64(0)
 	switch {
 	case s.fromOldest:
-		after = min(after, w.oldestBlock()-1)
-	case s.startBlock != nil && w.oldest != nil && *s.startBlock < *w.oldest:
-		return reader.Batch{}, historyUnavailable(*w.oldest)
+		var first *int64
+		if err := db.QueryRow(ctx, s.catalog.nextSQL, w.oldest-1).Scan(&first); err != nil {
+			return reader.Batch{}, err
+		}
+		// A fork may yet bring rows to the blocks that are not final.
+		after = min(after, max(w.oldest-1, min(*cmp.Or(first, &w.head)-1, w.final)))
+	case s.startBlock != nil && *s.startBlock < w.oldest:
+		return reader.Batch{}, historyUnavailable(w.oldest)
 	case s.startBlock != nil:
 		after, floor = min(after, *s.startBlock-1), *s.startBlock
 	}
@@ -117,7 +142,7 @@ func (s *stream) Locate(_ context.Context, _ *pgtx.Tx, w *window) (reader.Batch,
 
 // reach is the last block that the stream may read.
 func (s *stream) reach(w *window) int64 {
-	if s.reversible {
+	if s.Reversible {
 		return w.head
 	}
 	return w.final
@@ -145,8 +170,8 @@ func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch
 		data    [][]byte
 	)
 	plan := planLook(old)
-	query := found.query(s.catalog, plan, &isSmall, (*pgtype.FlatArray[int64])(&places), &data)
-	query.SQL, query.Arguments = s.catalog.tipSQL, append(query.Arguments, at.Block, s.reversible)
+	query := s.source.query(&found, s.catalog, plan, &isSmall, (*pgtype.FlatArray[int64])(&places), &data)
+	query.SQL, query.Arguments = s.catalog.tipSQL, append(query.Arguments, at.Block, s.Reversible)
 	if err := s.connection.Send(ctx, s.Pool, query); err != nil {
 		return batch, false, err
 	}
@@ -154,7 +179,9 @@ func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch
 	if w == nil {
 		return batch, false, nil
 	}
-	s.source.publish(old, w)
+	if s.source.publish(old, w); w.isCensusDue() {
+		return batch, false, nil
+	}
 	// Whatever is unusual is left to the ordinary read, as are rows that would need a mark.
 	batch, readOn, failure := s.Verify(ctx, nil, w, at)
 	if failure != nil || at.Block < w.anchorAfter(max(at.final, w.final)) || batch.State == reader.Ahead || !isSmall {

@@ -13,6 +13,8 @@ type block struct {
 	stamp, digest uint64
 	// sum is that of the digests up to this block's, so that any range's is a difference.
 	sum uint64
+	// total is the same for their rows.
+	total int64
 }
 
 // blocksOf takes the result of blocksSQL.
@@ -45,15 +47,14 @@ type window struct {
 	checkedAt time.Time
 	isChecked bool
 
-	// promised is the highest block that has been final.
-	promised int64
-	// rewrites are the latest changes to blocks that had been final, and orphans the windows that the latest forks have replaced.
-	rewrites []rewrite
-	orphans  []*window
-}
+	census census
 
-// rewrite is a block that was found changed, at a time in Unix milliseconds.
-type rewrite struct{ block, at int64 }
+	// orphans are the windows that the latest forks have replaced.
+	orphans []*window
+	// former, unless it is nil, is the last before final blocks changed or were taken back, at the database's time replacedAt.
+	former     *window
+	replacedAt int64
+}
 
 const (
 	// A cursor's anchor covers at least this many final blocks.
@@ -98,7 +99,7 @@ func (w *window) lastWithRows(through int64) int64 {
 
 // anchorAfter returns the block after which the anchor for a final block begins. It reaches back to one with rows, however quiet the tables are.
 func (w *window) anchorAfter(final int64) int64 {
-	return max(w.from, min(w.lastWithRows(final)-1, final-anchorBlocks))
+	return max(w.from, w.oldest-1, min(w.lastWithRows(final)-1, final-anchorBlocks))
 }
 
 // firstDifference returns the first block of a range at which two lists differ, or the one after the range.
@@ -122,6 +123,14 @@ func sameDigest(a, b block) bool { return a.digest == b.digest }
 
 func sameCount(a, b block) bool { return a.rows == b.rows }
 
+// sameness says how two windows' blocks are compared. Other columns alter every digest, although no row has been replaced.
+func sameness(shape, other uint16) func(a, b block) bool {
+	if shape != other {
+		return sameCount
+	}
+	return sameDigest
+}
+
 // forkFrom returns the first block after some other at which this window's rows differ from an earlier one's, or the one after the lower head.
 func (w *window) forkFrom(earlier *window, after int64, isSame func(a, b block) bool) int64 {
 	after, through := max(after, w.from, earlier.from), min(w.head, earlier.head)
@@ -129,35 +138,33 @@ func (w *window) forkFrom(earlier *window, after int64, isSame func(a, b block) 
 }
 
 // succeed completes a window whose standing, from and blocks are set, as the one after an old one, which may be nil.
-func (w *window) succeed(old *window) {
+// The blocks through kept are those of the old one.
+func (w *window) succeed(old *window, kept int64) {
 	if surplus := w.countThrough(w.final) - keptBlocks; surplus > 0 {
+		for _, b := range w.blocks[:surplus] {
+			w.census.base += b.rows
+		}
 		w.from, w.blocks = w.blocks[surplus-1].number, w.blocks[surplus:]
 	}
-	var sum uint64
+	var sums block
 	for i := range w.blocks {
-		sum += w.blocks[i].digest
-		w.blocks[i].sum = sum
+		sums.sum, sums.total = sums.sum+w.blocks[i].digest, sums.total+w.blocks[i].rows
+		w.blocks[i].sum, w.blocks[i].total = sums.sum, sums.total
 	}
-	w.promised = w.final
 	if old == nil {
 		return
 	}
 
-	w.promised, w.rewrites, w.orphans = max(w.final, old.promised), old.rewrites, old.orphans
-	// Below both finals, a difference is pruning, or else for the cursors' anchors to find.
-	after := min(w.final, old.final)
-	fork := w.forkFrom(old, after, sameDigest)
-	if fork > old.head {
+	w.orphans, w.former, w.replacedAt = old.orphans, old.former, old.replacedAt
+	after := max(kept, w.oldest-1)
+	if w.forkFrom(old, after, sameDigest) > old.head {
 		return
 	}
-	// Other columns alter every digest, although no row has been replaced.
-	if w.shape != old.shape {
-		fork = w.forkFrom(old, after, sameCount)
+	replaced := *old
+	replaced.orphans, replaced.former = nil, nil
+	w.orphans = append([]*window{&replaced}, w.orphans[:min(len(w.orphans), keptForks-1)]...)
+	// An indexer may go back in many steps, and the window before the first knows the most.
+	if w.forkFrom(old, after, sameness(w.shape, old.shape)) <= old.final && (w.former == nil || old.reported >= w.former.kept) {
+		w.former, w.replacedAt = &replaced, w.seenAt
 	}
-	if fork <= min(old.promised, old.head, w.head) {
-		w.rewrites = append([]rewrite{{fork, w.seenAt}}, w.rewrites[:min(len(w.rewrites), keptForks-1)]...)
-	}
-	orphan := *old
-	orphan.orphans = nil
-	w.orphans = append([]*window{&orphan}, w.orphans[:min(len(w.orphans), keptForks-1)]...)
 }

@@ -172,6 +172,13 @@ func (tx *Tx) QueryRow(ctx context.Context, sql string, arguments ...any) pgx.Ro
 	})
 }
 
+// Read runs a query whose result is small.
+func (tx *Tx) Read(ctx context.Context, query Query) error {
+	var statements pgx.Batch
+	query.AddTo(&statements)
+	return tx.send(ctx, &statements)
+}
+
 type lazyRow func(targets ...any) error
 
 func (r lazyRow) Scan(targets ...any) error { return r(targets...) }

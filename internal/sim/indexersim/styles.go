@@ -1,7 +1,9 @@
 package indexersim
 
 import (
+	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -14,6 +16,8 @@ const (
 	Ponder   Style = "ponder"
 	Shovel   Style = "shovel"
 	Subsquid Style = "subsquid"
+	Envio    Style = "envio"
+	Rindexer Style = "rindexer"
 )
 
 // Depth is how many blocks lie above the final one.
@@ -24,19 +28,23 @@ const firstBlock = 1000
 // File returns the configuration by which pgfeed reads a writer of this style.
 func (s Style) File() string {
 	settings := map[Style]string{
-		Ponder: "schema: public\n",
-		Shovel: fmt.Sprintf("source: mainnet\nintegrations: [transfers, approvals]\ndepth: %d\n", Depth),
+		Ponder:   "schema: public\n",
+		Shovel:   fmt.Sprintf("source: mainnet\nintegrations: [transfers, approvals]\ndepth: %d\n", Depth),
+		Rindexer: fmt.Sprintf("network: mainnet\ncommits: [rindexer_internal.transfers, rindexer_internal.approvals]\ndepth: %d\n", Depth),
 	}
-	return "preset: " + string(s) + "\n" + settings[s] + `tables:
+	return "preset: " + string(s) + "\n" + settings[s] + `oldest: SELECT oldest FROM pruning
+tables:
   - {name: transfers, block: block_number, order: [tx_index, log_index]}
   - {name: approvals, block: block_number, order: [tx_index, log_index]}
 `
 }
 
 func (s Style) schemaSQL() string {
-	blockType := map[Style]string{Ponder: "numeric(78, 0)", Shovel: "numeric", Subsquid: "integer"}[s]
+	blockType := cmp.Or(map[Style]string{Ponder: "numeric(78, 0)", Shovel: "numeric", Rindexer: "numeric"}[s], "integer")
+	indexType := cmp.Or(map[Style]string{Rindexer: "varchar(78)"}[s], "int")
 	return `
-		CREATE TABLE transfers (id text PRIMARY KEY, block_number ` + blockType + ` NOT NULL, tx_index int NOT NULL, log_index int NOT NULL,
+		CREATE TABLE pruning AS SELECT ` + strconv.Itoa(firstBlock) + ` AS oldest; GRANT SELECT ON pruning TO PUBLIC;
+		CREATE TABLE transfers (id text PRIMARY KEY, block_number ` + blockType + ` NOT NULL, tx_index int NOT NULL, log_index ` + indexType + ` NOT NULL,
 		                        sender text, recipient text, amount numeric(78, 0));
 		CREATE INDEX ON transfers (block_number);
 		CREATE TABLE approvals (LIKE transfers INCLUDING ALL);` + map[Style]string{
@@ -45,8 +53,11 @@ func (s Style) schemaSQL() string {
 			                                 latest_checkpoint varchar(75), finalized_checkpoint varchar(75), safe_checkpoint varchar(75));
 			INSERT INTO _ponder_checkpoint SELECT 'mainnet', 1, start, start, start FROM rpad('` + Checkpoint(1, firstBlock)[:42] + `', 75, '0') start`,
 		Shovel: `
+			ALTER TABLE transfers ADD ig_name text DEFAULT 'transfers', ADD src_name text DEFAULT 'mainnet', ADD block_time numeric;
+			ALTER TABLE approvals ADD ig_name text DEFAULT 'approvals', ADD src_name text DEFAULT 'mainnet', ADD block_time numeric;
 			CREATE SCHEMA shovel;
-			CREATE TABLE shovel.task_updates (src_name text, ig_name text, num numeric, hash bytea, PRIMARY KEY (ig_name, src_name, num));
+			CREATE TABLE shovel.task_updates (src_name text, ig_name text, num numeric, hash bytea DEFAULT sha256(''), insert_at timestamptz DEFAULT now(),
+			                                  src_hash bytea DEFAULT sha256(''), src_num numeric, PRIMARY KEY (ig_name, src_name, num));
 			GRANT USAGE ON SCHEMA shovel TO PUBLIC; GRANT SELECT ON shovel.task_updates TO PUBLIC`,
 		Subsquid: `
 			CREATE SCHEMA squid_processor;
@@ -54,6 +65,16 @@ func (s Style) schemaSQL() string {
 			CREATE TABLE squid_processor.hot_block (height int PRIMARY KEY, hash text DEFAULT '0x');
 			INSERT INTO squid_processor.status VALUES (0, -1);
 			GRANT USAGE ON SCHEMA squid_processor TO PUBLIC; GRANT SELECT ON ALL TABLES IN SCHEMA squid_processor TO PUBLIC`,
+		Envio: `
+			CREATE TABLE envio_chains (id int PRIMARY KEY, max_reorg_depth int NOT NULL, progress_block int NOT NULL, progress_block_time timestamptz);
+			CREATE TABLE envio_info AS SELECT '{}' AS config;
+			INSERT INTO envio_chains VALUES (1, ` + strconv.Itoa(Depth) + `, -1)`,
+		Rindexer: `
+			ALTER TABLE transfers ADD network varchar(50) DEFAULT 'mainnet'; ALTER TABLE approvals ADD network varchar(50) DEFAULT 'mainnet';
+			CREATE SCHEMA rindexer_internal;
+			CREATE TABLE rindexer_internal.transfers (network text PRIMARY KEY, last_synced_block numeric);
+			CREATE TABLE rindexer_internal.approvals (LIKE rindexer_internal.transfers INCLUDING ALL);
+			INSERT INTO rindexer_internal.transfers VALUES ('mainnet', 0); INSERT INTO rindexer_internal.approvals VALUES ('mainnet', 0)`,
 	}[s]
 }
 
@@ -76,6 +97,22 @@ func (w *Writer) transactions(forkAt int64, rows []Row) []string {
 		return []string{undo(Tables[0]) + undo(Tables[1]), insertSQL(rows, "") + fmt.Sprintf(
 			"UPDATE _ponder_checkpoint SET latest_checkpoint = '%s', finalized_checkpoint = '%s', safe_checkpoint = '%[2]s' WHERE chain_id = 1",
 			Checkpoint(1, w.Head), Checkpoint(1, w.Final))}
+	case Envio:
+		// A rollback commits together with the blocks that replace it.
+		return []string{undo(Tables[0]) + undo(Tables[1]) + insertSQL(rows, "") + fmt.Sprintf("UPDATE envio_chains SET progress_block = %d, progress_block_time = now()", w.Head)}
+	case Rindexer:
+		// A rollback is one transaction. Then each event's rows commit, and after them its progress.
+		progress := func(table string, block int64) string {
+			return fmt.Sprintf("UPDATE rindexer_internal.%s SET last_synced_block = %d;", table, block)
+		}
+		var steps []string
+		if forkAt != 0 {
+			steps = append(steps, undo(Tables[0])+undo(Tables[1])+progress(Tables[0], forkAt-1)+progress(Tables[1], forkAt-1))
+		}
+		for _, table := range Tables {
+			steps = append(steps, insertSQL(rows, table), progress(table, w.Head))
+		}
+		return steps
 	case Shovel:
 		// Each integration goes back and on by itself.
 		var undoing, writing []string

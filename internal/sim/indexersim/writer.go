@@ -1,4 +1,4 @@
-// Package indexersim writes a chain's logs as Ponder, Shovel and Subsquid commit them, and keeps a model of what it has written.
+// Package indexersim writes a chain's logs as Ponder, Shovel, Subsquid, Envio and rindexer commit them, and keeps a model of what it has written.
 package indexersim
 
 import (
@@ -108,7 +108,7 @@ func insertSQL(rows []Row, table string) string {
 
 // Prune deletes the rows before a block.
 func (w *Writer) Prune(ctx context.Context, before int64) error {
-	_, err := w.pool.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE block_number < %[3]d; DELETE FROM %[2]s WHERE block_number < %[3]d", Tables[0], Tables[1], before))
+	_, err := w.pool.Exec(ctx, fmt.Sprintf("UPDATE pruning SET oldest = greatest(oldest, %[3]d); DELETE FROM %[1]s WHERE block_number < %[3]d; DELETE FROM %[2]s WHERE block_number < %[3]d", Tables[0], Tables[1], before))
 	return err
 }
 

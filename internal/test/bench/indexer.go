@@ -19,6 +19,7 @@ const (
 	indexerFile = `
 status: SELECT block_num AS head, block_num - 64 AS final FROM sync
 commits: sync
+oldest: never
 tables: [{name: logs, block: block, order: [log_index]}]`
 
 	// A row is a token's transfer. The floor and the subscribers look for its last two columns.

@@ -10,29 +10,45 @@ import (
 type comparison uint8
 
 const (
-	exactly comparison = iota
-	ignoringPadding
+	exactly         comparison = 0
+	ignoringPadding comparison = 1 << iota
 	ignoringCase
 	ignoringScale
+	ignoringCaseOfHex
 )
 
-func comparisonOf(typeName string) comparison {
-	switch typeName {
+func comparisonOf(as Type) (c comparison) {
+	if as.FoldsHex {
+		c = ignoringCaseOfHex
+	}
+	switch as.Name {
 	case "bpchar":
-		return ignoringPadding
+		return c | ignoringPadding
 	case "citext":
 		return ignoringCase
 	case "numeric", "float4", "float8":
 		return ignoringScale
 	}
-	return exactly
+	return c
+}
+
+// IsHex reports whether text is hexadecimal digits after 0x, or as many as an address has without it.
+func IsHex(text string) bool {
+	const addressDigits = 40
+	if len(text) > 2 && strings.EqualFold(text[:2], "0x") {
+		text = text[2:]
+	} else if len(text) != addressDigits {
+		return false
+	}
+	return strings.Trim(text, "0123456789abcdefABCDEF") == ""
 }
 
 func (c comparison) normalise(value string) string {
+	if c&ignoringPadding != 0 {
+		value = strings.TrimRight(value, " ")
+	}
 	switch {
-	case c == ignoringPadding:
-		return strings.TrimRight(value, " ")
-	case c == ignoringCase:
+	case c == ignoringCase, c&ignoringCaseOfHex != 0 && IsHex(value):
 		return LowerASCII(value)
 	case c == ignoringScale && value == "-0":
 		return "0"

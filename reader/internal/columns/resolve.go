@@ -31,6 +31,8 @@ type Type struct {
 	IsScalar bool `json:"is_scalar"`
 	// Monetary is the lc_monetary under which its rows are spelled.
 	Monetary string `json:"monetary"`
+	// FoldsHex says that a value for which [IsHex] holds matches whatever its case.
+	FoldsHex bool `json:"-"`
 }
 
 // Resolve finds the columns that were typed in some tables, and reads the values as their types.
@@ -143,7 +145,7 @@ func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type
 	case spelled == nil:
 		return condition{}, reader.BadRequest(w.RequestName(), "a value is far longer once it is written out, as a number with an exponent above %d is; give all its digits", maxGrowth)
 	}
-	c := condition{Where: filter.Where{Name: w.Name}, comparison: comparisonOf(as.Name)}
+	c := condition{Where: filter.Where{Name: w.Name}, comparison: comparisonOf(as)}
 	for _, element := range gjson.Parse(*spelled).ForEach {
 		value, _ := filter.Text(element)
 		c.Values = append(c.Values, c.comparison.normalise(value))

@@ -15,7 +15,7 @@ const LONGEST_GAP_MS = 2 * TIMEOUT_MS;
  * @property {number} final
  * @property {number} oldest
  * @property {string} generation
- * @property {number} lag
+ * @property {number | null} lag
  * @property {string} wake
  * @property {{message: string}} [error] Why it is stalled.
  * @property {number} subscribers
@@ -38,7 +38,7 @@ export function watchStatus(access, onOutcome) {
   /** @param {Status} [status] */
   const show = (status) => {
     for (const name of /** @type {const} */ (["head", "final", "oldest", "wake"])) setText(byId(name), String(status?.[name] ?? "–"));
-    setText(byId("lag"), status ? formatAge(status.lag) : "–");
+    setText(byId("lag"), !status ? "–" : status.lag === null ? "unknown" : formatAge(status.lag));
 
     const now = performance.now();
     if (previous && now - previous.time > LONGEST_GAP_MS) {

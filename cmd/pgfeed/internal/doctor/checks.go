@@ -175,7 +175,7 @@ func (p *Patient) lag(context.Context) finding {
 	age := max(0, time.Since(p.status.HeadTime)).Round(100 * time.Millisecond)
 	switch {
 	case p.status.HeadTime.IsZero() && p.status.Head > 0:
-		return fine.because("the source does not say how old its head is")
+		return fine.because("it is not known; for an indexer, give head_time in its file")
 	case p.status.HeadTime.IsZero():
 		return fine.because("nothing has been committed yet")
 	case age > worrying && reader.TraitsOf(p.Source).Steady:
