@@ -97,8 +97,8 @@ func (c *chunk) finish(block int64, anchor traceID) reader.Batch {
 		c.announceForks(block)
 		c.at = c.at.through(block)
 		c.at.anchor = anchor
-		if !c.stream.reversible && block == c.view.final {
-			c.at.emptyThrough = min(c.view.firstReversible-1, c.view.head)
+		if !c.stream.Reversible && block == c.view.confirmed {
+			c.at.emptyThrough = min(c.view.firstUnconfirmed-1, c.view.head)
 		}
 		state = c.stream.stateAt(c.view, c.at)
 	}

@@ -56,8 +56,7 @@ func spellAction(path filter.Path) string {
 
 func (s *stream) Filter() reader.Filter {
 	f := s.filter
-	shared := f.InMemory()
-	shared.Reversible = s.reversible
+	shared := s.Apply(f.InMemory())
 	if f.Has(accounts) && f.Has(actions) || f.Where() != nil {
 		shared.Match = newMatcher(f).matches
 	}

@@ -24,22 +24,13 @@ const (
 	tracesToHeadSQL = `
 		SELECT ` + sizedTraceColumns + ` FROM transactions WHERE seq > $1 AND block_time >= $2 ORDER BY seq LIMIT $3`
 
-	// The bound on seq ends the scan in the first reversible block.
-	tracesToFinalSQL = `
-		WITH final AS (SELECT min(least(block_num, irreversible)) AS block_num FROM sync WHERE is_master = 1)
+	// The bound on seq ends the scan in the first block above $5.
+	tracesToBlockSQL = `
 		SELECT ` + sizedTraceColumns + ` FROM transactions
-		WHERE seq > $1 AND block_time >= $2 AND block_num + 0 <= (SELECT block_num FROM final)
-		  AND seq < coalesce((SELECT seq FROM transactions WHERE block_num > (SELECT block_num FROM final)
-		                      ORDER BY block_num LIMIT 1), 9223372036854775807)
+		WHERE seq > $1 AND block_time >= $2 AND block_num + 0 <= $5
+		  AND seq < coalesce((SELECT seq FROM transactions WHERE block_num > $5 ORDER BY block_num LIMIT 1), 9223372036854775807)
 		ORDER BY seq LIMIT $3`
 )
-
-func (s *stream) allTracesSQL() string {
-	if s.reversible {
-		return tracesToHeadSQL
-	}
-	return tracesToFinalSQL
-}
 
 func allTracesArguments(at position, limit int) []any {
 	seq, blockTime := at.anchor.lowerBounds()
@@ -47,10 +38,11 @@ func allTracesArguments(at position, limit int) []any {
 }
 
 func (c *chunk) readAll(ctx context.Context, db *pgtx.Tx) (reader.Batch, error) {
-	err := db.Fetch(ctx, pgtx.Query{
-		SQL:       pgtx.WithinBytes(traceColumns, c.stream.allTracesSQL(), "seq", "$4"),
-		Arguments: append(allTracesArguments(c.at, c.maxRows), c.maxBytes), Read: c.collect,
-	})
+	sql, arguments := tracesToHeadSQL, append(allTracesArguments(c.at, c.maxRows), c.maxBytes)
+	if !c.stream.Reversible {
+		sql, arguments = tracesToBlockSQL, append(arguments, c.reach)
+	}
+	err := db.Fetch(ctx, pgtx.Query{SQL: pgtx.WithinBytes(traceColumns, sql, "seq", "$4"), Arguments: arguments, Read: c.collect})
 	if err != nil {
 		return reader.Batch{}, err
 	}

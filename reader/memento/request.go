@@ -8,15 +8,15 @@ import (
 
 // request is a checked subscription. With no cursor and none of its starts, it starts now.
 type request struct {
-	filter     filter.Filter
-	reversible bool
+	filter.Finality
+	filter filter.Filter
 
 	startBlock *int64
 	fromOldest bool
 }
 
 func (s *stream) parse(raw reader.Request) (err error) {
-	if err := raw.Check(append(fields.Names(), "irreversible", "start_block")...); err != nil {
+	if err := raw.Check(append(fields.Names(), "irreversible", "confirmations", "start_block")...); err != nil {
 		return err
 	}
 	s.filter, err = fields.Parse(raw)
@@ -26,11 +26,10 @@ func (s *stream) parse(raw reader.Request) (err error) {
 	if err := checkWhere(s.filter); err != nil {
 		return err
 	}
-	irreversible, err := raw.Bool("irreversible")
+	s.Finality, err = filter.ParseFinality(raw)
 	if err != nil {
 		return err
 	}
-	s.reversible = !irreversible
 	resumes, err := s.Resume(raw, cursorSource)
 	if resumes || err != nil {
 		return err

@@ -57,7 +57,7 @@ var (
 const routineGap = 3 * time.Second
 
 func (s *stream) expectsRoutine(at position) bool {
-	return s.reversible && s.filter.PassesAll() && time.Since(s.atTipAt) < routineGap && at.anchor.exists() && at.log.id >= 0
+	return s.Reversible && s.filter.PassesAll() && time.Since(s.atTipAt) < routineGap && at.anchor.exists() && at.log.id >= 0
 }
 
 // areFew reports whether the small statement would have had room to spare for these events.

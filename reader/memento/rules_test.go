@@ -39,7 +39,7 @@ func TestEveryReadingRuleIsHeldByATest(t *testing.T) {
 		},
 		{
 			Name: "irreversible streams stop at final", File: "stream.go", Test: "TestIrreversibleStreamStopsAtFinal",
-			Old: "if !s.reversible || at.Block", New: "if at.Block",
+			Old: "return v.confirmed", New: "return v.head",
 		},
 		{
 			Name: "history goes by seq", File: "history.go", Test: "TestHistoryComesInSeqOrderHoweverItIsStored",

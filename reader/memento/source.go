@@ -119,7 +119,14 @@ func (s *source) Open(raw reader.Request) (reader.Reader, error) {
 
 func (s *source) Tail(reversible bool) reader.Reader {
 	tail := s.newStream()
-	tail.reversible, tail.tail = reversible, &tailState{}
+	tail.Reversible, tail.tail = reversible, &tailState{}
+	return tail
+}
+
+// ConfirmedTail implements [reader.Confirmer]. Only a reversible tail ever makes a connection of its own.
+func (s *source) ConfirmedTail(confirmations int64) reader.Reader {
+	tail := s.newStream()
+	tail.Confirmations, tail.tail = confirmations, &tailState{}
 	return tail
 }
 
@@ -164,6 +171,7 @@ func (s *source) logUnreadable() error {
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var (
 	_ interface {
+		reader.Confirmer
 		reader.Describer
 		reader.Examiner
 		reader.Grouper

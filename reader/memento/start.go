@@ -41,7 +41,7 @@ func (s *stream) stateAt(v view, at position) reader.State {
 	switch {
 	case at.WholeBlock() < s.reach(v, at):
 		return reader.More
-	case v.inTakeover || s.reversible && at.Block < v.head:
+	case v.inTakeover || s.Reversible && at.Block < v.head:
 		return reader.Held
 	}
 	return reader.AtTip

@@ -72,11 +72,11 @@ func (s *stream) Prepare(ctx context.Context, starting bool) error {
 	if err != nil {
 		return err
 	}
-	if s.reversible && !tables.log {
+	if s.Reversible && !tables.log {
 		return s.source.logUnreadable()
 	}
 	s.isStarting = starting
-	s.shape = viewShape{tables: tables, reversible: s.reversible, filtered: !s.filter.PassesAll()}
+	s.shape = viewShape{tables: tables, reversible: s.Reversible, filtered: !s.filter.PassesAll()}
 	return nil
 }
 
@@ -86,7 +86,7 @@ func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, err
 	if at == nil {
 		at = &position{log: noLogMark}
 	}
-	return s.shape.scan(db.QueryRow(ctx, s.shape.sql(), viewArguments(*at)...), *at)
+	return s.shape.scan(db.QueryRow(ctx, s.shape.sql(), s.shape.arguments(*at, s.Confirmations)...), *at, s.Confirmations)
 }
 
 func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (batch reader.Batch, readOn bool, err error) {
@@ -101,7 +101,7 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (
 	case err != nil:
 		return reader.Batch{}, false, err
 	case verdict.wait:
-		return v.batch(at, waitingState(v, at)), false, nil
+		return v.batch(at, s.waitingState(v, at)), false, nil
 	case verdict.moved:
 		batch = v.batch(verdict.at, reader.More)
 		if verdict.forked {
@@ -137,18 +137,27 @@ func (s *stream) Finish(ctx context.Context, batch reader.Batch, err error) erro
 	return err
 }
 
-func waitingState(v view, at position) reader.State {
-	if v.head < at.Block && !v.inTakeover {
+func (s *stream) waitingState(v view, at position) reader.State {
+	switch {
+	case v.inTakeover:
+		return reader.Held
+	case v.head < at.Block:
 		return reader.Ahead
+	case s.Confirmations > 0 && v.confirmed < at.Block && v.final >= min(at.final, at.Block):
+		// Nothing is amiss: the cursor comes from a stream that waited less, or a fork has lowered the head.
+		return reader.AtTip
 	}
 	return reader.Held
 }
 
 // reach is the last block that the stream may pass in a view.
 func (s *stream) reach(v view, at position) int64 {
+	if !s.Reversible {
+		return v.confirmed
+	}
 	// The client was promised no fork up to at.final. A database that is not
 	// that far yet may still be on another branch there.
-	if !s.reversible || at.Block < at.final && v.final < at.final {
+	if at.Block < at.final && v.final < at.final {
 		return v.final
 	}
 	return v.head

@@ -42,5 +42,4 @@ func (t takeoverSigns) correct(v *view, at position) {
 	v.inTakeover, v.master = true, at.master
 	v.head = v.newest
 	v.final = min(v.final, v.head, vouched)
-	v.firstReversible = v.final + 1
 }

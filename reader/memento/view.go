@@ -19,9 +19,11 @@ const noBlock = math.MaxInt64
 type view struct {
 	head, final  int64
 	irreversible int64
-	headTime     time.Time
-	master       int64
-	takenAt      time.Time
+	// confirmed is the last final block that has the stream's confirmations. Only irreversible streams go by it.
+	confirmed int64
+	headTime  time.Time
+	master    int64
+	takenAt   time.Time
 	// inTakeover says that head and final were cut back to what is in the tables.
 	inTakeover bool
 
@@ -34,9 +36,9 @@ type view struct {
 	// oldest is the first block with traces, or noBlock. It is left at 0 where
 	// the anchor proves that nothing after the position was pruned.
 	oldest int64
-	// firstReversible is the first block with traces above final, or noBlock.
+	// firstUnconfirmed is the first block with traces above confirmed, or noBlock.
 	// Only irreversible streams ask for it.
-	firstReversible int64
+	firstUnconfirmed int64
 
 	// logEnd is the last row of the log.
 	logEnd logMark
@@ -55,7 +57,7 @@ type viewShape struct {
 // viewStatements has the text for each of the few shapes, once it has been needed.
 var viewStatements sync.Map
 
-// sql takes the anchor's seq and time as $1 and $2, and the log mark as $3.
+// sql takes the anchor's seq and time as $1 and $2, the log mark as $3, and without forks the confirmations as $4.
 func (shape viewShape) sql() string {
 	text, known := viewStatements.Load(shape)
 	if !known {
@@ -77,10 +79,10 @@ func (shape viewShape) spell() string {
 	if shape.backup {
 		notYetCopied = `EXISTS (SELECT FROM bkp_traces WHERE block_num > newest.block_num AND block_num <= least(m.block_num, m.irreversible))`
 	}
-	firstReversible := `coalesce((SELECT min(block_num) FROM transactions WHERE block_num > least(m.block_num, m.irreversible)), ` + none + `)`
+	firstUnconfirmed := `coalesce((SELECT min(block_num) FROM transactions WHERE block_num > least(m.block_num - $4, m.irreversible)), ` + none + `)`
 	log, logJoin := `$3::bigint, 0, NULL::bigint, NULL::bigint[]`, ``
 	if shape.reversible {
-		firstReversible = none
+		firstUnconfirmed = none
 		log = `coalesce(last.id, 0), coalesce(last.block_num, 0),
 		       (SELECT block_num FROM event_log WHERE id = $3),
 		       ARRAY(SELECT block_num FROM event_log WHERE $3 >= 0 AND id > $3 AND event_type = ` + logFork + ` ORDER BY id)`
@@ -92,7 +94,7 @@ func (shape viewShape) spell() string {
 		       other.block_num, other.irreversible, coalesce(other.xmin = m.xmin, false), ` + notYetCopied + `,
 		       anchor.block_num, anchor.trx_id,
 		       coalesce((SELECT block_num FROM transactions WHERE seq > $1 AND block_time >= $2 ORDER BY seq LIMIT 1), ` + none + `),
-		       newest.block_num, ` + oldest + `, ` + firstReversible + `, ` + log + `
+		       newest.block_num, ` + oldest + `, ` + firstUnconfirmed + `, ` + log + `
 		FROM sync m
 		CROSS JOIN (SELECT coalesce((SELECT block_num FROM transactions ORDER BY block_num DESC LIMIT 1), 0) AS block_num) newest
 		LEFT JOIN sync other ON other.sourceid <> m.sourceid
@@ -102,12 +104,15 @@ func (shape viewShape) spell() string {
 		ORDER BY m.block_num, other.block_num DESC LIMIT 1`
 }
 
-func viewArguments(at position) []any {
+func (shape viewShape) arguments(at position, confirmations int64) []any {
 	seq, blockTime := at.anchor.lowerBounds()
-	return []any{seq, blockTime, at.log.id}
+	if shape.reversible {
+		return []any{seq, blockTime, at.log.id}
+	}
+	return []any{seq, blockTime, at.log.id, confirmations}
 }
 
-func (shape viewShape) scan(row pgx.Row, at position) (view, error) {
+func (shape viewShape) scan(row pgx.Row, at position, confirmations int64) (view, error) {
 	var (
 		v           view
 		writers     takeoverSigns
@@ -117,7 +122,7 @@ func (shape viewShape) scan(row pgx.Row, at position) (view, error) {
 	)
 	err := row.Scan(&v.master, &v.head, &v.irreversible, &v.headTime,
 		&writers.otherHead, &writers.otherIrreversible, &writers.flippedLast, &writers.notYetCopied,
-		&anchorBlock, &anchorTrxID, &v.next, &v.newest, &v.oldest, &v.firstReversible,
+		&anchorBlock, &anchorTrxID, &v.next, &v.newest, &v.oldest, &v.firstUnconfirmed,
 		&v.logEnd.id, &v.logEnd.block, &markBlock, &v.forks)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return view{}, errNoMaster
@@ -129,6 +134,13 @@ func (shape viewShape) scan(row pgx.Row, at position) (view, error) {
 	v.final, v.takenAt = min(v.head, v.irreversible), time.Now()
 	writers.masterChanged = !shape.backup && at.master != 0 && at.master != v.master
 	writers.correct(&v, at)
+	v.confirmed = v.final
+	if confirmations > 0 {
+		v.confirmed = max(0, min(v.final, v.head-confirmations))
+	}
+	if v.inTakeover {
+		v.firstUnconfirmed = v.confirmed + 1
+	}
 
 	v.anchorFound = anchorBlock != nil && identify(*anchorBlock, at.anchor.seq, at.anchor.micros, anchorTrxID) == at.anchor
 	v.logMarkHolds = at.log.id == 0 || markBlock != nil && *markBlock == at.log.block
@@ -157,7 +169,8 @@ func (v view) oldestReadable() int64 { return min(v.oldest, v.head+1) }
 
 // batch returns a batch without events.
 func (v view) batch(end position, state reader.State) reader.Batch {
-	if state == reader.AtTip && end.anchor.exists() && end.Block-end.anchor.block >= quietBlocks {
+	// A final trace that waits for its confirmations is older than this read, so the time would not vouch for it.
+	if state == reader.AtTip && v.firstUnconfirmed > v.final && end.anchor.exists() && end.Block-end.anchor.block >= quietBlocks {
 		end.quietAt = time.Now().Unix()
 	}
 	return reader.Batch{End: end.cursor(), State: state, Status: v.status(), FromLog: end.Block > v.final}
