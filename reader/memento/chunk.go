@@ -50,7 +50,7 @@ const (
 	traceBytesSQL = `octet_length(trace)::bigint + 200`
 )
 
-// collect takes rows of traceColumns, in seq order, and skips any further columns.
+// collect takes rows of traceColumns, in the order of their events, and skips any further columns.
 func (c *chunk) collect(rows pgx.Rows) error {
 	defer rows.Close()
 	var (

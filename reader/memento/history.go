@@ -88,35 +88,60 @@ const (
 
 func (c *chunk) matchingSQL(firstBlock int64, last traceID) (sql string, arguments []any) {
 	var values filter.Arguments
-	param := values.Add
-	afterSeq, fromTime := c.at.anchor.lowerBounds()
-	lastSeq, lastTime := last.lowerBounds()
-	span := "seq > " + param(afterSeq) + " AND seq <= " + param(lastSeq) + " AND block_time BETWEEN " + param(fromTime) + " AND " + param(lastTime)
-	where := c.stream.filter.SQL(&values) + " AND " + span
-	if count := len(c.stream.filter.Values(accounts)); count == 0 || count > fewAccounts {
-		where += " AND block_num BETWEEN " + param(firstBlock) + " AND " + param(last.block)
-	}
-	if !c.view.anchorFound {
-		// RECEIPTS may be pruned later than TRANSACTIONS, and each of its older rows would cost a probe.
-		where += " AND block_time >= (SELECT block_time FROM transactions WHERE block_num = " + param(firstBlock) + " LIMIT 1)"
-	}
-	if seqs := lastSeq - afterSeq; c.stream.wasDense && seqs <= denseSeqs*int64(c.maxRows) {
+	within := traceRange{after: c.at.anchor, afterStands: c.view.anchorFound, firstBlock: firstBlock, last: last}
+	span, where := within.conditions(c.stream.filter, &values)
+	afterSeq, _ := c.at.anchor.lowerBounds()
+	if seqs := last.seq - afterSeq; c.stream.wasDense && seqs <= denseSeqs*int64(c.maxRows) {
 		// IS TRUE keeps the planner from making a join of it, whose plan would depend on statistics.
 		sql = `
 			SELECT ` + sizedTraceColumns + ` FROM transactions
 			WHERE ` + span + ` AND seq IN (SELECT seq FROM receipts WHERE ` + where + `) IS TRUE
-			ORDER BY seq LIMIT ` + param(c.maxRows)
+			ORDER BY seq LIMIT ` + values.Add(c.maxRows)
 	} else {
-		// The limit counts traces. If it counted receipts, one without its trace would make a result that was cut short look whole.
-		sql = `
-			SELECT found.* FROM (
-				SELECT DISTINCT seq, block_time FROM receipts WHERE ` + where + ` ORDER BY seq
-			) receipt CROSS JOIN LATERAL (
-				SELECT ` + sizedTraceColumns + ` FROM transactions WHERE seq = receipt.seq AND block_time = receipt.block_time LIMIT 1
-			) found ORDER BY receipt.seq LIMIT ` + param(c.maxRows)
+		sql = probingSQL(where, "seq", values.Add(c.maxRows))
 	}
-	sql = pgtx.WithinBytes(traceColumns, sql, "seq", param(c.maxBytes))
+	sql = pgtx.WithinBytes(traceColumns, sql, "seq", values.Add(c.maxBytes))
 	return sql, values
+}
+
+// traceRange is the traces after one and through another. The first of them is in firstBlock or later.
+type traceRange struct {
+	after, last traceID
+	firstBlock  int64
+	// afterStands says that TRANSACTIONS has that trace. If it does not, firstBlock must have traces.
+	afterStands bool
+}
+
+// conditions returns SQL for the rows of either table in the range, and for the receipts there that pass a filter.
+func (r traceRange) conditions(f filter.Filter, values *filter.Arguments) (span, where string) {
+	param := values.Add
+	afterSeq, fromTime := r.after.lowerBounds()
+	lastSeq, lastTime := r.last.lowerBounds()
+	span = "seq > " + param(afterSeq) + " AND seq <= " + param(lastSeq) + " AND block_time BETWEEN " + param(fromTime) + " AND " + param(lastTime)
+	where = f.SQL(values) + " AND " + span
+	if !hasFewAccounts(f) {
+		where += " AND block_num BETWEEN " + param(r.firstBlock) + " AND " + param(r.last.block)
+	}
+	if !r.afterStands {
+		// RECEIPTS may be pruned later than TRANSACTIONS, and each of its older rows would cost a probe.
+		where += " AND block_time >= (SELECT block_time FROM transactions WHERE block_num = " + param(r.firstBlock) + " LIMIT 1)"
+	}
+	return span, where
+}
+
+func hasFewAccounts(f filter.Filter) bool {
+	return f.Has(accounts) && len(f.Values(accounts)) <= fewAccounts
+}
+
+// probingSQL looks up the trace of each receipt. Its limit counts traces. If it counted
+// receipts, one without its trace would make a result that was cut short look whole.
+func probingSQL(where, order, limit string) string {
+	return `
+		SELECT found.* FROM (
+			SELECT DISTINCT seq, block_time FROM receipts WHERE ` + where + ` ORDER BY ` + order + `
+		) receipt CROSS JOIN LATERAL (
+			SELECT ` + sizedTraceColumns + ` FROM transactions WHERE seq = receipt.seq AND block_time = receipt.block_time LIMIT 1
+		) found ORDER BY receipt.` + order + ` LIMIT ` + limit
 }
 
 // lastTraceThrough returns the last trace at or below a block, if there is one.

@@ -181,5 +181,6 @@ var (
 		pgread.Preparer
 		pgread.Shortcut[position]
 		pgread.Finisher
+		pgread.Backward[view]
 	} = (*stream)(nil)
 )

@@ -49,6 +49,9 @@ func Conform(t *testing.T, subject Subject) {
 		"another history is a lost position":         (*trial).checkOtherHistory,
 		"a cursor beyond the head is never moved":    (*trial).checkAhead,
 		"a revoked grant and a lock may pass":        (*trial).checkPassingFailures,
+		"backwards gives the same events in reverse": (*trial).checkBackwards,
+		"backwards leads into the stream":            (*trial).checkBackwardsThenOn,
+		"backwards ends where pruning has":           (*trial).checkBackwardsToPruning,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -32,8 +32,29 @@ func FuzzCursors(f *testing.F, source reader.Source, requests ...reader.Request)
 			if _, fit := errors.AsType[*reader.Error](err); err != nil && !fit {
 				t.Fatal(err)
 			}
+			if err := pageFrom(t, source, request, forged.Place); err != nil {
+				t.Fatal(err)
+			}
 		}
 	})
+}
+
+// pageFrom reads backwards from any place that a cursor can hold. It returns only what is unfit for a client.
+func pageFrom(t testing.TB, source reader.Source, request reader.Request, before reader.Place) error {
+	if _, err := reader.ParseCursor(request["cursor"][0]); err != nil {
+		return nil
+	}
+	pager := &Pager{t: t, source: source, request: maps.Clone(request), before: before}
+	delete(pager.request, "cursor")
+	delete(pager.request, "from")
+	if own, err := source.Open(pager.request); err != nil || own.Filter().Reversible {
+		return nil
+	}
+	err := pager.Page(1000, 4096)
+	if _, fit := errors.AsType[*reader.Error](err); fit {
+		return nil
+	}
+	return err
 }
 
 // walk visits each batch of a stream, from its start to the tip.
