@@ -115,6 +115,9 @@ func indexesFor(field *filter.Field, f filter.Filter) (indexes []index) {
 	switch field {
 	case kinds:
 		return []index{{"tx_kinds", []string{"tx_kind"}, []any{kindNumbers(f.Values(kinds))}}}
+	case addresses:
+		wanted := []any{rawAddresses(f.Values(addresses))}
+		return []index{{"tx_senders", senders.Columns, wanted}, {"tx_recipients", recipients.Columns, wanted}}
 	case eventTypes:
 		return []index{{"events", []string{"event_type"}, []any{f.Values(eventTypes)}}}
 	}
@@ -123,11 +126,7 @@ func indexesFor(field *filter.Field, f filter.Filter) (indexes []index) {
 			continue
 		}
 		// Every path begins with an address, which is stored as bytes.
-		addresses := make([][]byte, len(columns[0]))
-		for i, address := range columns[0] {
-			addresses[i] = rawAddress(address)
-		}
-		found := index{indexTables[field][depth], field.Columns[:depth+1], []any{addresses}}
+		found := index{indexTables[field][depth], field.Columns[:depth+1], []any{rawAddresses(columns[0])}}
 		for _, names := range columns[1:] {
 			found.arrays = append(found.arrays, names)
 		}

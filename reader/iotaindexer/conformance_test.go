@@ -30,6 +30,7 @@ func TestConformance(t *testing.T) {
 		},
 		Filters: [][2]string{
 			{"senders=0xb0b", "senders=" + bob},
+			{"addresses=0xb0b", "addresses=" + bob},
 			{"objects=0x6", "objects=" + sim.Clock},
 			{"modules=0xdee9&where.order.lots=1", `where.order.lots="1"&modules=0xDEE9`},
 			{"types=event", "types=Events"},

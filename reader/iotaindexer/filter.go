@@ -13,6 +13,7 @@ const addressComplaint = "is not an address: 0x and up to 64 hex digits"
 var (
 	senders    = &filter.Field{Name: "senders", Tag: "s", Columns: []string{"sender"}, Parse: whole(parseAddress), Complaint: addressComplaint}
 	recipients = &filter.Field{Name: "recipients", Tag: "r", Columns: []string{"recipient"}, Parse: whole(parseAddress), Complaint: addressComplaint}
+	addresses  = &filter.Field{Name: "addresses", Tag: "a", Parse: whole(parseAddress), Complaint: addressComplaint}
 	objects    = &filter.Field{Name: "objects", Tag: "o", Columns: []string{"object_id"}, Parse: whole(parseAddress), Complaint: addressComplaint}
 	eventTypes = &filter.Field{
 		Name: "event_types", Tag: "t", Parse: split(parseEventType), Spell: spellType,
@@ -30,10 +31,10 @@ var (
 	types = &filter.Field{Name: "types", Tag: "y", Parse: whole(parseMessageType), Complaint: "is neither transaction nor event"}
 
 	// indexedFields have tables by which history can be searched.
-	indexedFields = filter.Fields{senders, recipients, objects, eventTypes, functions, modules, kinds}
+	indexedFields = filter.Fields{senders, recipients, addresses, objects, eventTypes, functions, modules, kinds}
 	fields        = append(slices.Clone(indexedFields), types, filter.AnyWhere)
 
-	transactionFields = filter.Fields{senders, recipients, objects, functions, kinds}
+	transactionFields = filter.Fields{senders, recipients, addresses, objects, functions, kinds}
 	eventFields       = filter.Fields{eventTypes, modules}
 
 	transactionKeys, eventKeys = []string{types.Key(typeTransaction)}, []string{types.Key(typeEvent)}
@@ -71,10 +72,10 @@ func parseMessageType(typed string) (string, bool) {
 }
 
 // crowdedKey stands in, on an event, for the keys of a transaction that has
-// many. Otherwise an airdrop would index each of its events under each recipient.
+// many. Otherwise an airdrop would index each of its events under each recipient. An address makes two keys.
 const (
 	crowdedKey  = "*"
-	crowdedKeys = 32
+	crowdedKeys = 64
 )
 
 // unknownKey finds the messages of which a tail could not tell whether they pass a field.

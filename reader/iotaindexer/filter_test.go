@@ -22,6 +22,7 @@ func randomFilters(random *rand.Rand) url.Values {
 		{"types", []string{"transaction", "event"}},
 		{"senders", append([]string{sim.Address("0")}, sim.Users...)},
 		{"recipients", sim.Users},
+		{"addresses", append([]string{sim.Address("10")}, sim.Users...)},
 		{"objects", []string{sim.Book, sim.Clock, sim.Address("404")}},
 		{"kinds", []string{"system", "programmable", "consensus_commit_prologue_v1"}},
 		{"functions", []string{sim.Address("3"), book, book + "::place", sim.Address("2") + "::pay::split"}},
@@ -110,7 +111,7 @@ func TestFiltersAsPeopleTypeThem(t *testing.T) {
 		"modules=0x2::coin::split", "functions=0x2::", "event_types=0x2::a::B<u8", "event_types=0x2::a::B<>", "event_types=vector<u8>",
 		"event_types=0x2::a::B<u8>x", "event_types=0x2::a::B<" + strings.Repeat("vector<", 9999),
 		"start_after=0OIl", "start_after=abc", "start_checkpoint=-1", "start_checkpoint=1&from=oldest", "accounts=alice",
-		"objects=book", "where.amount=1", "where.a..b=1&modules=0x3",
+		"objects=book", "addresses=bob", "where.amount=1", "where.a..b=1&modules=0x3",
 	} {
 		field, _, _ := strings.Cut(bad, "=")
 		wantError(t, c.refusal(bad), reader.CodeBadRequest, field)
@@ -127,7 +128,7 @@ func TestRareMatchesAreFoundWithoutAScan(t *testing.T) {
 	c.db.Do("ANALYZE")
 
 	for _, query := range []string{
-		"senders=0xb0b", "recipients=0xb0b", "functions=0xdee9::book", "modules=0xdee9", "event_types=0xdee9::book::Placed",
+		"senders=0xb0b", "recipients=0xb0b", "addresses=0xb0b", "functions=0xdee9::book", "modules=0xdee9", "event_types=0xdee9::book::Placed",
 		"senders=0xa11ce,0xb0b&kinds=programmable&event_types=0xdee9",
 	} {
 		client := c.subscribe("from=oldest&" + query)

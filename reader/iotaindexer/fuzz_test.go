@@ -32,6 +32,7 @@ func FuzzGrant(f *testing.F) {
 	must(f, writer.Commit(f.Context(), busy, sim.Checkpoint{sim.Trade(bob, 2), sim.Pay(bob, alice)}))
 	readertest.FuzzGrants(f, iotaindexer.New(db.Pool, iotaindexer.Options{}),
 		[2]string{"functions=0x3", "senders=" + bob},
+		[2]string{"senders=" + alice, "addresses=" + bob},
 		[2]string{"event_types=" + sim.Dex + "::book::Placed", "event_types=" + sim.Dex + "&types=event"},
 		[2]string{"where.order.lots=1", "modules=" + sim.Dex + "&where.order.owner=" + alice})
 }

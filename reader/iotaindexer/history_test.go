@@ -117,6 +117,7 @@ func TestTablesArePrunedInAnyOrder(t *testing.T) {
 		{sim.Of2024, "tx_senders", "types=transaction", ""},
 		{sim.Of2025, "tx_senders", "senders=0xb0b", ""},
 		{sim.Of2025, "tx_recipients", "recipients=0xb0b", "senders=" + bob},
+		{sim.Of2026, "tx_recipients", "addresses=0xb0b", "senders=" + bob},
 		{sim.Of2026, "tx_calls_mod", "functions=0x2::pay", "recipients=" + bob},
 		{sim.Of2026, "tx_kinds", "kinds=programmable", "types=event"},
 		{sim.Of2026, "checkpoints", "", "senders=" + bob},

@@ -72,14 +72,18 @@ func (s *stream) load(ctx context.Context, db *pgtx.Tx, v view, chosen choice) (
 	l.queueTransactions()
 	l.queueEvents()
 	l.queueSenders()
-	var unknown []string
+	var (
+		known   filter.Fields
+		unknown []string
+	)
 	for _, field := range keyedFields {
 		if s.knows(v, field, chosen.first) {
-			l.queueKeys(field, s.filter)
+			known = append(known, field)
 		} else if s.isTail {
 			unknown = append(unknown, unknownKey(field))
 		}
 	}
+	l.queueKeys(known, s.filter)
 	if s.isTail && !v.hasPackages {
 		unknown = append(unknown, unknownKey(filter.AnyWhere))
 	}
@@ -174,27 +178,36 @@ func (l *loader) queueSenders() {
 	var address []byte
 	l.queueParts("sender FROM tx_senders", "", []any{&address}, func(t *Transaction) {
 		t.Sender = formatAddress(address)
-		t.keys = append(t.keys, senders.Key(t.Sender))
+		t.keys = append(t.keys, senders.Key(t.Sender), addresses.Key(t.Sender))
 	})
 }
 
-// queueKeys takes one of the keyedFields.
-func (l *loader) queueKeys(field *filter.Field, f filter.Filter) {
+// queueKeys takes some of the keyedFields.
+func (l *loader) queueKeys(known filter.Fields, f filter.Filter) {
 	var (
 		address      []byte
 		module, name string
 	)
-	if field == functions {
+	if slices.Contains(known, recipients) || slices.Contains(known, addresses) {
+		l.queueParts("recipient FROM tx_recipients", "", []any{&address}, func(t *Transaction) {
+			recipient := formatAddress(address)
+			t.keys = append(t.keys, recipients.Key(recipient), addresses.Key(recipient))
+		})
+	}
+	if slices.Contains(known, functions) {
 		l.queueParts("package, module, func FROM tx_calls_fun", "", []any{&address, &module, &name}, func(t *Transaction) {
 			t.keys = functions.AppendKeys(t.keys, formatAddress(address), module, name)
 		})
+	}
+	if !slices.Contains(known, objects) {
 		return
 	}
-	for _, table := range fieldTables[field] {
-		l.queueParts(field.Columns[0]+" FROM "+table, "", []any{&address}, func(t *Transaction) { t.keys = append(t.keys, field.Key(formatAddress(address))) })
+	wanted := rawAddresses(f.Values(objects))
+	for _, table := range fieldTables[objects] {
+		l.queueParts("object_id FROM "+table, "", []any{&address}, func(t *Transaction) { t.keys = append(t.keys, objects.Key(formatAddress(address))) })
 		// The tables of objects are the largest, and may have no index on the number alone.
-		if query := &l.queries[len(l.queries)-1]; field == objects && f.Has(objects) {
-			query.SQL, query.Arguments = query.SQL+" AND object_id = ANY ($3)", append(query.Arguments, indexesFor(objects, f)[0].arrays[0])
+		if query := &l.queries[len(l.queries)-1]; f.Has(objects) {
+			query.SQL, query.Arguments = query.SQL+" AND object_id = ANY ($3)", append(query.Arguments, wanted)
 		}
 	}
 }

@@ -18,9 +18,12 @@ var (
 
 func formatAddress(raw []byte) string { return string(hex.AppendEncode([]byte("0x"), raw)) }
 
-// rawAddress takes the result of parseAddress.
-func rawAddress(address string) []byte {
-	raw, _ := hex.DecodeString(address[2:])
+// rawAddresses takes results of parseAddress.
+func rawAddresses(parsed []string) [][]byte {
+	raw := make([][]byte, len(parsed))
+	for i, address := range parsed {
+		raw[i], _ = hex.DecodeString(address[2:])
+	}
 	return raw
 }
 

@@ -111,13 +111,15 @@ func TestUnwrittenTableIsNeverAnEmptyStream(t *testing.T) {
 func TestTableThatWasNeverWrittenIsNeverAnEmptyStream(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, pgtest.New(t), sim.Of2026)
-	client, tail := c.subscribe("recipients=0xb0b"), c.source.Tail(false)
+	clients, tail := []*readertest.Client{c.subscribe("recipients=0xb0b"), c.subscribe("addresses=0xb0b")}, c.source.Tail(false)
 	start, err := tail.Start(t.Context())
 	must(t, err)
 	c.commitWithout("tx_recipients")
-	wantError(t, client.TryDrain(), reader.CodeUnavailable, "does not write tx_recipients")
-	if client.CanFollow(start.End, readAll(t, tail, start.End)) {
-		t.Error("the filter would go by a tail that has no recipients")
+	for _, client := range clients {
+		wantError(t, client.TryDrain(), reader.CodeUnavailable, "does not write tx_recipients")
+		if client.CanFollow(start.End, readAll(t, tail, start.End)) {
+			t.Errorf("%v would go by a tail that has no recipients", client.Request)
+		}
 	}
 
 	// The watermarks follow the checkpoint.

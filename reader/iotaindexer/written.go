@@ -21,6 +21,7 @@ var (
 	baseTables  = []string{"transactions", "events", "tx_senders"}
 	fieldTables = map[*filter.Field][]string{
 		recipients: {"tx_recipients"},
+		addresses:  {"tx_recipients"},
 		functions:  {"tx_calls_pkg", "tx_calls_mod", "tx_calls_fun"},
 		objects:    {"tx_input_objects", "tx_changed_objects"},
 		kinds:      {"tx_kinds"},
@@ -85,7 +86,7 @@ func (s *stream) tables() []string {
 }
 
 // keyedFields are those whose keys come from tables of their own.
-var keyedFields = filter.Fields{recipients, functions, objects}
+var keyedFields = filter.Fields{recipients, addresses, functions, objects}
 
 // knows reports whether a read from a transaction on finds a field's keys. A tail does without those that it cannot have, and says so.
 func (s *stream) knows(v view, field *filter.Field, first int64) bool {

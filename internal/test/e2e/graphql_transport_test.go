@@ -23,6 +23,7 @@ var graphQLTypes = map[string]string{
 	"cursor": "String", "from": "From",
 	"irreversible": "Boolean", "start_block": "UInt53",
 	"types": "[MessageType!]", "objects": "[IotaAddress!]", "senders": "[IotaAddress!]", "recipients": "[IotaAddress!]", "kinds": "[TransactionKind!]",
+	"addresses":        "[IotaAddress!]",
 	"start_checkpoint": "UInt53", "start_after": "String",
 	"ops": "[ChangeOp!]", "after_seq": "UInt53", "generation": "String", "after_time": "DateTime",
 	"include": "[Inclusion!]", "end_at": "Position",

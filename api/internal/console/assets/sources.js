@@ -41,6 +41,7 @@ const sources = {
       { name: "types", label: "Types", choices: ["transaction", "event"] },
       { name: "senders", label: "Senders", example: "0xa11ce" },
       { name: "recipients", label: "Recipients", example: "0xb0b" },
+      { name: "addresses", label: "Sender or recipient", example: "0xb0b" },
       { name: "functions", label: "Functions", example: "0x2::coin::split" },
       { name: "kinds", label: "Kinds", example: "programmable" },
       { name: "modules", label: "Modules", example: "0x3::iota_system" },
