@@ -19,12 +19,12 @@ type Transaction struct {
 	Kind       int16
 	Sender     string
 	Recipients []string
-	// Taken and Changed are objects.
-	Taken, Changed []string
-	Calls          []Call
-	Events         []Event
-	BCS, Effects   []byte
-	BalanceChanges [][]byte
+	// Taken, Changed and Removed are objects. The last are wrapped or deleted, and so are not among the changed.
+	Taken, Changed, Removed []string
+	Calls                   []Call
+	Events                  []Event
+	BCS, Effects            []byte
+	BalanceChanges          [][]byte
 
 	Checkpoint, Seq int64
 	Digest          []byte
@@ -56,6 +56,8 @@ var (
 	Dex   = Address("dee9")
 	// Book is an object that every trade changes.
 	Book = Address("b00c")
+	// Order is an object that is only ever removed.
+	Order = Address("4de4")
 	// Clock is an object that a stake only takes.
 	Clock = Address("6")
 )
@@ -107,6 +109,21 @@ func Trade(from string, orders int) Transaction {
 	return t
 }
 
+// Remove is a call that reaches objects through another, so that they are no inputs. In turn they
+// are deleted, wrapped, unwrapped and deleted, and made and wrapped.
+func Remove(from string, objects ...string) Transaction {
+	t := Pay(from, from)
+	t.Calls, t.Removed = []Call{{Dex, "book", "cancel"}}, objects
+	existed := slices.Concat([]byte{1}, u64(1), blank(32), []byte{1}, raw(Book))
+	var changes [][]byte
+	for i, object := range objects {
+		input, idOperation := [][]byte{existed, existed, {0}, {0}}[i%4], []byte{2, 0, 2, 1}[i%4]
+		changes = append(changes, slices.Concat(raw(object), input, []byte{0, idOperation}))
+	}
+	t.Effects = paidEffects(succeeded, from, changes...)
+	return t
+}
+
 // RandomCheckpoint returns up to most transactions, a few of them the system's or failed.
 func RandomCheckpoint(random *rand.Rand, most int) Checkpoint {
 	checkpoint := make(Checkpoint, random.IntN(most+1))
@@ -122,6 +139,8 @@ func RandomCheckpoint(random *rand.Rand, most int) Checkpoint {
 			t = Trade(from, 1+random.IntN(5))
 		case 5:
 			t.Effects, t.BalanceChanges = paidEffects(outOfCoins, from), [][]byte{balanceChange(from, -gasCost)}
+		case 6:
+			t = Remove(from, Order)
 		}
 		checkpoint[i] = t
 	}
@@ -154,11 +173,12 @@ func signed(kind []byte, sender string) []byte {
 	return slices.Concat([]byte{1, 0, 0, 0, 0}, kind, raw(sender), gas, []byte{0, 1}, blank(97))
 }
 
-// paidEffects changes only the coin that pays for gas.
-func paidEffects(status []byte, sender string) []byte {
+// paidEffects changes the coin that pays for gas, and has any further changes after that.
+func paidEffects(status []byte, sender string, changes ...[]byte) []byte {
 	costs := slices.Concat(u64(gasCost), u64(gasCost), make([]byte, 3*8))
 	coin := slices.Concat(gasCoin, []byte{1}, u64(1), blank(32), ownedBy(sender), []byte{1}, blank(32), ownedBy(sender), []byte{0})
-	return slices.Concat([]byte{0}, status, u64(0), costs, blank(32), []byte{1, 0, 0, 0, 0, 0, 0}, u64(2), []byte{1}, coin, []byte{0, 0})
+	return slices.Concat([]byte{0}, status, u64(0), costs, blank(32), []byte{1, 0, 0, 0, 0, 0, 0}, u64(2),
+		binary.AppendUvarint(nil, uint64(1+len(changes))), coin, slices.Concat(changes...), []byte{0, 0})
 }
 
 func balanceChange(owner string, amount int) []byte {

@@ -33,7 +33,7 @@ func (w *Writer) EndEpoch(ctx context.Context) error {
 // the layout has watermarks, it raises each table's first.
 func (w *Writer) Prune(ctx context.Context, belowEpoch int, tables ...string) error {
 	if tables == nil {
-		tables = slices.Concat(partitionedTables, indexTables, []string{"checkpoints"})
+		tables = slices.Concat(partitionedTables, w.layout.indexTables(), []string{"checkpoints"})
 	}
 	firstTx := w.epochStarts[belowEpoch]
 	for _, table := range tables {
@@ -44,7 +44,7 @@ func (w *Writer) Prune(ctx context.Context, belowEpoch int, tables ...string) er
 		switch {
 		case table == "checkpoints":
 			sql = fmt.Appendf(sql, "DELETE FROM checkpoints WHERE epoch < %d", belowEpoch)
-		case slices.Contains(indexTables, table):
+		case slices.Contains(w.layout.indexTables(), table):
 			sql = fmt.Appendf(sql, "DELETE FROM %s WHERE tx_sequence_number < %d", table, firstTx)
 		default:
 			for epoch := range belowEpoch {

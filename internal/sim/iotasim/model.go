@@ -40,7 +40,7 @@ func Select(chain []Transaction, filters url.Values, from int64) []ledger.Entry 
 		kinds := map[int16][]string{1: {"programmable"}, 3: {"system", "consensus_commit_prologue_v1"}, 6: {"system", "end_of_epoch"}}[t.Kind]
 		if t.Checkpoint < from || !passes("senders", t.Sender) || !passes("recipients", t.Recipients...) ||
 			!passes("addresses", append([]string{t.Sender}, t.Recipients...)...) ||
-			!passes("functions", calls...) || !passes("kinds", kinds...) || !passes("objects", slices.Concat(t.Taken, t.Changed)...) {
+			!passes("functions", calls...) || !passes("kinds", kinds...) || !passes("objects", slices.Concat(t.Taken, t.Changed, t.Removed)...) {
 			continue
 		}
 		digest := base58.Encode(t.Digest)

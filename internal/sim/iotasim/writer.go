@@ -43,6 +43,13 @@ func New(ctx context.Context, pool *pgxpool.Pool, layout Layout) (*Writer, error
 	return w, w.Publish(ctx, append(movesim.Framework(), systemPackage, dexPackage)...)
 }
 
+// ListRemoved upgrades the indexer to one that lists the objects that are wrapped or deleted from now on.
+func (w *Writer) ListRemoved(ctx context.Context) error {
+	w.layout.ListsRemoved = true
+	_, err := w.pool.Exec(ctx, removedSchema)
+	return err
+}
+
 // Commit writes the next checkpoints as one batch.
 func (w *Writer) Commit(ctx context.Context, checkpoints ...Checkpoint) error {
 	return w.CommitSlowly(ctx, func() {}, checkpoints...)
@@ -117,6 +124,11 @@ func (w *Writer) rowsOf(t Transaction) []*pgx.QueuedQuery {
 	for _, object := range t.Changed {
 		rows = append(rows, insert("tx_changed_objects VALUES ($1, $2, $3)", t.Seq, raw(object), sender))
 	}
+	for _, object := range t.Removed {
+		if w.layout.ListsRemoved {
+			rows = append(rows, insert("tx_wrapped_or_deleted_objects VALUES ($1, $2, $3)", t.Seq, raw(object), sender))
+		}
+	}
 	for _, call := range t.Calls {
 		rows = append(rows,
 			insert("tx_calls_pkg VALUES ($1, $2, $3)", t.Seq, raw(call.Package), sender),
@@ -143,7 +155,7 @@ func (w *Writer) Fill(ctx context.Context, copies int64, t Transaction) error {
 	original := w.nextTx - 1
 	w.nextTx = original + copies
 	sql := fmt.Appendf(nil, "UPDATE checkpoints SET network_total_transactions = %d, max_tx_sequence_number = %[1]d - 1 WHERE sequence_number = %d;", w.nextTx, w.Head)
-	for _, table := range slices.Concat(partitionedTables, indexTables) {
+	for _, table := range slices.Concat(partitionedTables, w.layout.indexTables()) {
 		sql = fmt.Appendf(sql, `INSERT INTO %s SELECT copy.* FROM %[1]s r, generate_series(%d + 1, %d) n,
 			json_populate_record(r, json_build_object('tx_sequence_number', n)) copy WHERE r.tx_sequence_number = %[2]d;`, table, original, w.nextTx-1)
 	}
