@@ -14,53 +14,49 @@ import (
 	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
-// choice is the transactions to load: all from first to through that can match.
-type choice struct {
-	first, through int64
-	// numbers rise. They are dense if every transaction is among them.
-	numbers []int64
-	dense   bool
-}
-
-// choose asks each field's index for its next transactions, and goes by the one
-// that gets furthest. So the rarest field sets the pace, whichever it is.
-func (s *stream) choose(ctx context.Context, db *pgtx.Tx, v view, first int64, limit int) (choice, error) {
+// choose asks each field's index for its next transactions in a range, and goes by
+// the one that gets furthest. So the rarest field sets the pace, whichever it is.
+func (s *stream) choose(ctx context.Context, db *pgtx.Tx, v view, left choice, limit int) (choice, error) {
 	if !slices.ContainsFunc(indexedFields, s.filter.Has) {
-		all := choice{first: first, through: min(v.lastTx, first+int64(limit)-1), dense: true}
-		for tx := first; tx <= all.through; tx++ {
+		all := left.cutTo(int64(limit))
+		all.dense = true
+		for tx := all.first; tx <= all.through; tx++ {
 			all.numbers = append(all.numbers, tx)
 		}
 		return v.partitions.limit(all), nil
 	}
 
-	var leader *filter.Field
-	best, reach, began := choice{through: -1}, min(v.lastTx, first+s.Span.Width()-1), time.Now()
-	unproven, stretchEnd := s.source.whole.unproven(v, first)
-	if v.hasLevels() {
-		reach = min(reach, stretchEnd)
+	search := left
+	// A page starts with a narrow span, and a few lookups cost the same however far they leap.
+	if !left.isBack || !s.hasFewValues() {
+		search = search.cutTo(s.Span.Width())
 	}
+	var unproven choice
+	if v.hasLevels() {
+		var provable int64
+		unproven, provable = s.source.whole.plan(v, left)
+		search = search.endAt(provable)
+	}
+
+	var (
+		best   choice
+		leader *filter.Field
+	)
+	began := time.Now()
 	for _, field := range indexedFields {
 		if !s.filter.Has(field) {
 			continue
 		}
-		found := choice{first: first, through: reach}
-		if slices.Contains(eventFields, field) {
-			found.through = min(reach, v.partitions.lastOf(v.partitions.indexOf(first)+partitionsPerRead-1))
-		}
-		numbers, err := lookUp(ctx, db, v, indexesFor(field, s.filter), first, found.through, limit)
+		found, err := s.findBy(ctx, db, v, field, search, limit)
 		if err != nil {
 			return choice{}, err
 		}
-		if len(numbers) == limit {
-			found.through = numbers[limit-1]
-		}
-		found.numbers = slices.Compact(numbers)
-		if found.through > best.through || found.through == best.through && len(found.numbers) < len(best.numbers) {
+		if leader == nil || found.width() > best.width() || found.width() == best.width() && len(found.numbers) < len(best.numbers) {
 			best, leader = found, field
 		}
 	}
-	if best.through < reach {
-		s.Span.Filled(best.through - first + 1)
+	if best.width() < search.width() {
+		s.Span.Filled(best.width())
 	} else {
 		s.Span.Exhausted(time.Since(began))
 	}
@@ -70,10 +66,35 @@ func (s *stream) choose(ctx context.Context, db *pgtx.Tx, v view, first int64, l
 			return choice{}, err
 		}
 	}
-	if !v.hasLevels() {
+	if !v.hasLevels() || unproven.through < best.first {
 		return best, nil
 	}
-	return best, s.source.whole.prove(ctx, db, v, unproven, best.through)
+	return best, s.source.whole.prove(ctx, db, v, unproven.first, min(unproven.through, best.through))
+}
+
+func (s *stream) hasFewValues() bool {
+	const few = 32
+	return !slices.ContainsFunc(indexedFields, func(field *filter.Field) bool { return len(s.filter.Values(field)) > few })
+}
+
+// findBy returns the transactions that can pass one field, as far into a range as one statement may look.
+func (s *stream) findBy(ctx context.Context, db *pgtx.Tx, v view, field *filter.Field, found choice, limit int) (choice, error) {
+	indexes := indexesFor(field, s.filter)
+	switch field {
+	case objects:
+		removals := indexes[0]
+		removals.table, found = v.removalsIn(found)
+		indexes = append(indexes, removals)
+	case eventTypes, modules:
+		found = v.partitions.narrow(found)
+	}
+	numbers, err := lookUp(ctx, db, v, indexes, found, limit)
+	if len(numbers) == limit {
+		found = found.endAt(numbers[limit-1])
+	}
+	slices.Sort(numbers)
+	found.numbers = slices.Compact(numbers)
+	return found, err
 }
 
 // checkEventsKept catches events that were never written, and a pruner without
@@ -150,25 +171,28 @@ const typesSQL = `(
 	) SELECT DISTINCT event_type FROM stored)`
 
 // lookUp returns the first numbers, up to limit, that the indexes have in a range. They may repeat.
-func lookUp(ctx context.Context, db *pgtx.Tx, v view, indexes []index, first, last int64, limit int) ([]int64, error) {
+func lookUp(ctx context.Context, db *pgtx.Tx, v view, indexes []index, search choice, limit int) ([]int64, error) {
 	// The best plan depends on the range, so the statement is not prepared.
-	arguments := []any{pgx.QueryExecModeCacheDescribe, first, last, limit}
+	arguments := []any{pgx.QueryExecModeCacheDescribe, search.first, search.through, limit}
 	selects := make([]string, len(indexes))
 	// With a narrower range, each step from one type to the next would pass over the rest of its partition.
-	from, through := v.partitions.around(first, last)
+	from, through := v.partitions.around(search.first, search.through)
 	inPartitions := fmt.Sprintf("tx_sequence_number BETWEEN %d AND %d", from, through)
 	for i, index := range indexes {
-		selects[i] = index.sql(len(arguments), inPartitions)
+		selects[i] = index.sql(len(arguments), inPartitions, search)
 		arguments = append(arguments, index.arrays...)
 	}
-	rows, err := db.Query(ctx, strings.Join(selects, " UNION ALL ")+" ORDER BY 1 LIMIT $3", arguments...)
+	rows, err := db.Query(ctx, strings.Join(selects, " UNION ALL ")+" ORDER BY 1 "+search.direction()+" LIMIT $3", arguments...)
 	if err != nil {
 		return nil, err
 	}
 	return pgx.CollectRows(rows, pgx.RowTo[int64])
 }
 
-func (i index) sql(firstParameter int, inPartitions string) string {
+func (i index) sql(firstParameter int, inPartitions string, search choice) string {
+	if i.table == "transactions" {
+		return fmt.Sprintf(effectsSQL, fmt.Sprintf("$%d::bytea[]", firstParameter), search.direction())
+	}
 	var parameters, conditions []string
 	for n, column := range i.columns {
 		parameters = append(parameters, fmt.Sprintf("$%d::%s[]", firstParameter+n, columnTypes[column]))
@@ -177,14 +201,17 @@ func (i index) sql(firstParameter int, inPartitions string) string {
 	// With a plain "=" the planner may walk the index on the number alone, in the hope of an early match.
 	conditions[0] = fmt.Sprintf("%s = ANY (ARRAY[wanted.%[1]s])", i.columns[0])
 	columns, values := strings.Join(i.columns, ", "), "unnest("+strings.Join(parameters, ", ")+")"
-	order := columns
+	order := strings.Join(i.columns, " "+search.direction()+", ") + " " + search.direction()
 	if columns == "event_type" {
 		values, order = fmt.Sprintf(typesSQL, values, inPartitions), "event_type USING ~<~"
+		if search.isBack {
+			order = "event_type USING ~>~"
+		}
 	}
 	return fmt.Sprintf(`
 		SELECT tx_sequence_number FROM %s wanted (%s) CROSS JOIN LATERAL (
 			SELECT tx_sequence_number FROM %s WHERE %s AND tx_sequence_number BETWEEN $1 AND $2
-			ORDER BY %s, tx_sequence_number LIMIT $3) found`, values, columns, i.table, strings.Join(conditions, " AND "), order)
+			ORDER BY %s, tx_sequence_number %s LIMIT $3) found`, values, columns, i.table, strings.Join(conditions, " AND "), order, search.direction())
 }
 
 var columnTypes = map[string]string{

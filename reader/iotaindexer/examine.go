@@ -68,7 +68,7 @@ func (s *source) examineFilters(ctx context.Context, db *pgtx.Tx) ([]reader.Find
 
 	var served, refused []string
 	for _, field := range indexedFields {
-		_, unwritten := v.writtenThrough(fieldTables[field])
+		_, unwritten := v.writtenThrough(v.tablesOf(field))
 		switch {
 		case unwritten != nil:
 			refused = append(refused, fmt.Sprintf("not %s, since the indexer does not write %s", field.Name, unwritten[0]))
@@ -82,11 +82,28 @@ func (s *source) examineFilters(ctx context.Context, db *pgtx.Tx) ([]reader.Find
 		{Check: "filters", IsWarning: refused != nil, Text: strings.Join(append([]string{"it serves " + strings.Join(served, ", ")}, refused...), "; ")},
 		examinePackages(ctx, db, v),
 	}
-	if slices.Contains(served, objects.Name) && !v.hasObjectsByNumber {
+	if slices.Contains(served, objects.Name) && !v.objects.areByNumber {
 		findings = append(findings, reader.Finding{Check: "objects", IsWarning: true, Text: "each stream with objects reads for itself; " +
 			"run CREATE INDEX CONCURRENTLY ON tx_input_objects (tx_sequence_number), and the same on tx_changed_objects"})
 	}
+	if slices.Contains(served, objects.Name) {
+		findings = append(findings, examineRemovals(v))
+	}
 	return findings, nil
+}
+
+func examineRemovals(v view) reader.Finding {
+	const slow = "objects searches the effects of %s for deleted and wrapped objects, which is slow in a long history; "
+	found := reader.Finding{Check: "removals", IsWarning: true}
+	switch uncovered := min(v.objects.removedFrom, v.lastTx+1) - v.firstTx; {
+	case uncovered <= effectsPerRead:
+		found.IsWarning, found.Text = false, "objects finds deleted and wrapped objects"
+	case v.objects.hasRemoved:
+		found.Text = fmt.Sprintf(slow+"run the indexer's backfill tx-wrapped-or-deleted-objects", fmt.Sprint(uncovered, " transactions"))
+	default:
+		found.Text = fmt.Sprintf(slow+"upgrade the indexer, and grant SELECT on %s to pgfeed's role", "every transaction", removedTable)
+	}
+	return found
 }
 
 func examinePackages(ctx context.Context, db *pgtx.Tx, v view) reader.Finding {

@@ -23,7 +23,7 @@ func randomFilters(random *rand.Rand) url.Values {
 		{"senders", append([]string{sim.Address("0")}, sim.Users...)},
 		{"recipients", sim.Users},
 		{"addresses", append([]string{sim.Address("10")}, sim.Users...)},
-		{"objects", []string{sim.Book, sim.Clock, sim.Address("404")}},
+		{"objects", []string{sim.Book, sim.Clock, sim.Order, sim.Address("404")}},
 		{"kinds", []string{"system", "programmable", "consensus_commit_prologue_v1"}},
 		{"functions", []string{sim.Address("3"), book, book + "::place", sim.Address("2") + "::pay::split"}},
 		{"modules", []string{sim.Address("3"), book, sim.Dex + "::router"}},
@@ -75,6 +75,7 @@ func TestFiltersAgreeWithTheModelLiveAndInHistory(t *testing.T) {
 		for i, client := range clients {
 			want, live := sim.Select(c.Chain, filters[i], 0), client.Pick(all)
 			ways := map[string]error{"history": client.Drain().Differs(want)}
+			ways["backwards"] = readertest.PageBack(t, c.source, filters[i].Encode()).Drain(1+random.IntN(12), 1+random.IntN(20_000)).Differs(want)
 			if layout.IndexedByNumber || !filters[i].Has("objects") {
 				ways["live"] = live.Differs(want)
 			}

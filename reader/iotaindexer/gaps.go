@@ -30,13 +30,36 @@ func (w *wholeStretches) nextIn(s stretch) int64 {
 	return s.number * stretchSize
 }
 
-// unproven returns the first transactions, from one on, that are yet to be counted.
-func (w *wholeStretches) unproven(v view, first int64) (from, through int64) {
+// plan returns the next transactions of a range that are yet to be counted, which lie in one stretch, and how far a read gets by counting those.
+func (w *wholeStretches) plan(v view, left choice) (unproven choice, reach int64) {
+	if !left.isBack {
+		unproven = w.firstUnproven(v, left.first)
+		return unproven, unproven.through
+	}
+	unproven = w.lastUnproven(v, left.first, left.through)
+	return unproven, w.lastUnproven(v, left.first, unproven.first-1).through + 1
+}
+
+func (w *wholeStretches) firstUnproven(v view, first int64) choice {
 	for s := (stretch{v.tip.chain, first / stretchSize}); ; s.number++ {
-		if from, through = max(first, w.nextIn(s)), (s.number+1)*stretchSize-1; from <= through {
-			return from, through
+		if found := w.unprovenIn(s, first); found.width() > 0 {
+			return found
 		}
 	}
+}
+
+// lastUnproven returns an empty range just below first if all are counted.
+func (w *wholeStretches) lastUnproven(v view, first, through int64) choice {
+	for s := (stretch{v.tip.chain, through / stretchSize}); s.number >= first/stretchSize; s.number-- {
+		if found := w.unprovenIn(s, first); found.first <= min(found.through, through) {
+			return found.endAt(through)
+		}
+	}
+	return choice{first: first, through: first - 1}
+}
+
+func (w *wholeStretches) unprovenIn(s stretch, first int64) choice {
+	return choice{first: max(first, w.nextIn(s)), through: (s.number+1)*stretchSize - 1}
 }
 
 // prove fails if the indexer has left out one of the transactions, which lie in one stretch.

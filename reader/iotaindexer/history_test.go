@@ -119,6 +119,7 @@ func TestTablesArePrunedInAnyOrder(t *testing.T) {
 		{sim.Of2025, "tx_recipients", "recipients=0xb0b", "senders=" + bob},
 		{sim.Of2026, "tx_recipients", "addresses=0xb0b", "senders=" + bob},
 		{sim.Of2026, "tx_calls_mod", "functions=0x2::pay", "recipients=" + bob},
+		{sim.Of2025, "tx_wrapped_or_deleted_objects", "objects=0xb00c", "senders=" + bob},
 		{sim.Of2026, "tx_kinds", "kinds=programmable", "types=event"},
 		{sim.Of2026, "checkpoints", "", "senders=" + bob},
 	} {

@@ -49,15 +49,20 @@ func (s *stream) fit(ctx context.Context, db *pgtx.Tx, chosen choice, maxBytes i
 		return chosen, nil
 	}
 	where, arguments := chosen.condition()
-	within := pgtx.WithinBytes("tx_sequence_number, bytes", fmt.Sprintf(sizesSQL, where), "tx_sequence_number", "$3")
+	within := pgtx.WithinBytes("tx_sequence_number, bytes", fmt.Sprintf(sizesSQL, where), "tx_sequence_number "+chosen.direction(), "$3")
 	var (
-		last  int64
-		bytes int
+		lowest, highest int64
+		bytes           int
 	)
-	err := db.QueryRow(ctx, `SELECT coalesce(max(tx_sequence_number), 0), coalesce(sum(bytes), 0)::bigint FROM (`+within+`) fitting`,
-		append(arguments, maxBytes)...).Scan(&last, &bytes)
-	if err == nil && bytes >= maxBytes {
-		chosen.numbers, chosen.through = chosen.numbers[:slices.Index(chosen.numbers, last)+1], last
+	err := db.QueryRow(ctx, `
+		SELECT coalesce(min(tx_sequence_number), 0), coalesce(max(tx_sequence_number), 0), coalesce(sum(bytes), 0)::bigint FROM (`+within+`) fitting`,
+		append(arguments, maxBytes)...).Scan(&lowest, &highest, &bytes)
+	switch {
+	case err != nil || bytes < maxBytes:
+	case chosen.isBack:
+		chosen = chosen.endAt(lowest)
+	default:
+		chosen = chosen.endAt(highest)
 	}
 	s.Rows.Observe(len(chosen.numbers), bytes)
 	return chosen, err
@@ -83,7 +88,7 @@ func (s *stream) load(ctx context.Context, db *pgtx.Tx, v view, chosen choice) (
 			unknown = append(unknown, unknownKey(field))
 		}
 	}
-	l.queueKeys(known, s.filter)
+	l.queueKeys(v, known, s.filter)
 	if s.isTail && !v.hasPackages {
 		unknown = append(unknown, unknownKey(filter.AnyWhere))
 	}
@@ -102,7 +107,11 @@ func (s *stream) load(ctx context.Context, db *pgtx.Tx, v view, chosen choice) (
 		case len(t.Events) != t.eventCount:
 			return nil, &missingRows{v, "events", number}
 		}
-		transactions[i], t.keys, t.unknown = t, filter.Sorted(t.keys), unknown
+		t.unknown = unknown
+		if number < v.objects.removedFrom && slices.Contains(known, objects) {
+			t.addRemovedKeys()
+		}
+		transactions[i], t.keys = t, filter.Sorted(t.keys)
 	}
 	return transactions, nil
 }
@@ -183,7 +192,7 @@ func (l *loader) queueSenders() {
 }
 
 // queueKeys takes some of the keyedFields.
-func (l *loader) queueKeys(known filter.Fields, f filter.Filter) {
+func (l *loader) queueKeys(v view, known filter.Fields, f filter.Filter) {
 	var (
 		address      []byte
 		module, name string
@@ -203,7 +212,7 @@ func (l *loader) queueKeys(known filter.Fields, f filter.Filter) {
 		return
 	}
 	wanted := rawAddresses(f.Values(objects))
-	for _, table := range fieldTables[objects] {
+	for _, table := range v.tablesOf(objects) {
 		l.queueParts("object_id FROM "+table, "", []any{&address}, func(t *Transaction) { t.keys = append(t.keys, objects.Key(formatAddress(address))) })
 		// The tables of objects are the largest, and may have no index on the number alone.
 		if query := &l.queries[len(l.queries)-1]; f.Has(objects) {

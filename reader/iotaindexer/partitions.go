@@ -55,17 +55,33 @@ func (p *partitions) around(first, last int64) (from, through int64) {
 	return from, p.lastOf(p.indexOf(last))
 }
 
+// narrow ends a range with the last partition that one statement may search.
+func (p *partitions) narrow(c choice) choice {
+	start := p.indexOf(c.start())
+	switch {
+	case !c.isBack:
+		return c.endAt(p.lastOf(start + partitionsPerRead - 1))
+	case start >= partitionsPerRead:
+		return c.endAt(p.lastOf(start-partitionsPerRead) + 1)
+	}
+	return c
+}
+
 // limit ends a choice before the first of its transactions that lies in one partition too many.
 func (p *partitions) limit(c choice) choice {
-	for i, count, last := 0, 0, int64(-1); i < len(c.numbers); i++ {
-		if c.numbers[i] <= last {
-			continue
+	inOrder := slices.All(c.numbers)
+	if c.isBack {
+		inOrder = slices.Backward(c.numbers)
+	}
+	count, partition, previous := 0, -1, int64(0)
+	for _, tx := range inOrder {
+		if index := p.indexOf(tx); index != partition {
+			count, partition = count+1, index
 		}
-		if count++; count > partitionsPerRead {
-			c.numbers, c.through = c.numbers[:i], c.numbers[i-1]
-			break
+		if count > partitionsPerRead {
+			return c.endAt(previous)
 		}
-		last = p.lastOf(p.indexOf(c.numbers[i]))
+		previous = tx
 	}
 	return c
 }

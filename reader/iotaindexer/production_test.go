@@ -50,6 +50,7 @@ func TestReadLocksOnlyAFewOfManyPartitions(t *testing.T) {
 	c.source = iotaindexer.New(pool, iotaindexer.Options{})
 	for _, filters := range []url.Values{nil, {"senders": {bob}}, {"objects": {sim.Book}}, {"modules": {sim.Address("3")}}, {"event_types": {sim.Dex}, "senders": {alice}}, {"event_types": {sim.Clock}}} {
 		c.wantFrom(c.subscribe("from=oldest&"+filters.Encode()), filters, 0)
+		c.wantBack(filters, 0)
 	}
 	must(t, c.Prune(t.Context(), epochs/2))
 	if status, err := c.source.Status(t.Context()); err != nil || status.Oldest != int64(epochs/2) {
@@ -83,7 +84,7 @@ func TestUnwrittenTableIsNeverAnEmptyStream(t *testing.T) {
 	t.Parallel()
 	for table, query := range map[string]string{
 		"tx_recipients": "recipients=0xb0b", "tx_calls_mod": "functions=0x2::pay", "tx_changed_objects": "objects=0xb00c", "tx_kinds": "kinds=programmable",
-		"events": "modules=0x3", "tx_senders": "senders=0xb0b",
+		"events": "modules=0x3", "tx_senders": "senders=0xb0b", "tx_wrapped_or_deleted_objects": "objects=0xb00c",
 	} {
 		t.Run(table, func(t *testing.T) {
 			t.Parallel()
@@ -91,7 +92,7 @@ func TestUnwrittenTableIsNeverAnEmptyStream(t *testing.T) {
 			c.commitWithout()
 			client, other := c.subscribe("from=oldest&"+query), c.subscribe("from=oldest")
 			c.commitWithout(table)
-			for _, err := range []error{client.TryDrain(), c.refusal(query)} {
+			for _, err := range []error{client.TryDrain(), c.refusal(query), readertest.PageBack(t, c.source, query).Page(1, 1)} {
 				wantError(t, err, reader.CodeUnavailable, "does not write "+table)
 			}
 			if len(client.Entries) == 0 || client.Complete > 0 {

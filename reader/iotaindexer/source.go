@@ -103,5 +103,7 @@ var (
 	} = (*source)(nil)
 	_ interface {
 		pgread.Finisher
+		pgread.Backward[view]
+		reader.Reverser
 	} = (*stream)(nil)
 )

@@ -19,12 +19,17 @@ type stream struct {
 	isTail bool
 
 	hasWatermarks bool
-	// A tail asks the catalog now and then whether it can know each transaction's objects.
-	hasObjectsByNumber bool
-	objectsCheckedAt   time.Time
+	// A stream that needs objects asks about their tables only now and then.
+	objects          objectTables
+	objectsCheckedAt time.Time
 	// unfinished is the transaction within which the last batch ended. One with
 	// many large events would otherwise be loaded again for each few of them.
 	unfinished *Transaction
+
+	// backRows is how many transactions the last read backwards asked for.
+	backRows int
+	// afterGap is the checkpoint below which such a read has found rows missing.
+	afterGap int64
 }
 
 func (s *source) newStream() *stream {
@@ -61,7 +66,7 @@ func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, ma
 		}
 	}
 
-	chosen, err := s.choose(ctx, db, v, out.at.nextTx(), s.Rows.Limit(out.room, s.source.options.HistoryRows))
+	chosen, err := s.choose(ctx, db, v, choice{first: out.at.nextTx(), through: v.lastTx}, s.Rows.Limit(out.room, s.source.options.HistoryRows))
 	if err == nil {
 		chosen, err = s.fit(ctx, db, chosen, out.room)
 	}

@@ -33,7 +33,7 @@ type Transaction struct {
 	mark       int64
 	eventCount int
 	keys       []string
-	// unknown has an [unknownKey] for each field whose keys a tail could not find.
+	// unknown has an [unknownKey] for each field whose keys could not be found.
 	unknown []string
 }
 

@@ -29,7 +29,8 @@ type view struct {
 	watermarks map[string]watermark
 	partitions *partitions
 
-	hasPackages, hasObjectsByNumber bool
+	hasPackages bool
+	objects     objectTables
 	// own describes the position's checkpoint, unless its row is missing.
 	own struct {
 		digest        []byte
@@ -48,8 +49,6 @@ var viewSQL = `
 	LEFT JOIN checkpoints own ON own.sequence_number = $1`
 
 var viewSQLs = map[bool]string{false: fmt.Sprintf(viewSQL, "NULL::json"), true: fmt.Sprintf(viewSQL, watermarksSQL)}
-
-var objectsByNumberSQL = `SELECT bool_and(` + byNumberSQL("name") + ` AND has_table_privilege(to_regclass(name), 'SELECT')) IS TRUE FROM unnest($1::text[]) name`
 
 func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, error) {
 	if at == nil {
@@ -100,20 +99,21 @@ func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, err
 // lookAtTables finds which transactions the stream's tables have, by their watermarks.
 func (s *stream) lookAtTables(ctx context.Context, db *pgtx.Tx, v *view) error {
 	const catalogInterval = 10 * time.Second
-	if time.Since(s.objectsCheckedAt) > catalogInterval && s.isTail {
-		if err := db.QueryRow(ctx, objectsByNumberSQL, fieldTables[objects]).Scan(&s.hasObjectsByNumber); err != nil {
+	if time.Since(s.objectsCheckedAt) > catalogInterval && (s.isTail || s.filter.Has(objects)) {
+		found, err := lookAtObjectTables(ctx, db)
+		if err != nil {
 			return err
 		}
-		s.objectsCheckedAt = time.Now()
+		s.objects, s.objectsCheckedAt = found, time.Now()
 	}
-	v.hasObjectsByNumber = s.hasObjectsByNumber
-	needed := s.tables()
+	v.objects = s.objects
+	needed := s.tables(*v)
 	used := needed
 	if s.isTail {
 		used = slices.Concat(needed, tablesByNumber)
 	}
-	if s.isTail && v.hasObjectsByNumber {
-		used = append(used, fieldTables[objects]...)
+	if s.isTail && v.objects.areByNumber {
+		used = append(used, v.tablesOf(objects)...)
 	}
 	err := v.markUnwritten(ctx, db, used)
 	v.lastTx, v.unwritten = v.writtenThrough(needed)

@@ -1,6 +1,7 @@
 package iotaindexer
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -40,8 +41,13 @@ func (values valueFilter) passes(e *Event) bool {
 	})
 }
 
-// checkDecided fails if where would have to judge an event whose package the database lacks, as no whole indexer's does.
+// checkDecided fails if the filter needs something of a transaction that cannot be known.
 func (m matcher) checkDecided(t *Transaction) error {
+	return cmp.Or(m.checkRemovalsKnown(t), m.checkValuesKnown(t))
+}
+
+// checkValuesKnown fails if where would have to judge an event whose package the database lacks, as no whole indexer's does.
+func (m matcher) checkValuesKnown(t *Transaction) error {
 	for _, e := range t.Events {
 		if m.values != nil && e.lacksPackage && m.filter.Passes(e.keys, eventFields...) && m.filter.Passes(t.keys, transactionFields...) {
 			return pgread.Blocked("where cannot judge an event of checkpoint %d, since %s from the table packages; have the indexer write it", t.Checkpoint, e.DecodeError)

@@ -26,7 +26,7 @@ var (
 		objects:    {"tx_input_objects", "tx_changed_objects"},
 		kinds:      {"tx_kinds"},
 	}
-	allTables = slices.Concat(append([][]string{baseTables}, slices.Collect(maps.Values(fieldTables))...)...)
+	allTables = slices.Concat(append([][]string{baseTables, {removedTable}}, slices.Collect(maps.Values(fieldTables))...)...)
 )
 
 // watermark says which transactions a table has. Last is nil in a layout from before there were levels.
@@ -75,11 +75,11 @@ func notWritten(tables ...string) error {
 }
 
 // tables names those that the stream cannot do without.
-func (s *stream) tables() []string {
+func (s *stream) tables(v view) []string {
 	tables := slices.Clone(baseTables)
 	for _, field := range indexedFields {
 		if s.filter.Has(field) {
-			tables = append(tables, fieldTables[field]...)
+			tables = append(tables, v.tablesOf(field)...)
 		}
 	}
 	return tables
@@ -93,9 +93,9 @@ func (s *stream) knows(v view, field *filter.Field, first int64) bool {
 	if !s.isTail {
 		return s.filter.Has(field)
 	}
-	_, unwritten := v.writtenThrough(fieldTables[field])
-	isPruned := slices.ContainsFunc(fieldTables[field], func(table string) bool { return v.watermarks[table].First > first })
-	return unwritten == nil && !isPruned && (field != objects || v.hasObjectsByNumber)
+	_, unwritten := v.writtenThrough(v.tablesOf(field))
+	isPruned := slices.ContainsFunc(v.tablesOf(field), func(table string) bool { return v.watermarks[table].First > first })
+	return unwritten == nil && !isPruned && (field != objects || v.objects.areByNumber)
 }
 
 // byNumberSQL is the condition that a table can be asked by transaction number.

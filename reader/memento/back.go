@@ -19,9 +19,12 @@ func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before read
 		}
 	}
 	oldest := v.oldestReadable()
+	if before.Block < oldest {
+		return reader.Past{Oldest: oldest, Rest: before}, nil
+	}
 	last, err := lastTraceThrough(ctx, db, before.Block)
 	if err != nil || !last.exists() || last.block < oldest {
-		return reader.Past{Oldest: oldest, Rest: reader.EndOf(min(before.Block, oldest-1))}, err
+		return reader.Past{Oldest: oldest, Rest: reader.EndOf(oldest - 1)}, err
 	}
 	if last.block == before.Block {
 		last.seq = min(last.seq, before.Seq-1)

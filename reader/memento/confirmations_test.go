@@ -32,7 +32,7 @@ func TestBlockComesOnceItIsFinalAndConfirmed(t *testing.T) {
 		batch, err := tail.Start(t.Context())
 		must(t, err)
 		var live []*reader.Event
-		for _, block := range strings.Split("xx.x..xx", "") {
+		for block := range strings.SplitSeq("xx.x..xx", "") {
 			c.write(block)
 			c.wantAtTip(now.Drain(), first, confirmed())
 			c.wantAtTip(oldest.Resume(), 0, confirmed())
