@@ -33,7 +33,7 @@ const sources = {
       { name: "actions", label: "Actions", example: "eosio.token:transfer, market:*" },
     ],
     where: { label: "Field", name: "to", values: "alice" },
-    options: [finalOnly],
+    options: [finalOnly, { name: "confirmations", label: "Confirmations", example: "12", numeric: true }],
     starts: [atBlock],
   },
   iota: {
