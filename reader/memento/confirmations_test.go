@@ -141,6 +141,20 @@ func TestQuietChainOutlivesItsHistoryWithConfirmations(t *testing.T) {
 	c.wantAtTip(client, 0, c.Head-12)
 }
 
+func TestTakeoverDoesNotMakeEmptyBlocksLookPruned(t *testing.T) {
+	t.Parallel()
+	c := newChain(t)
+	c.FinalityLag = 1
+	c.write("xxx")
+	client := c.subscribe("from=oldest&confirmations=10").Drain()
+	c.write(".")
+	finish, err := c.BeginTakeover(t.Context(), pattern("xxxxxxxxxxxx")...)
+	must(t, err)
+	client.Drain()
+	must(t, finish(t.Context()))
+	c.wantAtTip(client.Drain(), 0, c.Head-10)
+}
+
 func TestConfirmationsAreCheckedAndStored(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)

@@ -139,7 +139,8 @@ func (shape viewShape) scan(row pgx.Row, at position, confirmations int64) (view
 		v.confirmed = max(0, min(v.final, v.head-confirmations))
 	}
 	if v.inTakeover {
-		v.firstUnconfirmed = v.confirmed + 1
+		// The statement went by the new master's claim, and blocks above final may yet be copied.
+		v.firstUnconfirmed = min(max(v.next, v.confirmed+1), v.final+1)
 	}
 
 	v.anchorFound = anchorBlock != nil && identify(*anchorBlock, at.anchor.seq, at.anchor.micros, anchorTrxID) == at.anchor
