@@ -66,6 +66,7 @@ const ReservedConnections = 3
 
 // Hub hands out subscriptions to one source. It is safe for concurrent use.
 type Hub struct {
+	pool     *pgxpool.Pool
 	source   reader.Source
 	options  Options
 	listener *listener.Listener
@@ -125,6 +126,7 @@ func New(pool *pgxpool.Pool, source reader.Source, options Options) *Hub {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 
 	h := &Hub{
+		pool:     pool,
 		source:   source,
 		options:  options,
 		slots:    semaphore.NewWeighted(int64(options.MaxSubscribers)),

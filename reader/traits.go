@@ -102,6 +102,8 @@ type Traits struct {
 	Tables []string
 	// MoreCommitTables are those that some commits write in place of its CommitTable.
 	MoreCommitTables []string
+	// MayUndoFinal says that a fork can reach below its final block, which is only an estimate.
+	MayUndoFinal bool
 	// Chain tells it from other sources of its kind in the same database.
 	Chain string
 }

@@ -18,6 +18,7 @@ var (
 	// urlEnd matches what follows a space in a URL's password. No table is named so without quotes.
 	urlEnd         = regexp.MustCompile(`^[^"]*@`)
 	connectionFlag = regexp.MustCompile(`^--(?:database|state|history)-url\b`)
+	fileFlag       = regexp.MustCompile(`^--[a-z]+-(?:key|cert|creds)$`)
 	secretFlag     = regexp.MustCompile(`^--[a-z-]*(?:token|secret|-url)\b`)
 	longFlag       = regexp.MustCompile(`^--[a-z-]+(?:=|$)`)
 	strayError     = regexp.MustCompile(`^unexpected |^unknown flag `)
@@ -29,7 +30,10 @@ var (
 func parse(parser *kong.Kong, arguments []string) (*kong.Context, error) {
 	// The parser would take it for a flag, and quote it.
 	if i := slices.IndexFunc(arguments, func(argument string) bool { return strings.HasPrefix(argument, "-----BEGIN") }); i >= 0 {
-		return nil, fmt.Errorf("argument %d is a PEM key or certificate; a certificate's flag takes its file's name, and tokens that a private key has signed need --jwks-url", i+1)
+		if i > 0 && fileFlag.MatchString(arguments[i-1]) {
+			return nil, fmt.Errorf("%s takes a file's name, and not its content", arguments[i-1])
+		}
+		return nil, fmt.Errorf("argument %d is a PEM key or certificate, and no shared secret; tokens that a private key has signed need --jwks-url", i+1)
 	}
 	command, err := parser.Parse(arguments)
 	if err != nil {

@@ -24,9 +24,9 @@ groups:
         annotations:
           summary: "{{ $labels.name }} delivers nothing new, although its database answers. Its status has the reason."
 
-      # Only the table source has a change log, and a table may rightly be idle.
+      # Only the table source has a change log, and a table may rightly be idle. Where the lag is not known, a head that stands still counts.
       - alert: PgfeedChainStalled
-        expr: pgfeed_lag_seconds > 120 unless pgfeed_log_changes
+        expr: (pgfeed_lag_seconds > 120 or (changes(pgfeed_head[2m]) == 0 unless pgfeed_lag_seconds)) unless pgfeed_log_changes
         for: 3m
         labels: {severity: critical}
         annotations:

@@ -62,6 +62,19 @@ tests:
             exp_annotations:
               summary: "The head of wax is over two minutes old. Check the chain's writer."
 
+  - name: a chain whose lag is not known stands still
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_head{job="pgfeed", instance="a:8081", name="base"}', values: 1000+30x4 1120x30}
+    alert_rule_test:
+      - {alertname: PgfeedChainStalled, eval_time: 7m, exp_alerts: []}
+      - alertname: PgfeedChainStalled
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pgfeed, instance: "a:8081", name: base}
+            exp_annotations:
+              summary: "The head of base is over two minutes old. Check the chain's writer."
+
   - name: finality stalls under a moving head
     interval: 1m
     input_series:

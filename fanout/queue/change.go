@@ -32,6 +32,9 @@ func (s *Store) Update(ctx context.Context, name string, request reader.Request)
 // Change changes a queue's filter or settings. The earlier filter still holds for what is final as
 // it is called, and the new one for whatever commits after it returns. Items that are in the queue stay.
 func (s *Store) Change(ctx context.Context, name string, change Change) error {
+	if err := s.checkChain(); err != nil {
+		return err
+	}
 	return s.retryChange(ctx, name, func(q storedQueue) error {
 		set := q.settings
 		filters, err := set.take(change.Set, s.defaultSettings(q.isAnonymous))

@@ -88,8 +88,12 @@ var errRowLocked = unavailable("another transaction has locked its row in pgfeed
 func (s *Store) noteClaims(r roster, taken []int64, claimErr error) {
 	for _, q := range r.queues {
 		var outcome error
-		if _, alive := r.instances[q.filler]; !alive && q.isOurs && !q.hasFailed && !slices.Contains(taken, q.id) {
+		switch _, alive := r.instances[q.filler]; {
+		case alive || q.hasFailed || slices.Contains(taken, q.id):
+		case q.isOurs:
 			outcome = cmp.Or[error](claimErr, errRowLocked)
+		case q.isOfOtherOrigin:
+			outcome = s.errAnotherChain()
 		}
 		s.note(work{q.id, cannotClaim}, outcome)
 	}

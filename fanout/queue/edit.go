@@ -63,7 +63,8 @@ func (s *Store) replaceLists(ctx context.Context, q storedQueue, changes reader.
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(merged)) {
-		if typed[name] == nil {
+		// No confirmations are the same as none given.
+		if typed[name] == nil && name != nameConfirmations {
 			return nil, reader.BadRequest(name, "it is neither a filter nor a setting; only a queue that has lost its position takes a new start, by resume")
 		}
 	}
@@ -150,6 +151,9 @@ func (s *Store) spell(ctx context.Context, e *edit, typed reader.Request) (reade
 		i := slices.Index(names, name)
 		if i < 0 {
 			i = slices.IndexFunc(names, func(stored string) bool { return strings.EqualFold(stored, strings.ReplaceAll(name, `"`, "")) })
+		}
+		if strings.EqualFold(name, nameConfirmations) {
+			return nil, reader.BadRequest(nameConfirmations, "it is one number and no list; give it in the query string")
 		}
 		// Without the list, the queue takes every value. To begin one here would narrow it.
 		if i < 0 {

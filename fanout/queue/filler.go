@@ -28,6 +28,8 @@ type filler struct {
 	// for: the subscription's own, or the one that the last filler had.
 	filling watchdog.Watchdog
 	known   atomic.Pointer[stall]
+	// checkedAt is when it last looked for orphans in a full queue.
+	checkedAt time.Time
 	// isRetrying says that its last attempt failed.
 	isRetrying bool
 	// lostAt is when it first found the position lost, and isLostElsewhere says that the last filler did too.
@@ -176,7 +178,9 @@ const roomSQL = `max_depth - ` + heldSQL
 
 // fill returns only with an error.
 func (f *filler) fill(ctx context.Context) error {
-	if err := f.load(ctx); err != nil {
+	if err := f.load(ctx); errors.Is(err, errFull) {
+		return cmp.Or(f.findOrphans(ctx), err)
+	} else if err != nil {
 		return err
 	}
 	err := f.follow(ctx)
@@ -221,24 +225,24 @@ func (f *filler) follow(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		messages, end := f.fit(events)
+		items, end := f.fit(events)
 		if end.Type == reader.TypeSubscribed {
 			continue
 		}
-		order := orderOf(grouping, messages)
+		order := orderOf(grouping, messagesOf(items))
 		// The empty group is that of NULL, but also that of every row once its column has been renamed.
 		if grouping.Of != nil && slices.ContainsFunc(order.groups, func(group []byte) bool { return len(group) == 0 }) {
 			before, err := f.groupable(ctx, events)
 			if err != nil {
 				return err
 			}
-			messages, end = f.fit(before)
-			order = orderOf(grouping, messages)
+			items, end = f.fit(before)
+			order = orderOf(grouping, messagesOf(items))
 		}
 		isDue := end.Type == reader.TypeEnd || time.Since(storedAt) >= progressInterval
-		if len(messages) > 0 || isDue && end.Cursor.String() != f.cursor {
+		if len(items) > 0 || isDue && end.Cursor.String() != f.cursor {
 			f.filling.Begin()
-			if err := f.inTurn(ctx, func() error { return f.add(ctx, messages, order, end.Cursor) }); err != nil {
+			if err := f.inTurn(ctx, func() error { return f.add(ctx, items, order, end.Cursor) }); err != nil {
 				return err
 			}
 			storedAt = time.Now()
@@ -257,17 +261,25 @@ func (f *filler) follow(ctx context.Context) (err error) {
 }
 
 // fit returns the items that there is room for, and the last message that they cover.
-func (f *filler) fit(events []*reader.Event) (messages [][]byte, end *reader.Event) {
+func (f *filler) fit(events []*reader.Event) (items []*reader.Event, end *reader.Event) {
 	for _, event := range events {
 		if f.plan.takes(event) {
-			if int64(len(messages)) == f.room {
+			if int64(len(items)) == f.room {
 				break
 			}
-			messages = append(messages, event.JSON)
+			items = append(items, event)
 		}
 		end = event
 	}
-	return messages, end
+	return items, end
+}
+
+func messagesOf(events []*reader.Event) [][]byte {
+	messages := make([][]byte, len(events))
+	for i, event := range events {
+		messages[i] = event.JSON
+	}
+	return messages
 }
 
 // addSQL stores the items in the statement that moves the cursor over them. While
@@ -282,28 +294,28 @@ var addSQL = `
 		SELECT min(n) AS n FROM unnest($11::bytea[]) WITH ORDINALITY new (group_key, n) WHERE (SELECT is_grouped FROM q)
 		GROUP BY group_key HAVING ` + firstInGroupSQL("new.group_key") + ` IS NULL
 	), stored AS (
-		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, event_id, group_key, row_key, waits_for, is_scheduled, leased_until)
-		SELECT id, last_place - $8 + n, added - $8 + n, now(), message, event_id, CASE WHEN is_grouped THEN group_key END, CASE WHEN is_grouped THEN row_key END,
+		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, event_id, position, group_key, row_key, waits_for, is_scheduled, leased_until)
+		SELECT id, last_place - $8 + n, added - $8 + n, now(), message, event_id, position, CASE WHEN is_grouped THEN group_key END, CASE WHEN is_grouped THEN row_key END,
 		       waits_for, leads, CASE WHEN leads THEN statement_timestamp() WHEN is_grouped THEN 'infinity' ELSE '-infinity' END
-		FROM q, unnest($9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[], $13::bytea[], $14::boolean[], $15::bigint[])
-		        WITH ORDINALITY new (message, event_id, ` + orderColumns + `, n),
+		FROM q, unnest($9::bytea[], $10::bytea[], $11::bytea[], $12::bytea[], $13::bytea[], $14::boolean[], $15::bigint[], $16::bigint[])
+		        WITH ORDINALITY new (message, event_id, ` + orderColumns + `, position, n),
 		     LATERAL (SELECT CASE WHEN is_grouped THEN ` + waitsForSQL("last_place - $8 + new.follows", "last_place") + ` END AS waits_for OFFSET 0) w,
 		     LATERAL (SELECT n IN (SELECT n FROM leading_items) AND waits_for IS NULL AS leads) l
 	)
 	SELECT cursor, ` + roomSQL + ` FROM q`
 
-func (f *filler) add(ctx context.Context, messages [][]byte, order itemOrder, end reader.Cursor) error {
+func (f *filler) add(ctx context.Context, items []*reader.Event, order itemOrder, end reader.Cursor) error {
 	var filterRevision *int64
 	if f.plan.until == nil {
 		filterRevision = &f.plan.filterRevision
 	}
-	eventIDs := make([][]byte, len(messages))
-	for i, message := range messages {
-		eventIDs[i] = eventID(f.store.options.Feed, message)
+	messages, eventIDs, positions := messagesOf(items), make([][]byte, len(items)), make([]int64, len(items))
+	for i, item := range items {
+		eventIDs[i], positions[i] = eventID(f.store.options.Feed, item.JSON), item.Cursor.Block
 	}
 	arguments := append([]any{
 		f.queue, f.plan.revision, filterRevision, f.plan.filteredAfter, f.cursor, end.String(), end.WholeBlock(), len(messages), messages, eventIDs,
-	}, order.columns()...)
+	}, append(order.columns(), positions)...)
 	f.cursor = ""
 	f.store.adding.Begin()
 	err := f.store.transact(ctx, func(tx *pgx.Batch) {
@@ -341,7 +353,12 @@ func (f *filler) losePosition(ctx context.Context, lost error) error {
 	f.store.mu.Lock()
 	hasOtherFiller := f.store.roster.hasOtherFiller(f.store.instance)
 	f.store.mu.Unlock()
-	if hasOtherFiller && !f.isLostElsewhere && time.Since(f.lostAt) < secondOpinionTime {
+	if failure.HasOrphans {
+		// Workers would take them while another instance was asked.
+		if err := f.parkOrphans(ctx, *failure.BlockNum); err != nil {
+			return err
+		}
+	} else if hasOtherFiller && !f.isLostElsewhere && time.Since(f.lostAt) < secondOpinionTime {
 		f.known.Store(&stall{Reason: cannotFill + failure.Message, Filling: true, Lost: true})
 		f.store.beatDue.send()
 		return nil

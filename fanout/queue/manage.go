@@ -19,8 +19,9 @@ const creationLock = 0x7067666565640003 // "pgfeed", 3
 
 const createSQL = `
 	WITH made AS (
-		INSERT INTO pgfeed.queues (feed, name, source, is_anonymous, cursor, position, filter_values, filter_bytes, ` + settingsColumns + `, grouped_through)
-		SELECT $1, $2, $3, $4, $5, $6, coalesce(cardinality($9::bytea[]), 0), $10, $11, $12, $13, $14, $15, $16, $17, $18::text, CASE WHEN $18 <> '' THEN 0 END
+		INSERT INTO pgfeed.queues (feed, name, source, is_anonymous, cursor, position, filter_values, filter_bytes, ` + settingsColumns + `, grouped_through, origins)
+		SELECT $1, $2, $3, $4, $5, $6, coalesce(cardinality($9::bytea[]), 0), $10, $11, $12, $13, $14, $15, $16, $17, $18::text, CASE WHEN $18 <> '' THEN 0 END,
+		       nullif(ARRAY[$19::text], '{NULL}')
 		WHERE (SELECT count(*) FROM pgfeed.queues WHERE feed = $1) < $7 ON CONFLICT DO NOTHING RETURNING id
 	), filtered AS (
 		INSERT INTO pgfeed.queue_filters SELECT id, name, value, sha256(value), 0, -1 FROM made, unnest($8::bytea[], $9::bytea[]) given (name, value)
@@ -44,6 +45,9 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 	if err := cmp.Or(checkName(name), checkForQueue(subscription)); err != nil {
 		return "", err
 	}
+	if _, err := s.proveOrigin(ctx); err != nil || s.isStranger.Load() {
+		return "", s.forClient(cmp.Or(err, s.checkChain()))
+	}
 	start, filter, err := s.findStart(ctx, subscription)
 	if err == nil {
 		subscription = filter
@@ -66,7 +70,7 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 		tx.Queue("SELECT true FROM pgfeed.queues WHERE feed = $1 AND name = $2", s.options.Feed, name).Query(scanInto(&taken))
 		tx.Queue(createSQL, append([]any{
 			s.options.Feed, name, s.hub.Kind(), isAnonymous, start.String(), start.WholeBlock(), s.options.MaxQueues, values.names, values.texts, bytes,
-		}, set.fields()...)...).Query(scanInto(&made))
+		}, append(set.fields(), s.origin.Load())...)...).Query(scanInto(&made))
 	})
 	switch {
 	case err != nil:

@@ -23,7 +23,7 @@ const (
 				WHERE ` + spentSQL + ` AND (leased_until = '-infinity' OR coalesce(` + holderSQL + ` = ANY ($1), true))
 				  AND (SELECT true FROM pgfeed.queues WHERE id = i.queue FOR KEY SHARE SKIP LOCKED)
 				FOR UPDATE SKIP LOCKED))
-			RETURNING queue, id, added_at, attempts, message, group_key, CASE leased_until WHEN '-infinity' THEN reason ELSE 'its lease ran out' END, event_id)
+			RETURNING queue, id, added_at, attempts, message, group_key, CASE leased_until WHEN '-infinity' THEN reason ELSE 'its lease ran out' END, event_id, position)
 		INSERT INTO pgfeed.queue_parked SELECT * FROM spent`
 
 	// A watcher that went without a word lost its server or its database, and the item is not to blame.
@@ -95,8 +95,8 @@ func (s *Store) Retry(ctx context.Context, name string, ids []int64) (retried in
 			WITH taken AS (
 				DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName+` AND coalesce(id = ANY ($3), true) RETURNING *
 			), moved AS (
-				INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, event_id)
-				SELECT queue, last_place + row_number() OVER (ORDER BY taken.id), taken.id, added_at, message, event_id
+				INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, event_id, position)
+				SELECT queue, last_place + row_number() OVER (ORDER BY taken.id), taken.id, added_at, message, event_id, taken.position
 				FROM taken JOIN pgfeed.queues q ON q.id = queue
 			)
 			UPDATE pgfeed.queues SET last_place = last_place + (SELECT count(*) FROM taken) WHERE feed = $1 AND name = $2

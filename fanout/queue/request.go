@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	nameInclude = "include"
-	nameCursor  = "cursor"
-	nameOps     = "ops"
-	nameEndAt   = "end_at"
-	wherePrefix = "where."
+	nameInclude       = "include"
+	nameCursor        = "cursor"
+	nameOps           = "ops"
+	nameEndAt         = "end_at"
+	nameConfirmations = "confirmations"
+	wherePrefix       = "where."
 )
 
 // checkForQueue refuses what only a stream can have.

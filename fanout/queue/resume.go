@@ -24,14 +24,24 @@ type lostPosition struct {
 	reader.Error
 	// Next is the source's [reader.Error.Resume].
 	Next string `json:"next,omitempty"`
+	// Start is the one to resume with, once the orphans have been dealt with.
+	Start string `json:"start,omitempty"`
 }
 
 // newLostPosition replaces the source's advice, which is for a stream.
 func newLostPosition(lost *reader.Error, position int64) lostPosition {
 	stored := lostPosition{Error: *lost, Next: lost.Resume}
-	if lost.Resume != "" {
+	switch {
+	case lost.Resume != "":
 		stored.Message = lost.Cause + "; to queue all that follows, and nothing twice, resume the queue with from=" + fromNext
-	} else {
+	case lost.HasOrphans:
+		stored.Start = fmt.Sprint("start_block=", *lost.BlockNum)
+		stored.Message = lost.Cause + "; the queue's items from there on have been parked. " +
+			"Discard those, undo what your workers have done with that block and later ones, and resume the queue with " + stored.Start
+	case lost.BlockNum != nil:
+		stored.Message = fmt.Sprintf("%s; resume the queue with start_block=%d, which also queues again what it has had from there, or with start_block=%d to do without the difference",
+			lost.Cause, *lost.BlockNum, position+1)
+	default:
 		stored.Message = fmt.Sprintf("%s; the queue has all through position %d, and you must resume it with a start of your choice", cmp.Or(lost.Cause, lost.Message), position)
 	}
 	return stored
@@ -43,7 +53,7 @@ func (l *lostPosition) shown() *reader.Error {
 		return nil
 	}
 	shown := l.Error
-	if l.Next != "" {
+	if shown.Resume = l.Start; l.Next != "" {
 		shown.Resume = "from=" + fromNext
 	}
 	return &shown
@@ -53,6 +63,10 @@ func (l *lostPosition) shown() *reader.Error {
 // With from=next, it gets all that the source has after what was lost, and nothing twice. Its items stay.
 func (s *Store) Resume(ctx context.Context, name string, start reader.Request) error {
 	return s.retryChange(ctx, name, func(q storedQueue) error {
+		if q.failure == nil && s.isOfAnotherChain(q) {
+			// This is how a queue follows its feed to a database that cannot go on from its cursor.
+			q.failure = &lostPosition{}
+		}
 		if q.failure == nil {
 			return &reader.Error{Code: reader.CodeConflict, Message: "the queue has not lost its position, and another start would miss or repeat events"}
 		}
@@ -114,9 +128,9 @@ func (s *Store) writeStart(ctx context.Context, q storedQueue, cursor reader.Cur
 	err := s.transactPatiently(ctx, func(tx *pgx.Batch) {
 		tx.Queue(`
 			UPDATE pgfeed.queues SET cursor = $5, position = $6, failure = NULL, filtered_after = $7, changed_after = least(changed_after, $8),
-			       filter_revision = $4, revision = `+nextRevisionSQL+`
+			       origins = CASE WHEN $9 = ANY (origins) THEN origins ELSE nullif(ARRAY[$9::text], '{NULL}') END, filter_revision = $4, revision = `+nextRevisionSQL+`
 			WHERE `+unchangedFilterSQL+` RETURNING true`,
-			q.id, q.revision, q.filterRevision, filterRevision, cursor.String(), cursor.WholeBlock(), handled, lastChange).Query(scanInto(&isWritten))
+			q.id, q.revision, q.filterRevision, filterRevision, cursor.String(), cursor.WholeBlock(), handled, lastChange, s.origin.Load()).Query(scanInto(&isWritten))
 		tx.Queue(moveChangesSQL, q.id, lastChange+1, int64(never), lastChange, filterRevision)
 		tx.Queue(announceSQL)
 	})

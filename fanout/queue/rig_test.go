@@ -45,8 +45,12 @@ func track(t *testing.T, db *pgtest.Database, table string) {
 
 // start keeps the queues in db, with connections of their own.
 func start(t *testing.T, db *pgtest.Database, source reader.Source) *rig {
+	return startApart(t, db, db, source)
+}
+
+func startApart(t *testing.T, db, sourceDB *pgtest.Database, source reader.Source) *rig {
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Queues))
-	hub := fanout.New(db.Pool, source, fanout.Options{Logger: pgtest.Logger(t)})
+	hub := fanout.New(sourceDB.Pool, source, fanout.Options{Logger: pgtest.Logger(t)})
 	r := &rig{Database: db, t: t, store: queue.New(pgtest.Open(t, db.URL).Pool, hub, queue.Options{Logger: pgtest.Logger(t)})}
 	pgtest.Run(t, hub.Run)
 	r.stop = pgtest.Run(t, r.store.Run)

@@ -31,8 +31,10 @@ type rosterEntry struct {
 	// filler is empty if it has none.
 	filler    string
 	hasFailed bool
-	// isOurs says that it is of this instance's kind of source, and isIdle that it has outlived its idle_ttl.
+	// isOurs says that it is of this instance's kind of source and origin, and isIdle that it has outlived its idle_ttl.
 	isOurs, isIdle bool
+	// needsProof says that it does not list this instance's origin, and isOfOtherOrigin that it lists others.
+	needsProof, isOfOtherOrigin bool
 	// needsRegrouping says that some of its items have yet to get their groups, or to lose them.
 	needsRegrouping bool
 }
@@ -66,13 +68,16 @@ func (r *roster) queryInstances(feed, source string) pgtx.Query {
 	}
 }
 
-func (r *roster) queryQueues(feed, source string) pgtx.Query {
+func (r *roster) queryQueues(feed, source string, origin *string) pgtx.Query {
 	var q rosterEntry
 	return pgtx.Query{
-		SQL: `SELECT id, revision, filter_revision, name, coalesce(filler, ''), failure IS NOT NULL, source = $2, ` + idleSQL + `,
+		SQL: `SELECT id, revision, filter_revision, name, coalesce(filler, ''), failure IS NOT NULL, source = $2 AND ` + isOurOriginSQL("$3") + `, ` + idleSQL + `,
+			source = $2 AND ` + needsProofSQL("$3") + `, NOT ` + isOurOriginSQL("$3") + `,
 			grouped_through IS NOT NULL AND (grouped_through < last_place OR group_by = '') FROM pgfeed.queues q WHERE feed = $1`,
-		Arguments: []any{feed, source},
-		Read: forEach([]any{&q.id, &q.revision, &q.filterRevision, &q.name, &q.filler, &q.hasFailed, &q.isOurs, &q.isIdle, &q.needsRegrouping}, func() {
+		Arguments: []any{feed, source, origin},
+		Read: forEach([]any{
+			&q.id, &q.revision, &q.filterRevision, &q.name, &q.filler, &q.hasFailed, &q.isOurs, &q.isIdle, &q.needsProof, &q.isOfOtherOrigin, &q.needsRegrouping,
+		}, func() {
 			r.queues, q = append(r.queues, q), rosterEntry{}
 		}),
 	}

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,7 +39,8 @@ func (s *Store) keepProbing(ctx context.Context) {
 		s.mu.Lock()
 		known := s.roster
 		s.mu.Unlock()
-		if len(known.queues) == 0 {
+		// The final block of another chain would make the others seem behind.
+		if !slices.ContainsFunc(known.queues, func(q rosterEntry) bool { return !q.isOfOtherOrigin }) {
 			s.source.answers.End(nil)
 			return
 		}

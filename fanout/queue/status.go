@@ -42,6 +42,8 @@ type Status struct {
 	GroupBy string `json:"group_by"`
 	// Filter is the latest, in canonical form. In a list of queues it is nil if it is over 16 KiB.
 	Filter *reader.Request `json:"filter,omitempty"`
+
+	confirmations int64
 }
 
 // heldSQL counts the items of the queue q, parked ones included.
@@ -53,7 +55,9 @@ const selectedSQL = `feed = $1 AND ($2 = '' OR q.name = $2)`
 func statusSQL(itemColumns string) string {
 	return `
 		SELECT id, name, ` + heldSQL + `, (SELECT count(*) FROM pgfeed.queue_parked WHERE queue = q.id), ` + itemColumns + `,
-		       (SELECT count(*) FROM pgfeed.queue_watchers WHERE queue = q.id), position, failure, ` + settingsColumns + `
+		       (SELECT count(*) FROM pgfeed.queue_watchers WHERE queue = q.id), position, failure, coalesce((
+		           SELECT convert_from(value, 'UTF8')::bigint FROM pgfeed.queue_filters WHERE queue = q.id AND name = '` + nameConfirmations + `' AND removed_after IS NULL LIMIT 1), 0),
+		       ` + settingsColumns + `
 		FROM pgfeed.queues q WHERE ` + selectedSQL + ` ORDER BY name`
 }
 
@@ -152,7 +156,7 @@ func (s *Store) readStatuses(ctx context.Context, feed, source string, which sel
 		}
 	})}
 	err := s.fetch(ctx, r.queryInstances(feed, source), queryFilters, pgtx.Query{SQL: statusSQL(columns), Arguments: []any{feed, which.name}, Read: forEach(append(
-		[]any{&id, &q.ID, &held, &q.Parked, &q.Leases, &q.Delayed, &age, &q.Watchers, &q.Position, &failure}, set.fields()...,
+		[]any{&id, &q.ID, &held, &q.Parked, &q.Leases, &q.Delayed, &age, &q.Watchers, &q.Position, &failure, &q.confirmations}, set.fields()...,
 	), func() {
 		q.Filter, q.Error, failure = filters[id], failure.shown(), nil
 		q.Depth, q.Full, q.OldestAge = held-q.Parked, held >= set.maxDepth, age.Round(time.Millisecond).Seconds()
@@ -170,7 +174,7 @@ func (s *Store) readStatuses(ctx context.Context, feed, source string, which sel
 func (s *Store) complete(ctx context.Context, statuses []Status) []Status {
 	source, err := s.hub.Status(ctx)
 	for i := range statuses {
-		statuses[i].Lag = max(0, source.Final-statuses[i].Position)
+		statuses[i].Lag = max(0, min(source.Final, source.Head-statuses[i].confirmations)-statuses[i].Position)
 		if err != nil {
 			statuses[i].Lag = -1
 		}

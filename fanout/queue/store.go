@@ -69,7 +69,10 @@ type Store struct {
 	// adding watches the fillers' inserts as a whole.
 	adding watchdog.Watchdog
 	source sourceHealth
-	beats  beats
+	// origin names the source's database and chain. IsStranger says that the feed's queues are of another.
+	origin     atomic.Pointer[string]
+	isStranger atomic.Bool
+	beats      beats
 
 	mu sync.Mutex
 	// lines has the queues that are watched here, and fillers those that are filled here.
@@ -112,7 +115,7 @@ var errStopped = &reader.Error{Code: reader.CodeShuttingDown, Retry: true, Messa
 
 // Run fills queues and wakes watchers until ctx ends. It then ends every watcher
 // with [reader.CodeShuttingDown], and returns nil. It fails at once if the
-// queues' tables cannot be used. A store runs only once.
+// queues' tables cannot be used, or another indexer's chain has the feed's name. A store runs only once.
 func (s *Store) Run(ctx context.Context) error {
 	hadRun := s.hasRun.Swap(true)
 	if hadRun {
@@ -133,12 +136,16 @@ func (s *Store) Run(ctx context.Context) error {
 			"its tables in the schema pgfeed, or keep the queues in a writable database with --state-url")
 	}
 	defer s.leave(ctx, own)
+	if err := s.checkFeed(ctx); err != nil {
+		return err
+	}
 
 	waiting := s.listener.Follow("watchers", s.wakeWaiting)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.listener.Run(ctx) })
 	group.Go(func() error { s.keepBeating(ctx, own); return nil })
 	group.Go(func() error { s.keepProbing(ctx); return nil })
+	group.Go(func() error { s.keepProving(ctx); return nil })
 	group.Go(func() error { s.keepUp(ctx, waiting); return nil })
 	group.Go(func() error { s.keepRegrouping(ctx); return nil })
 	return group.Wait()

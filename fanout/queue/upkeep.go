@@ -27,7 +27,7 @@ func (s *Store) keepUp(ctx context.Context, waiting *listener.Follower) {
 		// A watcher that comes after this is not in the roster's snapshot, and is not judged by it.
 		admitted := s.admittedWatchers()
 		var r roster
-		err := s.fetch(round, r.queryInstances(s.options.Feed, s.hub.Kind()), r.queryQueues(s.options.Feed, s.hub.Kind()))
+		err := s.fetch(round, r.queryInstances(s.options.Feed, s.hub.Kind()), r.queryQueues(s.options.Feed, s.hub.Kind(), s.origin.Load()))
 		if err == nil {
 			s.mu.Lock()
 			s.roster = r

@@ -50,6 +50,9 @@ func (s *Store) Watch(ctx context.Context, name string) (*Watcher, error) {
 	if s.life.Err() != nil {
 		return nil, errStopped
 	}
+	if err := s.checkChain(); err != nil {
+		return nil, err
+	}
 	w := &Watcher{store: s, leases: map[string]*lease{}}
 	w.life, w.end = context.WithCancelCause(s.life)
 	s.mu.Lock()

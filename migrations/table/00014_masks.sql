@@ -7,8 +7,9 @@ SELECT pgfeed.lock_log();
 ALTER TABLE pgfeed.tracked ADD mask text[], ADD masked_before timestamptz;
 CREATE INDEX tracked_masks ON pgfeed.tracked (name) WHERE mask IS NOT NULL;
 
--- A server from before masks would show the hidden columns. Each of its reads has this name, and so fails.
-ALTER TABLE pgfeed.log_state RENAME born_at TO known_after;
+-- A server from before masks would show the hidden columns. This makes a name in each of its reads ambiguous, so that it fails.
+-- Renaming a column would stop a logical replica, which also gets the changes of the earlier migrations.
+ALTER TABLE pgfeed.log_state ADD reach boolean;
 
 -- Every change of a list has left this loss, and then the columns as they were named at that time.
 UPDATE pgfeed.tracked t SET masked_before = anew.at, mask = ARRAY(

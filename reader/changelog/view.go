@@ -45,14 +45,14 @@ func micros(column string) string {
 
 var viewSQL = `
 	SELECT s.generation, kept_floor, ` + micros("kept_floor_at") + `, head, ` + micros("head_at") + `,
-	       ` + micros("known_after") + `, ` + micros("noticed_at") + `, ` + micros("clock_timestamp()") + `, pg_is_in_recovery(), has_backlog,
+	       ` + micros("born_at") + `, ` + micros("noticed_at") + `, ` + micros("clock_timestamp()") + `, pg_is_in_recovery(), has_backlog,
 	       (kept_floor, kept_floor_at) = ($1, $2) OR EXISTS (SELECT FROM pgfeed.changes WHERE local_seq = $1 AND received_at = $2)
 	           OR EXISTS (SELECT FROM pgfeed.notices WHERE received_at = $2 AND after_seq = $1 AND reason IS NOT NULL),
 	       coalesce((SELECT prior_generation FROM pgfeed.notices WHERE received_at > $2 ORDER BY received_at LIMIT 1), s.generation),
 	       coalesce(n.after_seq, 0), ` + micros("n.received_at") + `, coalesce(n.tx, 0),
 	       coalesce(n.table_name, ''), coalesce(n.reason, ''), coalesce(n.generation, ''), n.columns,
-	       reach, ` + micros("(SELECT received_at FROM pgfeed.changes WHERE local_seq = reach)") + `,
-	       coalesce(CASE reach WHEN n.after_seq THEN n.tx WHEN head THEN open_tx ELSE (SELECT tx FROM pgfeed.changes WHERE local_seq = reach + 1) END, 0),
+	       limited.reach, ` + micros("(SELECT received_at FROM pgfeed.changes WHERE local_seq = limited.reach)") + `,
+	       coalesce(CASE limited.reach WHEN n.after_seq THEN n.tx WHEN head THEN open_tx ELSE (SELECT tx FROM pgfeed.changes WHERE local_seq = limited.reach + 1) END, 0),
 	       ` + masksSQL + `
 	FROM pgfeed.log_state s
 	LEFT JOIN (SELECT * FROM pgfeed.notices WHERE received_at > $3 AND (reason IS NOT NULL OR $4) ORDER BY received_at LIMIT 1) n ON true,

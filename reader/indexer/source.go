@@ -98,7 +98,7 @@ func (s *source) Channels(ctx context.Context) (channels []string, err error) {
 
 // Traits leave it private, since an indexer may keep more than the chain shows.
 func (s *source) Traits() reader.Traits {
-	traits := reader.Traits{Steady: true, Tables: slices.Clone(s.config.commits), MoreCommitTables: s.config.commits[1:], Chain: s.config.chain}
+	traits := reader.Traits{Steady: true, MayUndoFinal: true, Tables: slices.Clone(s.config.commits), MoreCommitTables: s.config.commits[1:], Chain: s.config.chain}
 	for _, t := range s.config.tables {
 		traits.Tables = append(traits.Tables, t.Name)
 	}

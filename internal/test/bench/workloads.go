@@ -33,6 +33,7 @@ var workloads = slices.Concat(standardWorkloads, []workload{
 	{"tables", tablesWorkload},
 	{"tenants", tenantsWorkload},
 	{"indexer", indexerWorkload},
+	{"newest", newestWorkload},
 	{"iota", iotaWorkload},
 	{"capture", captureWorkload},
 	{"writers", writersWorkload},

@@ -56,7 +56,7 @@ func TestEveryAlertIsTestedAndDocumented(t *testing.T) {
 	t.Parallel()
 	alerts := captures(t, `- alert: (\w+)`, shipped(t, alertsFile))
 	for path, pattern := range map[string]string{"deploy/prometheus/alerts_test.yml": `- alertname: (\w+)`, "docs/deploy.md": "\\| `(Pgfeed\\w+)`"} {
-		if named := captures(t, pattern, shipped(t, path)); !slices.Equal(named, alerts) {
+		if named := slices.Compact(captures(t, pattern, shipped(t, path))); !slices.Equal(named, alerts) {
 			t.Errorf("%s has %v, want %v", path, named, alerts)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 // graphQLTypes has the type of each native name that is not a list of strings.
 var graphQLTypes = map[string]string{
 	"cursor": "String", "from": "From",
-	"irreversible": "Boolean", "start_block": "UInt53",
+	"irreversible": "Boolean", "confirmations": "Int", "start_block": "UInt53",
 	"types": "[MessageType!]", "objects": "[IotaAddress!]", "senders": "[IotaAddress!]", "recipients": "[IotaAddress!]", "kinds": "[TransactionKind!]",
 	"addresses":        "[IotaAddress!]",
 	"start_checkpoint": "UInt53", "start_after": "String",
@@ -79,7 +79,7 @@ func graphQLValue(name, typed string, values []string) any {
 	if on, err := strconv.ParseBool(values[0]); typed == "Boolean" && err == nil {
 		return on
 	}
-	if number, err := strconv.ParseInt(values[0], 10, 64); typed == "UInt53" && err == nil {
+	if number, err := strconv.ParseInt(values[0], 10, 64); (typed == "UInt53" || typed == "Int") && err == nil {
 		return number
 	}
 	switch {

@@ -4,19 +4,24 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/pgfeed/pgfeed/internal/sim/indexersim"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
+	"github.com/pgfeed/pgfeed/internal/test/launch"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
-var presets = []indexersim.Style{indexersim.Ponder, indexersim.Shovel, indexersim.Subsquid}
+var presets = []indexersim.Style{indexersim.Ponder, indexersim.Shovel, indexersim.Subsquid, indexersim.Rindexer}
 
 // writePresets saves the files that [expandPreset] names.
 func writePresets(folder string) (err error) {
@@ -153,5 +158,112 @@ func TestIndexersRowsAreGrantedEndedAndQueuedByGroup(t *testing.T) {
 	s.awaitDepth("work", int64(len(w.Chain)))
 	if items := s.watch("work").pull(100).expect("items").Items; len(items) != len(indexersim.Accounts) {
 		t.Errorf("%d items are out, of %d groups", len(items), len(indexersim.Accounts))
+	}
+}
+
+func TestSubscribersWithConfirmationsShareATailThatStaysBehind(t *testing.T) {
+	t.Parallel()
+	w, db := newPonderWorld(t)
+	s := serve(t, "ponder", db.URL, "--public")
+	var clients []*follower
+	for _, dial := range []dialer{dialWebSocket, dialEvents, dialPages, dialGraphQL("graphql-ws", "start")} {
+		clients = append(clients, follow(s, dial, "from=oldest&confirmations=10").awaitLive())
+	}
+	final := follow(s, dialWebSocket, "from=oldest&irreversible=true")
+	for range 3 {
+		steps(w, 4)
+		w.settle()
+		final.holds(w.Select(nil))
+		for _, client := range clients {
+			client.holds(w.Select(func(r indexersim.Row) bool { return r.Block <= w.Head-10 }))
+		}
+	}
+	eventually(t, "the streams follow their tails", func() bool { return s.metric("pgfeed_subscribers", `tier="buffer"`) == 4 })
+}
+
+func TestNewestRowsOfAnIndexerLeadIntoItsStream(t *testing.T) {
+	t.Parallel()
+	w, db := newPonderWorld(t)
+	steps(w, 20)
+	s := serve(t, "ponder", db.URL, "--public")
+	var (
+		past ledger.Ledger
+		page gjson.Result
+	)
+	for !page.Get("live").Bool() {
+		_, body := s.get("/wax/events?order=desc&limit=3&where.sender=bob&cursor=" + page.Get("cursor").Str)
+		if page = gjson.Parse(body); !page.Get("live_cursor").Exists() {
+			t.Fatalf("got %s", body)
+		}
+		for _, event := range page.Get("events").Array() {
+			past.Entries = slices.Insert(past.Entries, 0, ledger.Entry{
+				Block: event.Get("block_num").Int(), Seq: event.Get("seq").Int(), ID: event.Get("table").Str + " " + event.Get("data.id").Str,
+			})
+		}
+		steps(w, 1)
+	}
+	w.settle()
+	past.Cursor = page.Get("live_cursor").Str
+	f := &follower{t: t, dial: dialWebSocket, bases: []string{s.base()}, request: query(t, "where.sender=bob"), ledger: past}
+	f.start(0).holds(w.Select(func(r indexersim.Row) bool { return r.Sender == "bob" }))
+	for request, mentions := range map[string]string{
+		"/events?cursor=" + page.Get("cursor").Str: "live_cursor", "/events?order=desc&cursor=" + past.Cursor: "it goes on forwards",
+		"/events?order=desc&from=oldest": "leave out from", "/events?order=newest": "neither asc nor desc", "/stream?order=desc": "only a page",
+	} {
+		if status, body := s.get("/wax" + request); status != 400 || !strings.Contains(body, mentions) {
+			t.Errorf("%s got %d %s", request, status, body)
+		}
+	}
+}
+
+func TestServerWaitsForAnIntegrationAndNamesIt(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	writer, err := indexersim.New(t.Context(), db.Pool, indexersim.Shovel)
+	must(t, err)
+	address := freeAddress(t)
+	process := background(t, pgfeed(t, "serve", "--source", "shovel", "--database-url", db.URL, "--public", "--listen", address, "--metrics-listen", "127.0.0.1:0"))
+	status := func() string {
+		request, _ := http.NewRequestWithContext(pgtest.Context(t), http.MethodGet, "http://"+address+"/indexer/status", nil)
+		_, body, _ := launch.Do(request)
+		return body
+	}
+	eventually(t, "the status names it", func() bool { return strings.Contains(status(), "integration approvals has written no block") })
+	must(t, writer.Commit(t.Context(), nil))
+	eventually(t, "it serves", func() bool { return strings.Contains(status(), `"head":1000`) })
+	must(t, process.End(syscall.SIGTERM))
+}
+
+func TestLagThatIsNotKnownIsNullAndHasNoMetric(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	indexerWorldOf(indexersim.Subsquid)(t, db, rand.New(rand.NewPCG(5, 5)))
+	s := serve(t, "subsquid", db.URL, "--public")
+	request, _ := http.NewRequestWithContext(pgtest.Context(t), http.MethodGet, "http://"+s.metrics+"/metrics", nil)
+	_, metrics, err := launch.Do(request)
+	must(t, err)
+	if _, status := s.get("/wax/status"); !strings.Contains(status, `"lag":null`) || strings.Contains(metrics, "pgfeed_lag_seconds") || !strings.Contains(metrics, "pgfeed_head") {
+		t.Errorf("the status is %s, and the metrics are\n%s", status, metrics)
+	}
+}
+
+func TestEachTableOfCommitsGetsTheTrigger(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	w := indexerWorldOf(indexersim.Rindexer)(t, db, rand.New(rand.NewPCG(5, 5)))
+	const installed = "SELECT (SELECT count(*) FROM pg_trigger WHERE tgname = 'pgfeed_notify') + (SELECT count(*) FROM pg_publication_rel)"
+	if count := db.Count(installed); count != 4 {
+		t.Errorf("%d triggers and published tables", count)
+	}
+	wantLines(t, mustRun(t, "doctor", "--source", "rindexer", "--database-url", db.URL), "ok +trigger")
+	s := serve(t, "rindexer", db.URL, "--public")
+	client := follow(s, dialWebSocket, "from=oldest")
+	steps(w, 20)
+	w.settle()
+	client.holds(w.whole().events())
+	must(t, s.End(syscall.SIGTERM))
+	mustRun(t, "migrate", "--source", "rindexer", "--database-url", db.URL, "--down")
+	if count := db.Count(installed); count != 0 {
+		t.Errorf("%d are left", count)
 	}
 }

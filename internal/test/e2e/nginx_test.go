@@ -142,7 +142,7 @@ func TestNginxLogsNoTokenWhenThingsGoWrong(t *testing.T) {
 		{"GET /iota/stream?access_token=%s HTTP/1.0\r\nAccept: text/event-stream", "retry: 2000"},
 		{"GET /wax?access_token=%s HTTP/1.0", "Location: /wax/?"},
 		{"GET /elsewhere HTTP/1.0\r\nReferer: https://feed.example/wax/?access_token=%s", "404 Not Found"},
-		{"POST /wax/events?access_token=%s HTTP/1.0\r\nContent-Length: 9000000", "413 Request"},
+		{"POST /wax/events?access_token=%s HTTP/1.0\r\nContent-Length: 30000000", "413 Request"},
 		{"GET /wax/events?access_token=%s&ops=" + strings.Repeat("insert,", 10_000) + " HTTP/1.0", "414 Request"},
 		{"GET /wax/events?access_token=%s&tables=a b HTTP/1.0", "400 Bad Request"},
 	} {

@@ -29,7 +29,7 @@ const (
 	tillAddress = "0x000000000000000000000000000000000000feed"
 	// anvilPayer is the first of the accounts that anvil funds.
 	anvilPayer = "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266"
-	ponderFile = "preset: ponder\nschema: app\ntables:\n  - {name: payments, block: block_number, order: [log_index]}\n"
+	ponderFile = "preset: ponder\nschema: app\noldest: never\ntables:\n  - {name: payments, block: block_number, order: [log_index]}\n"
 )
 
 // anvil is a local chain with one contract, which logs what it is sent.

@@ -33,6 +33,8 @@ func TestEveryStoredFormKeepsItsMeaning(t *testing.T) {
 	for _, path := range paths {
 		old := loadFixture[storedForms](t, path)
 		s := serveDump(t, "table", old.Dump)
+		// A server finds each lost position anew, with the place that follows it.
+		s.awaitQueue("lost", "has lost its position", func(q client.QueueStatus) bool { return q.Error != nil && !q.Stalled })
 		for route, want := range old.Answers {
 			if got := s.answerTo(route); !hasAllOf(got, want) {
 				t.Errorf("%s of %s is\n%v, and was\n%v", route, path, got, want)

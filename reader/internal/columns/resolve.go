@@ -123,7 +123,7 @@ func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type
 		return condition{}, reader.BadRequest(w.RequestName(), "a column of type %s cannot be filtered; add a generated column with the value that you need", as.Name)
 	}
 	// Postgres would take 0xff for four characters.
-	w.Values = slices.Clone(w.Values)
+	w.Values = append([]string{}, w.Values...)
 	for i, value := range w.Values {
 		if as.Name == "bytea" && strings.HasPrefix(LowerASCII(value), "0x") {
 			w.Values[i] = `\x` + value[len("0x"):]

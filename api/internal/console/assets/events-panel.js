@@ -58,14 +58,15 @@ export class EventsPanel {
    */
   noteStatus(status, trouble) {
     if (!this.#running) return;
-    this.#state.noteStatus(trouble, this.#request.has("irreversible") ? status?.final : status?.head);
+    const isFinalOnly = this.#request.has("irreversible") || this.#request.has("confirmations");
+    this.#state.noteStatus(trouble, status && isFinalOnly ? Math.min(status.final, status.head - Number(this.#request.get("confirmations"))) : status?.head);
     this.#paintSoon();
   }
 
   /** @returns {void} */
   #restart() {
     this.#running?.abort();
-    this.#log = new EventLog(this.#asked.has("irreversible"));
+    this.#log = new EventLog(this.#asked.has("irreversible") || this.#asked.has("confirmations"));
     this.#state = new StreamState();
     this.#request = new URLSearchParams(this.#asked);
     this.#cursor = "";

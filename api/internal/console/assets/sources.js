@@ -22,7 +22,10 @@
  * @property {boolean} [isPrivate] Whether it refuses the pages of other origins by default.
  */
 
-const finalOnly = { name: "irreversible", label: "Final blocks only", isSwitch: true };
+const finality = [
+  { name: "irreversible", label: "Final blocks only", isSwitch: true },
+  { name: "confirmations", label: "Confirmations", example: "12", numeric: true },
+];
 const atBlock = { label: "At a block", fields: [{ name: "start_block", label: "Block", numeric: true }] };
 
 /** @type {Record<string, Source>} */
@@ -33,7 +36,7 @@ const sources = {
       { name: "actions", label: "Actions", example: "eosio.token:transfer, market:*" },
     ],
     where: { label: "Field", name: "to", values: "alice" },
-    options: [finalOnly, { name: "confirmations", label: "Confirmations", example: "12", numeric: true }],
+    options: finality,
     starts: [atBlock],
   },
   iota: {
@@ -58,7 +61,7 @@ const sources = {
     isPrivate: true,
     filters: [{ name: "tables", label: "Tables", example: "transfers" }],
     where: { label: "Column", name: "sender", values: "alice" },
-    options: [finalOnly],
+    options: finality,
     starts: [atBlock],
   },
   table: {
