@@ -19,7 +19,7 @@ const (
 	// rareSQL gives an account a few pages of rows, spread over the history. It takes the account, and the rows of which it gets one.
 	rareSQL = `UPDATE logs SET recipient = $1 WHERE (block * 10 + log_index) % $2 = 0`
 	// Wallets and Envio spell an address like this.
-	rareAccount   = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
+	rareAddress   = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
 	barePageQuery = `SELECT to_json(logs)::text FROM logs WHERE recipient = $1 AND block <= (SELECT block_num - 64 FROM sync) ORDER BY block DESC, log_index DESC LIMIT $2`
 )
 
@@ -35,7 +35,7 @@ func newestWorkload(ctx context.Context, b *bench) (result report, err error) {
 		targets: []target{{of: pgfeedName, against: "bare query", metric: medianLatency, atMost: 3}},
 	}
 	err = b.withLogs(ctx, blocks, 10, func(db *database) error {
-		_, err := db.pool.Exec(ctx, rareSQL, rareAccount, blocks*10/300)
+		_, err := db.pool.Exec(ctx, rareSQL, rareAddress, blocks*10/300)
 		for _, statement := range []string{"CREATE INDEX ON logs (recipient, block)", "VACUUM ANALYZE"} {
 			if err == nil {
 				_, err = db.pool.Exec(ctx, statement)
@@ -60,14 +60,14 @@ type pageReader func() (count func() int, err error)
 
 func (db *database) barePage(ctx context.Context) pageReader {
 	return func() (func() int, error) {
-		rows, _ := db.pool.Query(ctx, barePageQuery, rareAccount, pageRows) // The rows have its error.
+		rows, _ := db.pool.Query(ctx, barePageQuery, rareAddress, pageRows) // The rows have its error.
 		texts, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 		return func() int { return len(texts) }, err
 	}
 }
 
 func newestPage(ctx context.Context, srv server) pageReader {
-	url := fmt.Sprintf("http://%s/indexer/events?order=desc&limit=%d&where.recipient=%s", srv.address, pageRows, rareAccount)
+	url := fmt.Sprintf("http://%s/indexer/events?order=desc&limit=%d&where.recipient=%s", srv.address, pageRows, rareAddress)
 	return func() (func() int, error) {
 		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil) // The URL is well formed.
 		response, err := http.DefaultClient.Do(request)
