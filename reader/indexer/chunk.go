@@ -95,6 +95,10 @@ func (c *chunk) finish(through int64) reader.Batch {
 	end, mark := reader.EndOf(through), int64(0)
 	if c.full() {
 		end, mark = c.at.Place, c.mark
+		// Otherwise the next read would number the whole block again, and find nothing.
+		if last := c.window.between(end.Block-1, end.Block); len(last) == 1 && last[0].rows == end.Seq+1 && end.Block > c.anchorAfter {
+			end = reader.EndOf(end.Block)
+		}
 	}
 	batch := c.stream.batchAt(c.window, end, c.at.Final)
 	batch.Events, batch.End = c.events, withMark(batch.End, mark)
@@ -103,7 +107,11 @@ func (c *chunk) finish(through int64) reader.Batch {
 
 func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, w *window, at position, maxBytes int) (reader.Batch, error) {
 	c := s.newChunk(w, at, maxBytes)
-	blocks, through, err := s.findBlocks(ctx, db, forwards, at.WholeBlock()+1, s.reach(w), c.maxRows)
+	var err error
+	blocks, through := w.blocksOfRows(at.WholeBlock(), s.reach(w), c.maxRows)
+	if blocks == nil || !s.filter.PassesAll() {
+		blocks, through, err = s.findBlocks(ctx, db, forwards, at.WholeBlock()+1, s.reach(w), c.maxRows)
+	}
 	if err == nil && len(blocks) > 0 {
 		err = c.read(ctx, db, forwards, blocks)
 	}

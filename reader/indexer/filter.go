@@ -66,7 +66,7 @@ func (s *stream) whereSQL(t *table, arguments *filter.Arguments, others map[stri
 		case others[w.Name] != "":
 			alternatives, rest = []string{others[w.Name]}, nil
 		case hex != nil:
-			alternatives = []string{"lower(r." + quote(w.Name) + ") = ANY (" + arguments.Add(hex) + "::text[])"}
+			alternatives = []string{t.lowerSQL(w.Name) + " = ANY (" + arguments.Add(hex) + "::text[])"}
 		}
 		if rest != nil {
 			alternatives = append(alternatives, c.equalsSQL(w.Name, "ANY ("+arguments.Add(rest)+"::text[]::"+c.SQL+"[])"))
@@ -74,6 +74,14 @@ func (s *stream) whereSQL(t *table, arguments *filter.Arguments, others map[stri
 		terms = append(terms, "("+strings.Join(alternatives, " OR ")+")")
 	}
 	return strings.Join(terms, " AND ")
+}
+
+// lowerSQL is several times faster without a locale, but an index serves only the expression that it has. Those of a view are not known.
+func (t *table) lowerSQL(name string) string {
+	if t.Kind == "v" || t.hasIndexOn("lower("+name+")") {
+		return "lower(r." + quote(name) + ")"
+	}
+	return "lower(r." + quote(name) + ` COLLATE "C")`
 }
 
 func (s *stream) whereIn(t *table) (where []filter.Where) {

@@ -52,8 +52,8 @@ func (c *catalog) edgeSQL(aggregate, blockCondition string) string {
 // blocksSQL returns four numbers for each block with rows in a range: its own, its rows, its stamp and its digest, as [block] has them.
 func (c *catalog) blocksSQL(after, through, hashedAfter string) string {
 	rows := c.each(" UNION ALL ", func(i int, t *table) string {
-		// Without the commas at its end, a row's text stays the same when a column of NULLs is added.
-		digest := fmt.Sprintf(`hashtextextended(rtrim(ROW(r.*)::text, ',)') COLLATE "C", %d)`, i)
+		// Without the commas at its end, a row's text stays the same when a column of NULLs is added. Trimming bytes is several times faster than trimming text.
+		digest := fmt.Sprintf(`hashtextextended(convert_from(rtrim(convert_to(ROW(r.*)::text, 'SQL_ASCII'), ',)'), getdatabaseencoding()) COLLATE "C", %d)`, i)
 		stamp := "hash_record_extended(ROW(r.ctid, r.xmin, r.tableoid), 0)"
 		if t.Kind == "v" || t.Kind == "f" {
 			stamp = digest

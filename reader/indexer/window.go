@@ -89,6 +89,22 @@ func (w *window) digest(after, through int64) (digest uint64, isKnown bool) {
 	return digest, after >= w.from && through <= w.head
 }
 
+// blocksOfRows returns the first blocks of a range that have up to some number of rows, and the last block that they cover.
+// It returns none unless the range lies after the anchor, since only there does the window follow every commit.
+func (w *window) blocksOfRows(after, last int64, most int) (numbers []int64, through int64) {
+	if after < w.anchorAfter(w.final) {
+		return nil, last
+	}
+	var rows int64
+	for _, b := range w.between(after, last) {
+		if rows += b.rows; rows > int64(most) && numbers != nil {
+			return numbers, numbers[len(numbers)-1]
+		}
+		numbers = append(numbers, b.number)
+	}
+	return numbers, last
+}
+
 // lastWithRows returns the last block with rows up to a number, or else that number.
 func (w *window) lastWithRows(through int64) int64 {
 	if count := w.countThrough(through); count > 0 {

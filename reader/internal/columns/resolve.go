@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -31,6 +32,8 @@ type Type struct {
 	IsScalar bool `json:"is_scalar"`
 	// Monetary is the lc_monetary under which its rows are spelled.
 	Monetary string `json:"monetary"`
+	// IsVerbatim says that it is text which takes any UTF-8 as it is.
+	IsVerbatim bool `json:"is_verbatim"`
 	// FoldsHex says that a value for which [IsHex] holds matches whatever its case.
 	FoldsHex bool `json:"-"`
 }
@@ -122,6 +125,10 @@ func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type
 	if !as.IsScalar {
 		return condition{}, reader.BadRequest(w.RequestName(), "a column of type %s cannot be filtered; add a generated column with the value that you need", as.Name)
 	}
+	c := condition{Where: filter.Where{Name: w.Name}, comparison: comparisonOf(as)}
+	if as.IsVerbatim && !slices.ContainsFunc(w.Values, func(value string) bool { return !utf8.ValidString(value) || strings.Contains(value, "\x00") }) {
+		return c.with(w.Values), nil
+	}
 	// Postgres would take 0xff for four characters.
 	w.Values = append([]string{}, w.Values...)
 	for i, value := range w.Values {
@@ -145,13 +152,21 @@ func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type
 	case spelled == nil:
 		return condition{}, reader.BadRequest(w.RequestName(), "a value is far longer once it is written out, as a number with an exponent above %d is; give all its digits", maxGrowth)
 	}
-	c := condition{Where: filter.Where{Name: w.Name}, comparison: comparisonOf(as)}
+	var values []string
 	for _, element := range gjson.Parse(*spelled).ForEach {
 		value, _ := filter.Text(element)
+		values = append(values, value)
+	}
+	return c.with(values), nil
+}
+
+// with takes values as rows spell them.
+func (c condition) with(values []string) condition {
+	for _, value := range values {
 		c.Values = append(c.Values, c.comparison.normalise(value))
 	}
 	c.Values = filter.Sorted(c.Values)
-	return c, nil
+	return c
 }
 
 // isRefusedValue also knows the codes with which some types' input functions refuse a value.
