@@ -145,7 +145,7 @@ var (
 	stallMetric = prometheus.NewDesc("pgfeed_stalled", "1 while the server cannot deliver new events. The status has the reason.", nil, nil)
 	headMetric  = prometheus.NewDesc("pgfeed_head", "The source's head.", nil, nil)
 	finalMetric = prometheus.NewDesc("pgfeed_final", "The source's last final position.", nil, nil)
-	lagMetric   = prometheus.NewDesc("pgfeed_lag_seconds", "The age of the source's head.", nil, nil)
+	lagMetric   = prometheus.NewDesc("pgfeed_lag_seconds", "The age of the source's head, where that is known.", nil, nil)
 )
 
 func (c statusCollector) Describe(descriptions chan<- *prometheus.Desc) {

@@ -229,12 +229,12 @@ func TestPondersCheckpointsAreReadAsItMeansThem(t *testing.T) {
 	c.write("x......")
 	c.wantAll(early.Drain())
 
-	c.db.Do("INSERT INTO _ponder_checkpoint VALUES ('base', 8453, $1, $2, $3)", sim.Checkpoint(8453, 90), sim.Checkpoint(8453, 80), sim.Checkpoint(8453, 70))
+	c.db.Do("INSERT INTO _ponder_checkpoint VALUES ('base', 8453, $1, $2, $3)", sim.Checkpoint(8453, 2090), sim.Checkpoint(8453, 2080), sim.Checkpoint(8453, 2070))
 	_, err := c.source.Status(t.Context())
 	wantError(t, err, reader.CodeUnavailable, "several rows")
 	for _, chain := range []string{"base", "8453"} {
 		status, err := open(t, c.db.Pool, c.Style.File()+"chain: "+chain, indexer.Options{}).Status(t.Context())
-		if err != nil || status.Head != 90 || status.Final != 70 || status.HeadTime.IsZero() {
+		if err != nil || status.Head != 2090 || status.Final != 2070 || status.HeadTime.IsZero() {
 			t.Errorf("the status of %s is %+v, with %v", chain, status, err)
 		}
 	}

@@ -189,3 +189,17 @@ func TestFilterOutlastsAFailureToLoadTheCatalog(t *testing.T) {
 		t.Error("the filter has no index")
 	}
 }
+
+func TestStoredCursorWithinABlockOfDigitsMissesNoRow(t *testing.T) {
+	t.Parallel()
+	// Format 2 gave these after 10 and 11, and after 8 and 9 too.
+	const halfway, atLast = "AXjo1iBGLyt8TQIEAAAADJjWz4q-HWgAAAAAAAAAAAEAAZfcOQTw4J_k2mgCP3m2ew", "AXjo1iBGLyt8TQIIAAAADJjWz4q-HWgAAAAAAAAAAAEAAZfcOQTw4J_k2mgCUhN9Ug"
+	db := pgtest.New(t)
+	db.Do("CREATE TABLE logs AS SELECT n::text AS id, 1 AS block, n::text AS index FROM generate_series(8, 11) n")
+	source := open(t, db.Pool, logsFile, indexer.Options{})
+	_, err := readertest.Open(t, source, "cursor="+halfway)
+	wantChangeFrom(t, err, "sorted wrongly", 1, false)
+	if rest := readertest.Subscribe(t, source, "cursor="+atLast).Drain().Entries; len(rest) > 0 {
+		t.Errorf("it got %v again", rest)
+	}
+}

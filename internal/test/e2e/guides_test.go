@@ -198,3 +198,24 @@ func TestEmbeddingGuideServesOneCustomerAndResumes(t *testing.T) {
 		t.Errorf("a cursor from before the loss got:\n%s", answer)
 	}
 }
+
+func TestEVMGuideCreditsConfirmedDepositsAndRecovers(t *testing.T) {
+	t.Parallel()
+	g := followGuide(t, "evm")
+	g.sql("tables.sql")
+	g.save("indexer.yaml")
+	g.serve("serve.sh")
+	g.run("queue.sh")
+	g.save("main.go")
+	g.run("build.sh")
+	worker := g.start("worker.sh")
+	g.run("add.sh")
+	g.sql("blocks.sql")
+	g.awaitText(worker, "credited 250 ")
+	g.sql("reorg.sql")
+	g.shows(g.block("worker.out"), linesMatching(worker, "credited "))
+	g.sql("deep.sql")
+	g.awaitText(worker, "the lowest block that may differ is 106")
+	g.run("recover.sh")
+	g.shows(g.block("again.out"), linesMatching(g.start("worker.sh"), "credited "))
+}

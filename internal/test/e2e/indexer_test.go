@@ -267,3 +267,21 @@ func TestEachTableOfCommitsGetsTheTrigger(t *testing.T) {
 		t.Errorf("%d are left", count)
 	}
 }
+
+func TestRecipesServeTablesLikeTheirIndexers(t *testing.T) {
+	t.Parallel()
+	for name, tables := range map[string]string{
+		"graph-node.yaml": `CREATE SCHEMA subgraphs; CREATE TABLE subgraphs.head (id, block_number) AS VALUES (7, 100), (8, 5); CREATE SCHEMA sgd7;
+			CREATE TABLE sgd7.transfer AS SELECT 'b' AS id, 90 AS "block$", 10::numeric AS log_index;
+			CREATE TABLE sgd7.swap AS SELECT 'a' AS id, '[90,)'::int4range AS block_range, 9::numeric AS log_index`,
+		"subquery.yaml": `CREATE SCHEMA app; CREATE TABLE app._metadata (key, value) AS VALUES ('lastProcessedHeight', '100'::jsonb), ('chain', '"1"');
+			CREATE TABLE app.transfers (id, _block_range, log_index) AS VALUES ('b', '[90,)'::int8range, 10), ('a', '[90,)', 9)`,
+	} {
+		db := pgtest.New(t)
+		db.Do(tables)
+		s := serve(t, "indexer", db.URL, "--public", "--indexer", saveIn(t, t.TempDir(), name, exampleFiles(t, "indexers.md")[name]))
+		if _, page := s.get("/wax/events?from=oldest"); gjson.Get(page, "[events.#.data.id,head,final]").Raw != `[["a","b"],100,36]` {
+			t.Errorf("%s gives %s", name, page)
+		}
+	}
+}
