@@ -1,7 +1,0 @@
-import { index, onchainTable } from "ponder";
-
-export const payments = onchainTable(
-  "payments",
-  (t) => ({ id: t.text().primaryKey(), blockNumber: t.bigint().notNull(), logIndex: t.integer().notNull(), amount: t.bigint().notNull() }),
-  (table) => ({ byBlock: index().on(table.blockNumber) }),
-);
