@@ -16,10 +16,15 @@ func (h *Hub) Origin(ctx context.Context) (string, error) {
 }
 
 // Holds reports whether the source has the history that led to a cursor, and can go on from there.
-func (h *Hub) Holds(ctx context.Context, cursor string) (bool, error) {
+// A cursor that stands on no event shows nothing, and counts only with orBlank.
+func (h *Hub) Holds(ctx context.Context, cursor string, orBlank bool) (bool, error) {
 	opened, err := h.open(ctx, reader.Request{"cursor": {cursor}}, forStorage)
 	if err != nil && reader.Classify(err) == reader.LostPosition {
 		return false, nil
 	}
-	return err == nil && opened.start.batch.State != reader.Ahead && opened.start.batch.State != reader.Held, err
+	if err != nil {
+		return false, err
+	}
+	start := opened.start.batch
+	return start.State != reader.Ahead && start.State != reader.Held && (orBlank || !start.IsBlank), nil
 }

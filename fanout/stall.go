@@ -21,7 +21,7 @@ var (
 	}
 	errWentBack = &reader.Error{
 		Code: reader.CodeUnavailable, Retry: true,
-		Message: "the database has gone back behind what was delivered, as after a failover or a restore",
+		Message: "the database has gone back behind what was delivered, as after a failover, a restore, a reindex or a deep reorg",
 	}
 )
 

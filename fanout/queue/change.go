@@ -56,11 +56,26 @@ func (s *Store) Change(ctx context.Context, name string, change Change) error {
 		if err != nil || e == nil && set == q.settings {
 			return err
 		}
-		if err := s.checkGroupBy(ctx, q, e, set.groupBy); err != nil {
+		if err := cmp.Or(s.checkGroupBy(ctx, q, e, set.groupBy), s.placeAfterFinal(ctx, q, e)); err != nil {
 			return err
 		}
 		return s.writeChange(ctx, q, e, set)
 	})
+}
+
+// placeAfterFinal moves an edit, which may be nil, past all that has been final on a chain.
+// A start from now lies earlier while it waits for confirmations, or while an indexer writes old blocks again.
+func (s *Store) placeAfterFinal(ctx context.Context, q storedQueue, e *edit) error {
+	if e == nil || !reader.TraitsOf(s.hub.Source()).Steady {
+		return nil
+	}
+	status, err := s.hub.Status(ctx)
+	e.after = max(e.after, status.Final)
+	// A queue that has lost its position may have its cursor from another history.
+	if cursor, bad := reader.ParseCursor(q.cursor); bad == nil && q.failure == nil && !s.isOfAnotherChain(q) {
+		e.after = max(e.after, cursor.Final)
+	}
+	return err
 }
 
 // respell stores a filter that a migration has converted as the source spells it.

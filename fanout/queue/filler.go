@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -39,7 +40,7 @@ type filler struct {
 	// These are as the queue's row had them last.
 	revision, filterRevision atomic.Int64
 	cursor                   string
-	room                     int64
+	room, begins             int64
 
 	plan fillPlan
 	// wasLive says that its last plan without an end got as far as the present.
@@ -347,6 +348,12 @@ func (f *filler) add(ctx context.Context, items []*reader.Event, order itemOrder
 // been given the wrong database, or one with less history.
 func (f *filler) losePosition(ctx context.Context, lost error) error {
 	failure, _ := errors.AsType[*reader.Error](lost)
+	if failure.BlockNum != nil && *failure.BlockNum < f.begins {
+		// To resume any earlier would queue events that nobody has asked for.
+		own := *failure
+		own.BlockNum, own.Cause = &f.begins, fmt.Sprintf("%s, and the queue began with block %d", own.Cause, f.begins)
+		failure = &own
+	}
 	if f.lostAt.IsZero() {
 		f.lostAt = time.Now()
 	}

@@ -94,8 +94,57 @@ func TestQueueWaitsForItsConfirmations(t *testing.T) {
 	must(t, c.Commit(t.Context(), payments(10, 2)...))
 	r.wantItems("row 1019, row 1020")
 	r.update("confirmations=0")
-	must(t, c.Commit(t.Context(), payments(20, 2)...))
-	r.wantItems(rowLabels(1021, 1054))
+	r.wantItems(rowLabels(1021, 1034))
+}
+
+func TestFinalRowsThatWaitForConfirmationsKeepTheirFilter(t *testing.T) {
+	t.Parallel()
+	for _, others := range []int{1, 2000} {
+		c := newIndexed(t, 30, 1)
+		r := start(t, c.db, c.source())
+		list := "from=oldest&confirmations=12&where.recipient=alice"
+		for i := range others {
+			list += fmt.Sprint(",other", i)
+		}
+		r.create(list)
+		must(t, r.edit("", "where.recipient=alice"))
+		must(t, c.Commit(t.Context(), payments(9, 1)...))
+		must(t, r.edit("where.recipient=alice", ""))
+		must(t, c.Commit(t.Context(), payments(7, 1)...))
+		r.wantItems(rowLabels(1000, 1023) + ", row 1033")
+	}
+}
+
+func TestQueueThatMissedOldRowsResumesWithinItsOwnBlocks(t *testing.T) {
+	t.Parallel()
+	c := newIndexed(t, 60, 1)
+	r := start(t, c.db, c.source())
+	r.create("start_block=1050")
+	r.wantItems(rowLabels(1050, 1053))
+	r.stop()
+	c.db.Do("INSERT INTO transfers VALUES ('late', 1003, 9, 9)")
+	must(t, c.Commit(t.Context(), payments(1, 1)...))
+	r = start(t, c.db, c.source())
+	r.await("has lost its position", func(q queue.Status) bool { return q.Error != nil && !q.Stalled })
+	if lost := r.status().Error; !strings.Contains(lost.Message, "start_block=1050, which") || lost.Resume != "" {
+		t.Errorf("the queue says %+v", lost)
+	}
+	must(t, r.store.Resume(t.Context(), "work", request("from=next")))
+	r.wantItems("row 1054")
+}
+
+func TestCursorWithoutRowsAdmitsNoOtherChain(t *testing.T) {
+	t.Parallel()
+	state, first, other := pgtest.New(t), newIndexed(t, 0, 1), newIndexed(t, 0, 2)
+	must(t, first.Commit(t.Context(), make([]sim.Block, 20)...))
+	must(t, other.Commit(t.Context(), append(make([]sim.Block, 50), payments(20, 2)...)...))
+	r := startApart(t, state, first.db, first.source())
+	r.create("from=now")
+	pgtest.Eventually(t, "it is being filled", func() bool { return state.Count("SELECT count(filler) FROM pgfeed.queues") == 1 })
+	hub := fanout.New(other.db.Pool, other.source(), fanout.Options{})
+	if err := queue.New(state.Pool, hub, queue.Options{}).Run(pgtest.Context(t)); !strings.Contains(fmt.Sprint(err), "its own --name") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestSecondChainOfOneNameIsRefused(t *testing.T) {

@@ -76,6 +76,10 @@ func (f *filler) firstPosition(ctx context.Context, filter reader.Request, until
 		if f.plan.takes(event) {
 			return event.Cursor.Block, nil
 		}
+		// The rest is waiting for its confirmations, and may have any event.
+		if progress, _ := event.Value.(reader.Progress); progress.Live && progress.Final < until && f.plan.latest[nameConfirmations] != nil {
+			return progress.Final + 1, nil
+		}
 	}
 	return never, nil
 }

@@ -19,9 +19,9 @@ const creationLock = 0x7067666565640003 // "pgfeed", 3
 
 const createSQL = `
 	WITH made AS (
-		INSERT INTO pgfeed.queues (feed, name, source, is_anonymous, cursor, position, filter_values, filter_bytes, ` + settingsColumns + `, grouped_through, origins)
+		INSERT INTO pgfeed.queues (feed, name, source, is_anonymous, cursor, position, filter_values, filter_bytes, ` + settingsColumns + `, grouped_through, origins, begins)
 		SELECT $1, $2, $3, $4, $5, $6, coalesce(cardinality($9::bytea[]), 0), $10, $11, $12, $13, $14, $15, $16, $17, $18::text, CASE WHEN $18 <> '' THEN 0 END,
-		       nullif(ARRAY[$19::text], '{NULL}')
+		       nullif(ARRAY[$19::text], '{NULL}'), $20
 		WHERE (SELECT count(*) FROM pgfeed.queues WHERE feed = $1) < $7 ON CONFLICT DO NOTHING RETURNING id
 	), filtered AS (
 		INSERT INTO pgfeed.queue_filters SELECT id, name, value, sha256(value), 0, -1 FROM made, unnest($8::bytea[], $9::bytea[]) given (name, value)
@@ -70,7 +70,7 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 		tx.Queue("SELECT true FROM pgfeed.queues WHERE feed = $1 AND name = $2", s.options.Feed, name).Query(scanInto(&taken))
 		tx.Queue(createSQL, append([]any{
 			s.options.Feed, name, s.hub.Kind(), isAnonymous, start.String(), start.WholeBlock(), s.options.MaxQueues, values.names, values.texts, bytes,
-		}, append(set.fields(), s.origin.Load())...)...).Query(scanInto(&made))
+		}, append(set.fields(), s.origin.Load(), firstPosition(start))...)...).Query(scanInto(&made))
 	})
 	switch {
 	case err != nil:
@@ -84,6 +84,9 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 	s.upkeepDue.send()
 	return name, nil
 }
+
+// firstPosition is the first of which a queue that starts at a cursor can get events.
+func firstPosition(start reader.Cursor) int64 { return max(start.WholeBlock()+1, start.Floor) }
 
 // conflict returns the refusal of a queue that exists, or nil if there is none.
 func (s *Store) conflict(ctx context.Context, name string, request reader.Request, set settings) error {
@@ -124,6 +127,7 @@ type storedQueue struct {
 	isAnonymous, isCanonical bool
 	// The queue has all through its position, and takes nothing up to filteredAfter.
 	position, filteredAfter int64
+	cursor                  string
 	failure                 *lostPosition
 }
 
@@ -133,11 +137,11 @@ func (s *Store) load(ctx context.Context, name string) (q storedQueue, err error
 	}
 	err = s.persist(ctx, patience, func() error {
 		return s.fetch(ctx, pgtx.Query{
-			SQL: `SELECT id, revision, filter_revision, source, is_anonymous, is_canonical, position, filtered_after, failure, ` + settingsColumns + `
+			SQL: `SELECT id, revision, filter_revision, source, is_anonymous, is_canonical, position, filtered_after, cursor, failure, ` + settingsColumns + `
 			      FROM pgfeed.queues WHERE feed = $1 AND name = $2`,
 			Arguments: []any{s.options.Feed, name},
 			Read: scanInto(append([]any{
-				&q.id, &q.revision, &q.filterRevision, &q.kind, &q.isAnonymous, &q.isCanonical, &q.position, &q.filteredAfter, &q.failure,
+				&q.id, &q.revision, &q.filterRevision, &q.kind, &q.isAnonymous, &q.isCanonical, &q.position, &q.filteredAfter, &q.cursor, &q.failure,
 			}, q.fields()...)...),
 		})
 	})

@@ -20,7 +20,7 @@ import (
 func isOurOriginSQL(origin string) string { return `coalesce(` + origin + ` = ANY (origins), true)` }
 
 func (s *Store) errAnotherChain() *reader.Error {
-	return unavailable(fmt.Sprintf("the queues of the name %s were filled from another database or chain, and this server's cannot go on from their cursors; "+
+	return unavailable(fmt.Sprintf("the queues of the name %s were filled from another database or chain, and nothing shows that this server's has the same history; "+
 		"give each chain its own --name, or if the feed has moved here for good, resume each queue with a start of your choice", s.options.Feed))
 }
 
@@ -82,6 +82,7 @@ func (s *Store) proveOrigin(ctx context.Context) (isFilled bool, err error) {
 		cursor               string
 		hasFiller, isUnknown bool
 		cursors              = map[int64]string{}
+		mayBeBlank           = map[int64]bool{}
 		hasOwn               bool
 	)
 	// A few queues a round are enough, and a different few each time.
@@ -93,11 +94,13 @@ func (s *Store) proveOrigin(ctx context.Context) (isFilled bool, err error) {
 		SQL: `SELECT id, cursor, origins IS NULL, EXISTS (SELECT FROM pgfeed.instances WHERE id = filler AND seen_at >= now() - $4::interval)
 		      FROM pgfeed.queues WHERE feed = $1 AND source = $2 AND ` + needsProofSQL("$3") + ` ORDER BY random() LIMIT $5`,
 		Arguments: []any{s.options.Feed, s.hub.Kind(), origin, deadAfter, mostAtOnce},
-		Read:      forEach([]any{&id, &cursor, &isUnknown, &hasFiller}, func() { cursors[id], isFilled = cursor, isFilled || hasFiller && !isUnknown }),
+		Read: forEach([]any{&id, &cursor, &isUnknown, &hasFiller}, func() {
+			cursors[id], mayBeBlank[id], isFilled = cursor, isUnknown, isFilled || hasFiller && !isUnknown
+		}),
 	})
 	var proven []int64
 	for id, cursor := range cursors {
-		holds, failure := s.hub.Holds(ctx, cursor)
+		holds, failure := s.hub.Holds(ctx, cursor, mayBeBlank[id])
 		if err = errors.Join(err, failure); holds {
 			proven = append(proven, id)
 		}

@@ -51,8 +51,8 @@ func (f *filler) load(ctx context.Context) error {
 	f.room = 0
 	err := f.inTurn(ctx, func() error {
 		return f.store.transact(ctx, func(tx *pgx.Batch) {
-			tx.Queue(`SELECT cursor, `+roomSQL+`, revision, filter_revision, filtered_after, group_by, is_canonical FROM pgfeed.queues q WHERE id = $1 AND failure IS NULL`, f.queue).
-				Query(forEach([]any{&f.cursor, &f.room, &state.revision, &state.filterRevision, &state.filteredAfter, &state.groupBy, &state.isCanonical}, func() {
+			tx.Queue(`SELECT cursor, `+roomSQL+`, begins, revision, filter_revision, filtered_after, group_by, is_canonical FROM pgfeed.queues q WHERE id = $1 AND failure IS NULL`, f.queue).
+				Query(forEach([]any{&f.cursor, &f.room, &f.begins, &state.revision, &state.filterRevision, &state.filteredAfter, &state.groupBy, &state.isCanonical}, func() {
 					f.revision.Store(state.revision)
 					f.filterRevision.Store(state.filterRevision)
 				}))
@@ -103,6 +103,7 @@ func (f *filler) makePlan(ctx context.Context, from int64) error {
 	}
 
 	changes := history.changesAfter(from)
+	f.plan.latest = history.latest()
 	early := f.countHarmless(ctx, history.after(from), changes)
 	if early > 0 {
 		from = changes[early-1].after
@@ -114,7 +115,7 @@ func (f *filler) makePlan(ctx context.Context, from int64) error {
 		// Changes come faster than it can subscribe. None can disturb a plan that ends before it.
 		f.plan.until = &from
 	}
-	f.plan.from, f.plan.request, f.plan.latest = from, history.after(from), history.latest()
+	f.plan.from, f.plan.request = from, history.after(from)
 	return nil
 }
 
@@ -157,6 +158,10 @@ func (f *filler) groupable(ctx context.Context, events []*reader.Event) ([]*read
 // subscribe starts at the queue's cursor. It takes nil for a subscription without an end.
 func (f *filler) subscribe(ctx context.Context, filter reader.Request, until *int64) (*fanout.Subscription, error) {
 	request := merge(f.store.resolve(ctx, filter), reader.Request{nameCursor: {f.cursor}})
+	// Confirmations decide when an event comes and not whether, so the latest hold at once.
+	if request[nameConfirmations] = f.plan.latest[nameConfirmations]; request[nameConfirmations] == nil {
+		delete(request, nameConfirmations)
+	}
 	if until != nil {
 		request[nameEndAt] = []string{strconv.FormatInt(*until, 10)}
 	}

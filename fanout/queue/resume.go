@@ -32,15 +32,17 @@ type lostPosition struct {
 func newLostPosition(lost *reader.Error, position int64) lostPosition {
 	stored := lostPosition{Error: *lost, Next: lost.Resume}
 	switch {
-	case lost.Resume != "":
-		stored.Message = lost.Cause + "; to queue all that follows, and nothing twice, resume the queue with from=" + fromNext
 	case lost.HasOrphans:
 		stored.Start = fmt.Sprint("start_block=", *lost.BlockNum)
 		stored.Message = lost.Cause + "; the queue's items from there on have been parked. " +
 			"Discard those, undo what your workers have done with that block and later ones, and resume the queue with " + stored.Start
 	case lost.BlockNum != nil:
-		stored.Message = fmt.Sprintf("%s; resume the queue with start_block=%d, which also queues again what it has had from there, or with start_block=%d to do without the difference",
-			lost.Cause, *lost.BlockNum, position+1)
+		stored.Message = fmt.Sprintf("%s; resume the queue with start_block=%d, which also queues again what it has had from there", lost.Cause, *lost.BlockNum)
+		if lost.Resume != "" {
+			stored.Message += ", or with from=" + fromNext + " to do without the difference"
+		}
+	case lost.Resume != "":
+		stored.Message = lost.Cause + "; to queue all that follows, and nothing twice, resume the queue with from=" + fromNext
 	default:
 		stored.Message = fmt.Sprintf("%s; the queue has all through position %d, and you must resume it with a start of your choice", cmp.Or(lost.Cause, lost.Message), position)
 	}
@@ -53,7 +55,8 @@ func (l *lostPosition) shown() *reader.Error {
 		return nil
 	}
 	shown := l.Error
-	if shown.Resume = l.Start; l.Next != "" {
+	// Where rows were missed, to go on without them is a choice and no advice.
+	if shown.Resume = l.Start; l.Next != "" && l.BlockNum == nil {
 		shown.Resume = "from=" + fromNext
 	}
 	return &shown
@@ -128,9 +131,10 @@ func (s *Store) writeStart(ctx context.Context, q storedQueue, cursor reader.Cur
 	err := s.transactPatiently(ctx, func(tx *pgx.Batch) {
 		tx.Queue(`
 			UPDATE pgfeed.queues SET cursor = $5, position = $6, failure = NULL, filtered_after = $7, changed_after = least(changed_after, $8),
-			       origins = CASE WHEN $9 = ANY (origins) THEN origins ELSE nullif(ARRAY[$9::text], '{NULL}') END, filter_revision = $4, revision = `+nextRevisionSQL+`
+			       origins = CASE WHEN $9 = ANY (origins) THEN origins ELSE nullif(ARRAY[$9::text], '{NULL}') END, begins = least(begins, $10),
+			       filter_revision = $4, revision = `+nextRevisionSQL+`
 			WHERE `+unchangedFilterSQL+` RETURNING true`,
-			q.id, q.revision, q.filterRevision, filterRevision, cursor.String(), cursor.WholeBlock(), handled, lastChange, s.origin.Load()).Query(scanInto(&isWritten))
+			q.id, q.revision, q.filterRevision, filterRevision, cursor.String(), cursor.WholeBlock(), handled, lastChange, s.origin.Load(), firstPosition(cursor)).Query(scanInto(&isWritten))
 		tx.Queue(moveChangesSQL, q.id, lastChange+1, int64(never), lastChange, filterRevision)
 		tx.Queue(announceSQL)
 	})

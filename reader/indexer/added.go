@@ -36,13 +36,12 @@ func (s *stream) carryOver(ctx context.Context, db *pgtx.Tx, w *window, at posit
 	}
 
 	first, err := s.firstAdded(ctx, db, w, earlier.config, end.Block)
+	isBlank, isLost := batch.IsBlank, first <= end.Block && (first <= at.final || !s.Reversible)
 	var mark int64
 	switch {
 	case err != nil:
 		return reader.Batch{}, err
-	case first <= end.Block && (first <= at.final || !s.Reversible):
-		return reader.Batch{}, rowsDiffer(first, false, "a table or an integration that was added to the indexer's file has rows before the cursor")
-	case first <= end.Block:
+	case first <= end.Block && !isLost:
 		end, isFork = reader.EndOf(first-1), true
 	case end.WholeBlock() < end.Block:
 		// The new rows of this block have taken some of the numbers.
@@ -56,6 +55,9 @@ func (s *stream) carryOver(ctx context.Context, db *pgtx.Tx, w *window, at posit
 	batch = s.batchAt(w, end, at.final)
 	if end.Block <= w.anchorAfter(batch.End.Final) {
 		batch.End = withMark(batch.End, mark)
+	}
+	if batch.IsBlank = isBlank; isLost && err == nil {
+		return reader.Batch{}, rowsMissed(first, batch.End, "a table or an integration that was added to the indexer's file has rows before the cursor")
 	}
 	if isFork {
 		batch.Events, batch.State = []*reader.Event{reader.NewForkOf(batch.End, exact)}, reader.More

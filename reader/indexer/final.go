@@ -28,10 +28,12 @@ func (s *stream) checkFinalRows(ctx context.Context, db *pgtx.Tx, w *window, at 
 			"the rows up to block %d, which was final, are not those that the cursor was made with, as after a deeper reorg or a deployment with other rows", at.final))
 	case hasCount:
 		return nil
-	case counted > at.counted:
-		return rowsDiffer(lowest, false, fmt.Sprintf("rows have appeared below block %d, which was final, as when an indexer fills in a new contract's past", at.final))
 	}
-	return rowsDiffer(lowest, false, fmt.Sprintf("rows have vanished below block %d, which was final; if they were pruned, oldest in the indexer's file must say so first", at.final))
+	cause := "rows have appeared below block %d, which was final, as when an indexer fills in a new contract's past"
+	if counted < at.counted {
+		cause = "rows have vanished below block %d, which was final; if they were pruned, oldest in the indexer's file must say so first"
+	}
+	return rowsMissed(lowest, withMark(s.batchAt(w, at.Place, at.final).End, at.mark), fmt.Sprintf(cause, at.final))
 }
 
 // isAnchored is also true if a part of the anchor has been pruned.
@@ -73,7 +75,7 @@ func (s *stream) findChange(ctx context.Context, db *pgtx.Tx, w *window, at posi
 }
 
 // rowsDiffer is the error for a client whose final rows from a block on may not be those that are there.
-func rowsDiffer(lowest int64, hasOrphans bool, cause string) error {
+func rowsDiffer(lowest int64, hasOrphans bool, cause string) *reader.Error {
 	advice := "to get the rows that are there now, start again with start_block=%d"
 	if hasOrphans {
 		advice = "undo what you have had from there, and start again with start_block=%d"
@@ -82,4 +84,11 @@ func rowsDiffer(lowest int64, hasOrphans bool, cause string) error {
 	return &reader.Error{
 		Code: reader.CodeGenerationChanged, BlockNum: &lowest, HasOrphans: hasOrphans, Cause: cause, Message: cause + "; " + fmt.Sprintf(advice, lowest),
 	}
+}
+
+// rowsMissed is [rowsDiffer] for a client whose own place still holds, and is now that of some cursor.
+func rowsMissed(lowest int64, next reader.Cursor, cause string) error {
+	err := rowsDiffer(lowest, false, cause)
+	err.Resume = "cursor=" + next.String()
+	return err
 }

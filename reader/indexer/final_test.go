@@ -214,3 +214,22 @@ func TestConfirmationsHoldBackFinalBlocks(t *testing.T) {
 	patient.Resume().WantForks()
 	wantError(t, hasty.TryDrain(), reader.CodeGenerationChanged, "deeper reorg")
 }
+
+func TestNoStreamStartsNowWhileOldBlocksAreWrittenAgain(t *testing.T) {
+	t.Parallel()
+	c := newChain(t, sim.Shovel)
+	c.write(strings.Repeat("x", 60))
+	c.subscribe("from=now")
+	c.db.Do("INSERT INTO shovel.task_updates VALUES ('mainnet', 'new_token', 1010)")
+	_, err := readertest.Open(t, c.withNewToken(), "from=now")
+	wantError(t, err, reader.CodeUnavailable, "would get old rows")
+
+	c.deepFork(1020, "x")
+	_, err = readertest.Open(t, c.source, "from=now")
+	wantError(t, err, reader.CodeUnavailable, "caught up with block 1053")
+	if status, err := c.source.Status(t.Context()); err != nil || status.Final != 1053 {
+		t.Errorf("the status is %+v, with %v", status, err)
+	}
+	c.write(strings.Repeat("x", 39))
+	c.subscribe("from=now")
+}

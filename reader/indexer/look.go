@@ -18,6 +18,8 @@ type standing struct {
 	// Reported is the indexer's final block. Kept is that or a higher one that it has reported before, and final is kept less any confirmations.
 	head, reported, kept, final int64
 	headTime                    time.Time
+	// highest is that of the [promise]. Ahead is the final block of the furthest part of an indexer whose parts advance by themselves.
+	highest, ahead int64
 	// oldest is the first block that is not pruned.
 	oldest int64
 	// shape is a digest of the tables' column names. A column may be added without any row being written.
@@ -44,6 +46,8 @@ const noBlock = math.MaxInt64
 type promise struct {
 	final     int64
 	serverRun time.Time
+	// highest also counts the blocks that have been taken back, as for a reindex.
+	highest int64
 }
 
 // lookPlan says which blocks a look compares with a window: those after checkedAfter, and those that have become final.
@@ -92,7 +96,10 @@ func (s *source) query(found *sighting, c *catalog, plan lookPlan, further ...an
 		Read: func(rows pgx.Rows) error {
 			_, err := pgx.CollectOneRow(rows, func(row pgx.CollectableRow) (bool, error) { return true, found.scan(row, further...) })
 			if err == nil {
-				s.promise.CompareAndSwap(known, &promise{found.kept, found.serverRun})
+				if found.highest = found.kept; found.serverRun.Equal(promised.serverRun) {
+					found.highest = max(found.kept, promised.highest)
+				}
+				s.promise.CompareAndSwap(known, &promise{found.kept, found.serverRun, found.highest})
 			}
 			return err
 		},
@@ -139,6 +146,7 @@ func (s *sighting) scan(row pgx.Row, further ...any) error {
 	// Nothing can come before the oldest block, so a stream may stand right before it while the indexer is still new.
 	before := s.oldest - 1
 	s.head, s.reported, s.kept, s.final = max(*head, before), max(*reported, before), max(*kept, before), max(*final, before)
+	s.ahead = status[0].Get("pgfeed_ahead").Int()
 	s.headTime, s.shape = timeOf(status[0].Get("head_time")), uint16(shape)
 	s.hasOddFinal = *head > before && (status[0].Get("final").Type == gjson.Null || status[0].Get("final").Int() > s.head)
 	return nil

@@ -194,7 +194,8 @@ func rindexer(c *Config, p presets) error {
 	for _, progress := range c.commits {
 		heads = append(heads, "((SELECT last_synced_block FROM "+progress+" WHERE network = "+literal(network)+"))")
 	}
-	c.status = fmt.Sprintf("SELECT min(num) AS head, min(num) - %d AS final FROM (VALUES %s) heads (num) HAVING count(num) = count(*)", depth, strings.Join(heads, ", "))
+	c.status = fmt.Sprintf("SELECT min(num) AS head, min(num) - %d AS final, max(num) - greatest(%[1]d, 16) AS pgfeed_ahead "+
+		"FROM (VALUES %s) heads (num) HAVING count(num) = count(*)", depth, strings.Join(heads, ", "))
 	c.chain = "rindexer " + network
 	c.limitTo("network", network)
 	return nil

@@ -20,10 +20,10 @@ const integrationColumn = "ig_name"
 // Each integration advances by itself, so the head is the slowest one's. Shovel keeps no block's time, so the time of its
 // commit stands in for that, except while it is catching up. As JSON, a column that a version lacks is NULL.
 const shovelStatusSQL = `
-	SELECT num AS head, num - %[3]d AS final,
+	SELECT num AS head, num - %[3]d AS final, furthest - greatest(%[3]d, 16) AS pgfeed_ahead,
 	       CASE WHEN ((fields ->> 'src_num')::numeric > num + 1 AND (fields ->> 'insert_at')::timestamptz > now() - interval '1 minute') IS NOT TRUE
 	            THEN fields ->> 'insert_at' END AS head_time
-	FROM (SELECT num, fields FROM unnest(ARRAY[%[2]s]) listed (name) LEFT JOIN LATERAL (
+	FROM (SELECT num, fields, max(num) OVER () AS furthest FROM unnest(ARRAY[%[2]s]) listed (name) LEFT JOIN LATERAL (
 	          SELECT num, to_jsonb(u) AS fields FROM shovel.task_updates u WHERE src_name = %[1]s AND ig_name = name ORDER BY num DESC LIMIT 1) latest ON true
 	      ORDER BY num NULLS FIRST LIMIT 1) slowest
 	WHERE num IS NOT NULL`

@@ -120,7 +120,7 @@ func (s *source) Status(ctx context.Context) (reader.Status, error) {
 		return reader.Status{}, explain(err)
 	}
 	status := s.statusOf(found.standing)
-	status.Oldest = found.oldest
+	status.Oldest, status.Final = found.oldest, found.highest
 	return status, nil
 }
 

@@ -134,6 +134,9 @@ func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, w *window) (reader.Bat
 		return reader.Batch{}, historyUnavailable(w.oldest)
 	case s.startBlock != nil:
 		after, floor = min(after, *s.startBlock-1), *s.startBlock
+	case w.kept < w.highest || w.ahead > max(w.head, 0):
+		return reader.Batch{}, notYet("the indexer has gone back to block %d, and a start from now would get old rows; wait until it has caught up with block %d, "+
+			"give start_block, or restart pgfeed if the chain is a new one", w.head, max(w.highest, w.ahead))
 	}
 	batch := s.batchAt(w, reader.EndOf(after), w.final)
 	batch.End.Floor = floor

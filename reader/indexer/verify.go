@@ -76,7 +76,7 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position
 		return batch, false, err
 	}
 	batch = s.batchAt(w, at.Place, at.final)
-	batch.End = withMark(batch.End, at.mark)
+	batch.End, batch.IsBlank = withMark(batch.End, at.mark), at.anchor == 0 || w.oldest > at.anchorAfter+1
 	return batch, batch.State == reader.More, cmp.Or(s.checkMark(ctx, db, at), s.checkDigits(ctx, db, at))
 }
 

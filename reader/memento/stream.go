@@ -106,13 +106,16 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (
 		return v.batch(at, s.waitingState(v, at)), false, nil
 	case verdict.moved:
 		batch = v.batch(verdict.at, reader.More)
+		batch.IsBlank = true
 		if verdict.forked {
 			batch.Events, batch.FromLog = []*reader.Event{reader.NewForkOf(batch.End, verdict.exact)}, true
 		}
 		return batch, false, nil
 	}
 	at.final = max(at.final, v.final)
-	return v.batch(at, s.stateAt(v, at)), true, nil
+	batch = v.batch(at, s.stateAt(v, at))
+	batch.IsBlank = !at.anchor.exists()
+	return batch, true, nil
 }
 
 func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, maxBytes int) (reader.Batch, error) {
