@@ -46,15 +46,13 @@ func decodeItems(texts []json.RawMessage) ([]Item, error) {
 type Batch struct {
 	Items []Item
 	// Lease is how long the lease lasts from its start, or from [Batch.Extend]:
-	// the queue's ack_timeout. It is 0 if the server is too old to say.
+	// the queue's ack_timeout.
 	Lease time.Duration
 
 	id   string
 	link *link
 	// watching is the context of the Watch.
 	watching context.Context
-	// oldServer would refuse "attempted" and "confirm", which came with "lease_ms".
-	oldServer bool
 
 	// mu gives one call at a time the link.
 	mu sync.Mutex
@@ -71,7 +69,7 @@ func newBatch(watching context.Context, l *link, answer queueAnswer) (*Batch, er
 	}
 	b := &Batch{
 		Items: items, Lease: time.Duration(answer.LeaseMillis) * time.Millisecond,
-		id: answer.Batch, link: l, watching: watching, oldServer: answer.LeaseMillis == 0, unsettled: make(map[int64]bool, len(items)),
+		id: answer.Batch, link: l, watching: watching, unsettled: make(map[int64]bool, len(items)),
 	}
 	for _, item := range items {
 		b.unsettled[item.ID] = true
@@ -118,9 +116,6 @@ func (b *Batch) settle(kind string, ids []int64) (object, error) {
 		}
 		delete(left, id)
 	}
-	if len(left) > 0 && b.oldServer {
-		return nil, errors.New("the server is too old to settle a part of a batch; upgrade it")
-	}
 	if len(left) > 0 {
 		message["ids"] = ids
 	}
@@ -128,7 +123,7 @@ func (b *Batch) settle(kind string, ids []int64) (object, error) {
 	return message, nil
 }
 
-// Nack says which of a batch's items have failed, and how. A server of the first release takes none of it.
+// Nack says which of a batch's items have failed, and how.
 type Nack struct {
 	// IDs are some of the batch's, or nil for all that are not settled yet.
 	IDs []int64
@@ -143,8 +138,7 @@ type Nack struct {
 // Nack offers the items that are not settled yet again, after the queue's back-off.
 func (b *Batch) Nack() error { return b.NackWith(Nack{}) }
 
-// GiveBack offers them again without using up an attempt, for work that was
-// never begun. On a server that is too old for that, it is [Batch.Nack].
+// GiveBack offers them again without using up an attempt, for work that was never begun.
 func (b *Batch) GiveBack() error { return b.NackWith(Nack{Unattempted: true}) }
 
 // NackWith is [Batch.Nack] or [Batch.GiveBack] with the details.
@@ -162,9 +156,7 @@ func (b *Batch) NackWith(details Nack) error {
 	if err != nil {
 		return err
 	}
-	if !b.oldServer {
-		details.addTo(message)
-	}
+	details.addTo(message)
 	return b.useLink(func() error { return b.link.send(message) })
 }
 
@@ -190,37 +182,10 @@ func (b *Batch) Extend() error {
 	if len(b.unsettled) == 0 {
 		return &Error{Code: reader.CodeLeaseExpired, Message: "the batch has been acked or nacked already"}
 	}
-	if b.oldServer {
-		return b.useLink(b.extendOnOldServer)
-	}
 	return b.useLink(func() error {
 		_, err := b.link.exchange(object{"type": "extend", "batch": b.id, "confirm": true}, b.id, "extended")
 		return err
 	})
-}
-
-// extendOnOldServer follows the extend with one that must fail. Such a server
-// answers only failures, but in order, so the second answer stands for success
-// unless another comes before it.
-func (b *Batch) extendOnOldServer() error {
-	const noBatch = "-"
-	for _, batch := range []string{b.id, noBatch} {
-		if err := b.link.send(object{"type": "extend", "batch": batch}); err != nil {
-			return err
-		}
-	}
-	var lost error
-	for {
-		answer, err := b.link.nextAnswer()
-		switch {
-		case err != nil:
-			return err
-		case answer.Batch == noBatch:
-			return lost
-		case answer.Batch == b.id:
-			lost = &answer.Error
-		}
-	}
 }
 
 // useLink remembers a failure that leaves the connection unusable.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
-	"github.com/pgfeed/pgfeed/reader"
 )
 
 const workQueue = "/wax/_queue/work"
@@ -104,52 +103,6 @@ func TestCancelledWatchDoesNotWaitLongForASilentServer(t *testing.T) {
 			}
 		}
 		cancel()
-	}
-}
-
-func TestWatchWorksWithAServerThatKnowsNoNewNames(t *testing.T) {
-	t.Parallel()
-	var leaseLost atomic.Bool
-	base := listen(t, socket(func(message object) []string {
-		switch kind := message["type"]; {
-		case kind == "pull":
-			return []string{`{"type":"items","batch":"b","items":[{"id":1,"attempt":1}]}`}
-		case len(message) > 2:
-			return []string{`{"type":"error","code":"bad_request","message":"no such name","retry":false}`}
-		case message["batch"] != "b" || leaseLost.Load():
-			return []string{fmt.Sprintf(`{"type":"error","batch":%q,"code":"lease_expired","message":"","retry":false}`, message["batch"])}
-		case kind == "ack":
-			return []string{`{"type":"acked","batch":"b"}`}
-		}
-		return nil
-	}))
-
-	ctx, cancel := patient(t)
-	defer cancel()
-	batches := 0
-	for batch, err := range client.Watch(ctx, base+workQueue, 1, client.Options{}) {
-		if err != nil {
-			t.Fatal(err)
-		}
-		if err := batch.Extend(); err != nil {
-			t.Fatal(err)
-		}
-		batches++
-		if batches == 2 {
-			if err := batch.Ack(); err != nil {
-				t.Error(err)
-			}
-			break
-		}
-		leaseLost.Store(true)
-		err = batch.Extend()
-		if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Code != reader.CodeLeaseExpired {
-			t.Errorf("extending a lost lease got %v", err)
-		}
-		leaseLost.Store(false)
-		if err := batch.GiveBack(); err != nil {
-			t.Error(err)
-		}
 	}
 }
 

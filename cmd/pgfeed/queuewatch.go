@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,8 +50,7 @@ func printWhileExtending(ctx context.Context, out output, batch *client.Batch) (
 	printed := make(chan error, 1)
 	go func() { printed <- printItems(leased, out, batch.Items) }()
 
-	// An old server does not say how long its leases last.
-	interval := cmp.Or(batch.Lease, time.Second) / 3
+	interval := batch.Lease / 3
 	// The first comes early, since a large batch may have spent most of its lease on the way.
 	extension := time.NewTimer(min(interval, 100*time.Millisecond))
 	defer extension.Stop()

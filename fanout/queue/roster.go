@@ -9,7 +9,7 @@ import (
 
 // roster is who fills which of a feed's queues, and how they fare. It never changes once it is read.
 type roster struct {
-	// instances are the living ones, of this feed or of a format that does not say.
+	// instances are the feed's living ones.
 	instances map[string]instance
 	queues    []rosterEntry
 	// stalls has what the instances report, by queue.
@@ -17,13 +17,11 @@ type roster struct {
 }
 
 type instance struct {
-	// reports is false for a server of format 1, of which nothing is known.
-	reports bool
 	// final is nil if it cannot fill queues.
 	final *int64
 }
 
-func (i instance) canFill() bool { return !i.reports || i.final != nil }
+func (i instance) canFill() bool { return i.final != nil }
 
 type rosterEntry struct {
 	id, revision, filterRevision int64
@@ -50,10 +48,10 @@ func (r *roster) queryInstances(feed, source string) pgtx.Query {
 		reports []stallReport
 	)
 	return pgtx.Query{
-		SQL: `SELECT id, feed IS NOT NULL, final, stalls FROM pgfeed.instances
-			WHERE seen_at >= now() - $3::interval AND (feed IS NULL OR feed = $1 AND source = $2) ORDER BY id`,
+		SQL: `SELECT id, final, stalls FROM pgfeed.instances
+			WHERE seen_at >= now() - $3::interval AND feed = $1 AND source = $2 ORDER BY id`,
 		Arguments: []any{feed, source, deadAfter},
-		Read: forEach([]any{&id, &found.reports, &found.final, &reports}, func() {
+		Read: forEach([]any{&id, &found.final, &reports}, func() {
 			for _, report := range reports {
 				report.by = id
 				for _, queue := range report.Queues {
@@ -115,8 +113,8 @@ func (r *roster) furthestFinal() (furthest int64) {
 
 // hasOtherFiller reports whether another instance could take a queue over from this one.
 func (r *roster) hasOtherFiller(self string) bool {
-	for id, other := range r.instances {
-		if id != self && other.reports {
+	for id := range r.instances {
+		if id != self {
 			return true
 		}
 	}

@@ -79,8 +79,7 @@ func (s *stream) present(from, to position, head int64, events []*reader.Event) 
 	return p.messages, s.own(to, p.at)
 }
 
-// own returns a position with no more in it than the stream needs. So one that
-// includes neither commits nor schema, and has no where, has cursors that a server of format 1 can read.
+// own returns a position with no more in it than the stream needs.
 func (s *stream) own(shared, last position) position {
 	shared.openTx, shared.noticedAt = last.openTx, max(shared.noticedAt, last.noticedAt)
 	if !s.included.has(includeCommits) {

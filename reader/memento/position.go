@@ -77,14 +77,9 @@ func (p position) cursor() reader.Cursor {
 	if p.forkAnnounced {
 		announced = 1
 	}
-	// Earlier releases take a positive time to mean that there were no traces at all.
-	quietAt := p.quietAt
-	if p.anchor.exists() {
-		quietAt = -quietAt
-	}
 	detail := varint.Append(make([]byte, 0, 64),
 		p.Block-p.anchor.block, p.anchor.seq, p.anchor.micros, p.log.id, p.Block-p.log.block,
-		p.master, announced, max(p.emptyThrough-p.Block, 0), quietAt)
+		p.master, announced, max(p.emptyThrough-p.Block, 0), p.quietAt)
 	return reader.Cursor{
 		Place: p.Place, Source: cursorSource, Branch: p.anchor.digest,
 		Final: p.final, Floor: p.floor, Detail: string(detail),
@@ -97,6 +92,7 @@ func decodePosition(c reader.Cursor) (position, error) {
 	rest, ok := varint.Scan([]byte(c.Detail),
 		&anchorDepth, &p.anchor.seq, &p.anchor.micros, &p.log.id, &logDepth,
 		&p.master, &announced, &emptyBlocks, &p.quietAt)
+	// Format 2 stored it negated if there is an anchor.
 	p.quietAt = max(p.quietAt, -p.quietAt)
 	p.anchor.block, p.log.block = p.Block-anchorDepth, p.Block-logDepth
 	p.forkAnnounced, p.emptyThrough = announced != 0, p.Block+emptyBlocks

@@ -1,7 +1,6 @@
 package forward
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -68,8 +67,7 @@ func (w *watcher) forward(ctx context.Context, batch *client.Batch) (pause time.
 
 // settleWhileExtending returns once outcomes is closed, or the lease is in doubt.
 func settleWhileExtending(batch *client.Batch, outcomes <-chan outcome) error {
-	// An old server does not say how long its leases last.
-	interval := cmp.Or(batch.Lease, time.Second) / 3
+	interval := batch.Lease / 3
 	// The first comes early, since a large batch may have spent much of its lease on the way.
 	extension := time.NewTimer(min(interval, time.Second))
 	defer extension.Stop()
