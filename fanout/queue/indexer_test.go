@@ -102,11 +102,11 @@ func TestFinalRowsThatWaitForConfirmationsKeepTheirFilter(t *testing.T) {
 	for _, others := range []int{1, 2000} {
 		c := newIndexed(t, 30, 1)
 		r := start(t, c.db, c.source())
-		list := "from=oldest&confirmations=12&where.recipient=alice"
+		list := []string{"alice"}
 		for i := range others {
-			list += fmt.Sprint(",other", i)
+			list = append(list, fmt.Sprint("other", i))
 		}
-		r.create(list)
+		r.create("from=oldest&confirmations=12&where.recipient=" + strings.Join(list, ","))
 		must(t, r.edit("", "where.recipient=alice"))
 		must(t, c.Commit(t.Context(), payments(9, 1)...))
 		must(t, r.edit("where.recipient=alice", ""))
