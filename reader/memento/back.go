@@ -89,11 +89,12 @@ func (c *chunk) readMatchingBack(ctx context.Context, db *pgtx.Tx, oldest int64,
 }
 
 // leapSQL finds the block in which the busiest of some accounts has had $3 receipts, counting back from a time.
+// The subquery hides the offset: a planner that expects fewer rows than that sorts all of the account's receipts.
 const leapSQL = `
 	SELECT coalesce((
 		SELECT (SELECT block_num FROM receipts WHERE receiver = account AND block_time = nth.block_time LIMIT 1)
 		FROM unnest($1::text[]) account CROSS JOIN LATERAL (
-			SELECT block_time FROM receipts WHERE receiver = account AND block_time < $2 ORDER BY block_time DESC OFFSET $3 LIMIT 1
+			SELECT block_time FROM receipts WHERE receiver = account AND block_time < $2 ORDER BY block_time DESC OFFSET (SELECT $3::bigint) LIMIT 1
 		) nth ORDER BY nth.block_time DESC LIMIT 1), 0)`
 
 // reachBack returns the first block that one read may look at. With a few accounts,
