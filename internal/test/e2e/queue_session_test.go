@@ -128,10 +128,15 @@ func TestAnswersThatNobodyReadsAreBounded(t *testing.T) {
 	j.addLarge()
 	w := s.watch("work").pull(1)
 	j.awaitLeased(1)
-	for range 5000 {
-		w.tell("extend", "none")
-	}
-	j.awaitLeased(0)
+	// Answers pile up only once the batch has filled the socket. A write fails when the server has hung up.
+	eventually(t, "the batch is given back", func() bool {
+		for range 1000 {
+			if w.write([]byte(`{"type":"extend","batch":"none"}`)) != nil {
+				break
+			}
+		}
+		return j.db.Count("SELECT count(*) FROM pgfeed.queue_items WHERE leased_until > now()") == 0
+	})
 	s.awaitMetric(0, "pgfeed_places_taken")
 }
 
