@@ -23,6 +23,11 @@ type fillState struct {
 	isCanonical   bool
 }
 
+// doneAt is the last position that needs no filter any more. The notices of the cursor's own position may still follow it.
+func (s fillState) doneAt(cursor reader.Cursor) int64 {
+	return max(s.filteredAfter, cursor.WholeBlock()-1, beginning)
+}
+
 // fillPlan is what a filler subscribes to.
 type fillPlan struct {
 	fillState
@@ -76,8 +81,7 @@ func (f *filler) load(ctx context.Context) error {
 			return errReplanned
 		}
 	}
-	// The notices of the cursor's own position may still follow it.
-	return f.makePlan(ctx, max(state.filteredAfter, cursor.WholeBlock()-1, beginning))
+	return f.makePlan(ctx, state.doneAt(cursor))
 }
 
 // dropRemovedSQL deletes the values that were removed up to a position.
@@ -123,9 +127,7 @@ func (f *filler) makePlan(ctx context.Context, from int64) error {
 func (f *filler) groupingAt(ctx context.Context, cursor string) (reader.Grouping, error) {
 	request := merge(f.plan.latest, reader.Request{nameCursor: {cursor}})
 	// Whether rows can move between groups depends on the ops that are being queued.
-	if request[nameOps] = f.plan.request[nameOps]; request[nameOps] == nil {
-		delete(request, nameOps)
-	}
+	copyName(request, f.plan.request, nameOps)
 	grouping, err := f.store.group(ctx, request, f.plan.groupBy)
 	if err != nil {
 		return grouping, groupingError{err}
@@ -159,9 +161,7 @@ func (f *filler) groupable(ctx context.Context, events []*reader.Event) ([]*read
 func (f *filler) subscribe(ctx context.Context, filter reader.Request, until *int64) (*fanout.Subscription, error) {
 	request := merge(f.store.resolve(ctx, filter), reader.Request{nameCursor: {f.cursor}})
 	// Confirmations decide when an event comes and not whether, so the latest hold at once.
-	if request[nameConfirmations] = f.plan.latest[nameConfirmations]; request[nameConfirmations] == nil {
-		delete(request, nameConfirmations)
-	}
+	copyName(request, f.plan.latest, nameConfirmations)
 	if until != nil {
 		request[nameEndAt] = []string{strconv.FormatInt(*until, 10)}
 	}
@@ -180,7 +180,7 @@ func (f *filler) finishPlan(ctx context.Context) error {
 func (f *filler) abandonPlan(ctx context.Context, cause error) error {
 	filterRevision := rand.Int64()
 	cursor, _ := reader.ParseCursor(f.cursor) // The plan was made from it.
-	here := max(f.plan.filteredAfter, cursor.WholeBlock()-1, beginning)
+	here := f.plan.doneAt(cursor)
 	// Without a later change, the error is that of the latest filter.
 	if *f.plan.until <= f.plan.from {
 		f.plan, f.wasLive = fillPlan{}, true

@@ -83,3 +83,10 @@ func merge(request, replaced reader.Request) reader.Request {
 }
 
 func isSame(a, b reader.Request) bool { return maps.EqualFunc(a, b, slices.Equal) }
+
+// copyName gives a request the values that another has for one name, or none if that lacks it.
+func copyName(request, from reader.Request, name string) {
+	if request[name] = from[name]; request[name] == nil {
+		delete(request, name)
+	}
+}

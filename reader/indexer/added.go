@@ -88,7 +88,7 @@ func (s *stream) wasInSQL(earlier *Config, t *table) string {
 	case !earlier.lists(t):
 		return "false"
 	case added != nil && t.has(integrationColumn):
-		return "(r.ig_name IN (" + literals(added) + ")) IS NOT TRUE"
+		return notWrittenBySQL(added)
 	}
 	return "true"
 }
@@ -108,7 +108,7 @@ func (s *stream) firstAdded(ctx context.Context, db *pgtx.Tx, w *window, earlier
 		case added == nil || !t.has(integrationColumn):
 			return ""
 		default:
-			isNew = "r.ig_name IN (" + literals(added) + ")"
+			isNew = writtenBySQL(added)
 		}
 		return fmt.Sprintf("SELECT %s::bigint AS block, %s AS is_wanted %s AND %s", t.blockSQL(), s.whereSQL(t, &arguments, nil), t.fromSQL(upTo), isNew)
 	})

@@ -41,6 +41,15 @@ func shovel(c *Config, p presets) error {
 	return err
 }
 
+// writtenBySQL holds for the rows of some integrations.
+func writtenBySQL(integrations []string) string {
+	return "r." + integrationColumn + " IN (" + literals(integrations) + ")"
+}
+
+func notWrittenBySQL(integrations []string) string {
+	return "(" + writtenBySQL(integrations) + ") IS NOT TRUE"
+}
+
 func literals(texts []string) string {
 	quoted := make([]string, len(texts))
 	for i, text := range texts {

@@ -97,7 +97,7 @@ func (c *Config) earlier(e edition) *Config {
 	if added := c.addedSince(&earlier); added != nil {
 		for i := range earlier.tables {
 			earlier.tables[i].scope = maps.Clone(earlier.tables[i].scope)
-			earlier.tables[i].scope[integrationColumn] = "(r.ig_name IN (" + literals(added) + ")) IS NOT TRUE"
+			earlier.tables[i].scope[integrationColumn] = notWrittenBySQL(added)
 		}
 	}
 	return &earlier

@@ -1,7 +1,6 @@
 package iotaindexer_test
 
 import (
-	"fmt"
 	"net/url"
 	"slices"
 	"testing"
@@ -81,11 +80,7 @@ func TestPagesBackwardsCountEveryStretch(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, pgtest.New(t), sim.Of2026)
 	c.commitWithout()
-	c.db.Do(fmt.Sprintf(`
-		INSERT INTO tx_senders SELECT n, '' FROM generate_series(3, %[1]d) n;
-		INSERT INTO transactions SELECT n, '', '', '', 0, 0, '{}', 1, '{}' FROM generate_series(3, %[1]d) n;
-		UPDATE checkpoints SET network_total_transactions = %[1]d + 1, max_tx_sequence_number = %[1]d;
-		UPDATE watermarks SET max_committed_tx = %[1]d`, 140_000))
+	c.padThrough(140_000)
 	page := func() *readertest.Pager { return readertest.PageBack(t, c.source, "senders=0xb0b").Drain(10, 1<<20) }
 	if first, second := page(), page(); len(first.Events) != 2 || first.Reads != 3 || len(second.Events) != 2 || second.Reads != 1 {
 		t.Errorf("%d messages took %d reads, and then %d took %d", len(first.Events), first.Reads, len(second.Events), second.Reads)

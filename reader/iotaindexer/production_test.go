@@ -186,15 +186,20 @@ func TestWholeStretchIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, pgtest.New(t), sim.Of2026)
 	c.commitWithout()
-	c.db.Do(fmt.Sprintf(`
-		INSERT INTO tx_senders SELECT n, '' FROM generate_series(3, %[1]d) n;
-		INSERT INTO transactions SELECT n, '', '', '', 0, 0, '{}', 1, '{}' FROM generate_series(3, %[1]d) n;
-		UPDATE checkpoints SET network_total_transactions = %[1]d + 1, max_tx_sequence_number = %[1]d;
-		UPDATE watermarks SET max_committed_tx = %[1]d`, 70_000))
+	c.padThrough(70_000)
 	read := func() error { return c.subscribe("from=oldest&kinds=genesis").TryDrain() }
 	must(t, read())
 	c.db.Do("DELETE FROM tx_senders WHERE tx_sequence_number = 69000")
 	must(t, read())
 	c.source = iotaindexer.New(c.db.Pool, iotaindexer.Options{})
 	wantError(t, read(), reader.CodeHistoryUnavailable, "left out")
+}
+
+// padThrough adds empty transactions to a chain of one checkpoint.
+func (c *chain) padThrough(last int) {
+	c.db.Do(fmt.Sprintf(`
+		INSERT INTO tx_senders SELECT n, '' FROM generate_series(3, %[1]d) n;
+		INSERT INTO transactions SELECT n, '', '', '', 0, 0, '{}', 1, '{}' FROM generate_series(3, %[1]d) n;
+		UPDATE checkpoints SET network_total_transactions = %[1]d + 1, max_tx_sequence_number = %[1]d;
+		UPDATE watermarks SET max_committed_tx = %[1]d`, last))
 }
