@@ -18,6 +18,7 @@ const (
 	NoPrivilege         = "42501"
 	InvalidName         = "42602"
 	NoSuchColumn        = "42703"
+	NoSuchObject        = "42704"
 	NoSuchFunction      = "42883"
 	NoSuchTable         = "42P01"
 	OutOfResources      = "53"

@@ -46,7 +46,7 @@ func ChainRemedies(database string) *Remedies {
 // grant, or drop and create, within moments, so these end no stream.
 func (r *Remedies) Explain(err error) error {
 	switch {
-	case pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoSuchSchema, pgcode.NoSuchFunction):
+	case pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoSuchSchema, pgcode.NoSuchFunction, pgcode.NoSuchObject):
 		return Blocked(r.Missing, pgcode.Message(err))
 	case pgcode.Is(err, pgcode.NoPrivilege) && !pgcode.IsFatal(err):
 		return Blocked(r.Denied, pgcode.Message(err))
