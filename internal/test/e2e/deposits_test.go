@@ -31,45 +31,45 @@ func chainWithFalseDeposits(t *testing.T) *chain {
 }
 
 func TestDepositExampleCreditsEachRealDepositOnce(t *testing.T) {
-	t.Parallel()
-	g := followGuide(t, "deposits")
-	g.sql("tables.sql")
-	g.save("main.go")
-	g.run("build.sh")
-	metrics := freeAddress(t)
-	g.env = append(g.env, "PGFEED_METRICS_LISTEN="+metrics)
-	acked := func() float64 {
-		count, err := launch.Metric(t.Context(), metrics, "pgfeed_queue_acked_total")
-		must(t, err)
-		return count
-	}
-	// Each round makes the queue anew, so that every item comes again.
-	round := func(items float64) (worker *launch.Process) {
-		t.Helper()
-		want := acked() + items
-		g.run("queue.sh")
-		worker = g.start("deposits.sh")
-		eventually(t, "the items are acked", func() bool { return acked() >= want })
-		interrupt(worker)
-		g.run("delete.sh")
-		return worker
-	}
-
-	demo := g.serve("demo.sh")
-	for _, isFirst := range []bool{true, false} {
-		if printed := round(50).Output(); strings.Contains(printed, `credited 471.55000000 WAX to "invoice 8917"`) != isFirst {
-			t.Errorf("the worker printed:\n%s", printed)
+	followGoGuide(t, "deposits", func(t *testing.T, g *guide) {
+		g.sql("tables.sql")
+		g.save("main.go")
+		g.run("build.sh")
+		metrics := freeAddress(t)
+		g.env = append(g.env, "PGFEED_METRICS_LISTEN="+metrics)
+		acked := func() float64 {
+			count, err := launch.Metric(t.Context(), metrics, "pgfeed_queue_acked_total")
+			must(t, err)
+			return count
 		}
-		g.prints("balance.sh", "balance.out")
-	}
-	interrupt(demo)
+		// Each round makes the queue anew, so that every item comes again.
+		round := func(items float64) (worker *launch.Process) {
+			t.Helper()
+			want := acked() + items
+			g.run("queue.sh")
+			worker = g.start("deposits.sh")
+			eventually(t, "the items are acked", func() bool { return acked() >= want })
+			interrupt(worker)
+			g.run("delete.sh")
+			return worker
+		}
 
-	g.psql("TRUNCATE deposits")
-	g.serve("serve.sh", "postgres:///memento", "'"+chainWithFalseDeposits(t).db.URL+"'")
-	round(5)
-	round(5)
-	const want = "1.0 WAX, 2.0 WAX, 3.0 WAX, 4.0 WAX\n"
-	if credited := g.psql("SELECT string_agg(amount || ' ' || symbol, ', ' ORDER BY action) FROM deposits"); credited != want {
-		t.Errorf("it credited %s", credited)
-	}
+		demo := g.serve("demo.sh")
+		for _, isFirst := range []bool{true, false} {
+			if printed := round(50).Output(); strings.Contains(printed, `credited 471.55000000 WAX to "invoice 8917"`) != isFirst {
+				t.Errorf("the worker printed:\n%s", printed)
+			}
+			g.prints("balance.sh", "balance.out")
+		}
+		interrupt(demo)
+
+		g.psql("TRUNCATE deposits")
+		g.serve("serve.sh", "postgres:///memento", "'"+chainWithFalseDeposits(t).db.URL+"'")
+		round(5)
+		round(5)
+		const want = "1.0 WAX, 2.0 WAX, 3.0 WAX, 4.0 WAX\n"
+		if credited := g.psql("SELECT string_agg(amount || ' ' || symbol, ', ' ORDER BY action) FROM deposits"); credited != want {
+			t.Errorf("it credited %s", credited)
+		}
+	})
 }

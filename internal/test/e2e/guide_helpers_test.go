@@ -38,7 +38,7 @@ func followGuide(t *testing.T, name string, programs ...string) *guide {
 		needProgram(t, program)
 	}
 	page := "guides/" + name + ".md"
-	g := &guide{t: t, blocks: exampleFiles(t, page), used: map[string]bool{}, folder: t.TempDir(), address: freeAddress(t), site: freeAddress(t)}
+	g := &guide{t: t, blocks: exampleFiles(manualPages(t)[page]), used: map[string]bool{}, folder: t.TempDir(), address: freeAddress(t), site: freeAddress(t)}
 	if blocks := len(fencedBlock.FindAllString(manualPages(t)[page], -1)); blocks != len(g.blocks) {
 		t.Fatalf("%s has %d blocks, but %d names for them", page, blocks, len(g.blocks))
 	}

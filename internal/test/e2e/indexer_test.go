@@ -279,7 +279,7 @@ func TestRecipesServeTablesLikeTheirIndexers(t *testing.T) {
 	} {
 		db := pgtest.New(t)
 		db.Do(tables)
-		s := serve(t, "indexer", db.URL, "--public", "--indexer", saveIn(t, t.TempDir(), name, exampleFiles(t, "indexers.md")[name]))
+		s := serve(t, "indexer", db.URL, "--public", "--indexer", saveIn(t, t.TempDir(), name, exampleFiles(manualPages(t)["indexers.md"])[name]))
 		if _, page := s.get("/wax/events?from=oldest"); gjson.Get(page, "[events.#.data.id,head,final]").Raw != `[["a","b"],100,36]` {
 			t.Errorf("%s gives %s", name, page)
 		}

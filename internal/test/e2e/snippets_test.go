@@ -30,7 +30,13 @@ type snippet struct{ name, prints, language, code string }
 func manualPages(t *testing.T) map[string]string {
 	readme, err := os.ReadFile(filepath.Join(pgtest.Root(), "README.md"))
 	must(t, err)
-	pages, docs := map[string]string{"README.md": string(readme)}, os.DirFS(filepath.Join(pgtest.Root(), "docs"))
+	pages := pagesIn(t, filepath.Join(pgtest.Root(), "docs"))
+	pages["README.md"] = string(readme)
+	return pages
+}
+
+func pagesIn(t *testing.T, folder string) map[string]string {
+	pages, docs := map[string]string{}, os.DirFS(folder)
 	must(t, fs.WalkDir(docs, ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".md") {
 			return err
@@ -43,17 +49,19 @@ func manualPages(t *testing.T) map[string]string {
 }
 
 // exampleFiles returns the files of a page's example by name.
-func exampleFiles(t *testing.T, page string) map[string]string {
+func exampleFiles(page string) map[string]string {
 	files := map[string]string{}
-	for _, match := range fileBlock.FindAllStringSubmatch(manualPages(t)[page], -1) {
+	for _, match := range fileBlock.FindAllStringSubmatch(page, -1) {
 		files[match[1]] = match[2]
 	}
 	return files
 }
 
-func snippetsBySource(t *testing.T) map[string][]snippet {
+func snippetsBySource(t *testing.T) map[string][]snippet { return snippetsIn(t, manualPages(t)) }
+
+func snippetsIn(t *testing.T, pages map[string]string) map[string][]snippet {
 	found := map[string][]snippet{}
-	for page, text := range manualPages(t) {
+	for page, text := range pages {
 		for i, match := range fencedBlock.FindAllStringSubmatch(fileBlock.ReplaceAllString(text, ""), -1) {
 			source, s := match[1], snippet{name: fmt.Sprint(page, " block ", i+1), prints: match[2], language: match[3], code: match[4]}
 			if source != "" {
@@ -70,7 +78,7 @@ func snippetsBySource(t *testing.T) map[string][]snippet {
 func TestEveryClientInTheDocsRuns(t *testing.T) {
 	t.Parallel()
 	pgtest.Shared(t)
-	for source, snippets := range snippetsBySource(t) {
+	for source, snippets := range withReleasedSnippets(t, snippetsBySource(t)) {
 		t.Run(source, func(t *testing.T) {
 			t.Parallel()
 			address := freeAddress(t)
