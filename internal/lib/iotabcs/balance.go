@@ -21,12 +21,12 @@ var (
 
 // ParseBalanceChange reads an element of the column balance_changes, where the type and the amount are text.
 func ParseBalanceChange(stored []byte) *BalanceChange {
-	c := &cursor{rest: stored}
-	change := &BalanceChange{c.owner(), inFull(c.text()), c.text()}
+	d := newDecoder(stored)
+	change := &BalanceChange{d.owner(), inFull(d.text()), d.text()}
 	if len(change.CoinType) > maxTextBytes || !amount.MatchString(change.Amount) {
 		return nil
 	}
-	return whole(c, change)
+	return whole(d, change)
 }
 
 // inFull is needed because the indexer shortens the addresses of the system's packages.

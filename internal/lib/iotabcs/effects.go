@@ -46,29 +46,29 @@ type Unchanged struct {
 
 // ParseEffects reads the column raw_effects.
 func ParseEffects(stored []byte) *Effects {
-	c, e := &cursor{rest: stored}, &Effects{}
-	c.variant(1) // The version.
-	if c.flag() {
-		e.Failure = c.failure()
+	d, e := newDecoder(stored), &Effects{}
+	d.Index(1) // The version.
+	if d.Bool() {
+		e.Failure = d.failure()
 	}
-	c.u64() // The epoch.
-	e.Gas = GasSummary{c.u64(), c.u64(), c.u64(), c.u64(), c.u64()}
-	c.digest() // The transaction's.
+	d.U64() // The epoch.
+	e.Gas = GasSummary{d.U64(), d.U64(), d.U64(), d.U64(), d.U64()}
+	d.digest() // The transaction's.
 	gasIndex := int64(-1)
-	if c.flag() {
-		gasIndex = int64(c.u32())
+	if d.Bool() {
+		gasIndex = int64(d.U32())
 	}
-	c.skipOptionalDigest() // Of the events.
-	c.each(func() { e.Dependencies = append(e.Dependencies, c.digest()) })
-	e.LamportVersion = c.u64()
-	c.each(func() { e.Changes = append(e.Changes, c.change(e.LamportVersion)) })
-	c.each(func() {
+	d.skipOptionalDigest() // Of the events.
+	d.Each(func() { e.Dependencies = append(e.Dependencies, d.digest()) })
+	e.LamportVersion = d.U64()
+	d.Each(func() { e.Changes = append(e.Changes, d.change(e.LamportVersion)) })
+	d.Each(func() {
 		// The epoch's settings are no input of the transaction.
-		if object := c.unchanged(); object.Use != epochConfig {
+		if object := d.unchanged(); object.Use != epochConfig {
 			e.Unchanged = append(e.Unchanged, object)
 		}
 	})
-	c.skipOptionalDigest() // Of the auxiliary data.
+	d.skipOptionalDigest() // Of the auxiliary data.
 
 	if gasIndex >= int64(len(e.Changes)) {
 		return nil
@@ -76,40 +76,40 @@ func ParseEffects(stored []byte) *Effects {
 	if gasIndex >= 0 {
 		e.GasObject = e.Changes[gasIndex].Output
 	}
-	return whole(c, e)
+	return whole(d, e)
 }
 
-func (c *cursor) skipOptionalDigest() {
-	if c.flag() {
-		c.digest()
+func (d *decoder) skipOptionalDigest() {
+	if d.Bool() {
+		d.digest()
 	}
 }
 
-func (c *cursor) change(lamportVersion uint64) Change {
-	change := Change{ID: c.address()}
-	if c.flag() {
-		change.Input = c.version(change.ID)
-		change.Input.Owner = c.owner()
+func (d *decoder) change(lamportVersion uint64) Change {
+	change := Change{ID: d.address()}
+	if d.Bool() {
+		change.Input = d.version(change.ID)
+		change.Input.Owner = d.owner()
 	}
-	switch c.variant(3) {
+	switch d.Index(3) {
 	case 1:
-		change.Output = &Object{change.ID, lamportVersion, c.digest(), c.owner()}
+		change.Output = &Object{change.ID, lamportVersion, d.digest(), d.owner()}
 	case 2: // A package counts its own versions.
-		change.Output = c.version(change.ID)
+		change.Output = d.version(change.ID)
 		change.Output.Owner = &Owner{Kind: Immutable}
 	}
-	operation := c.variant(3)
+	operation := d.Index(3)
 	change.IsCreated, change.IsDeleted = operation == 1, operation == 2
 	return change
 }
 
-func (c *cursor) unchanged() Unchanged {
-	object := Unchanged{Object{ID: c.address()}, Use(c.variant(int(uses)))}
+func (d *decoder) unchanged() Unchanged {
+	object := Unchanged{Object{ID: d.address()}, Use(d.Index(int(uses)))}
 	if object.Use != epochConfig {
-		object.Version = c.u64()
+		object.Version = d.U64()
 	}
 	if object.Use == ReadOnly {
-		object.Digest = c.digest()
+		object.Digest = d.digest()
 	}
 	return object
 }

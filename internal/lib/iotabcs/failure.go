@@ -8,12 +8,12 @@ import (
 
 // failure reads why a transaction failed. The command and an abort have the
 // form that IOTA's own server gives them, since clients take the code from it.
-func (c *cursor) failure() string {
-	text := c.reason(failures)
-	if !c.flag() {
+func (d *decoder) failure() string {
+	text := d.reason(failures)
+	if !d.Bool() {
 		return text
 	}
-	command, suffix := c.u64()+1, "th"
+	command, suffix := d.U64()+1, "th"
 	// IOTA's own server also writes "11st".
 	if last := command % 10; last >= 1 && last <= 3 {
 		suffix = []string{"st", "nd", "rd"}[last-1]
@@ -29,57 +29,57 @@ type reason struct {
 
 type field struct {
 	name string
-	read func(*cursor) string
+	read func(*decoder) string
 }
 
-func (c *cursor) reason(among []reason) string {
-	chosen := among[c.variant(len(among))]
+func (d *decoder) reason(among []reason) string {
+	chosen := among[d.Index(len(among))]
 	if chosen.name == moveAbort {
-		return fmt.Sprintf("from %s, abort code: %d", c.location(), c.u64())
+		return fmt.Sprintf("from %s, abort code: %d", d.location(), d.U64())
 	}
 	if chosen.fields == nil {
 		return chosen.name
 	}
 	var fields []string
 	for _, f := range chosen.fields {
-		fields = append(fields, f.name+": "+f.read(c))
+		fields = append(fields, f.name+": "+f.read(d))
 	}
 	return chosen.name + " { " + strings.Join(fields, ", ") + " }"
 }
 
-func (c *cursor) location() string {
-	place := c.address().String() + "::" + c.text()
-	c.u16() // The function's index.
-	instruction := c.u16()
-	if c.flag() {
-		place += "::" + c.text()
+func (d *decoder) location() string {
+	place := d.address().String() + "::" + d.text()
+	d.U16() // The function's index.
+	instruction := d.U16()
+	if d.Bool() {
+		place += "::" + d.text()
 	}
 	return fmt.Sprintf("'%s' (instruction %d)", place, instruction)
 }
 
-func showLocation(c *cursor) string {
-	if !c.flag() {
+func showLocation(d *decoder) string {
+	if !d.Bool() {
 		return "unknown"
 	}
-	return c.location()
+	return d.location()
 }
 
-func showU8(c *cursor) string { return strconv.Itoa(int(c.fixed(1)[0])) }
+func showU8(d *decoder) string { return strconv.Itoa(int(d.U8())) }
 
-func showU16(c *cursor) string { return strconv.Itoa(int(c.u16())) }
+func showU16(d *decoder) string { return strconv.Itoa(int(d.U16())) }
 
-func showU64(c *cursor) string { return strconv.FormatUint(c.u64(), 10) }
+func showU64(d *decoder) string { return strconv.FormatUint(d.U64(), 10) }
 
-func showBytes(c *cursor) string { return fmt.Sprintf("0x%x", c.bytes()) }
+func showBytes(d *decoder) string { return fmt.Sprintf("0x%x", d.Bytes()) }
 
-func showAddress(c *cursor) string { return c.address().String() }
+func showAddress(d *decoder) string { return d.address().String() }
 
-func showAddresses(c *cursor) string {
+func showAddresses(d *decoder) string {
 	var addresses []string
-	c.each(func() { addresses = append(addresses, showAddress(c)) })
+	d.Each(func() { addresses = append(addresses, showAddress(d)) })
 	return "[" + strings.Join(addresses, ", ") + "]"
 }
 
-func showReason(among []reason) func(*cursor) string {
-	return func(c *cursor) string { return c.reason(among) }
+func showReason(among []reason) func(*decoder) string {
+	return func(d *decoder) string { return d.reason(among) }
 }

@@ -11,7 +11,7 @@ type Address [32]byte
 
 func (a Address) String() string { return "0x" + hex.EncodeToString(a[:]) }
 
-func (c *cursor) address() Address { return Address(c.fixed(32)) }
+func (d *decoder) address() Address { return d.Address() }
 
 // Digest names a transaction, or one version of an object.
 type Digest [32]byte
@@ -19,11 +19,11 @@ type Digest [32]byte
 func (d Digest) String() string { return base58.Encode(d[:]) }
 
 // A digest has a length before it, though it is always the same.
-func (c *cursor) digest() Digest {
-	if c.count() != len(Digest{}) {
-		c.fail()
+func (d *decoder) digest() Digest {
+	if d.Count() != len(Digest{}) {
+		d.Fail()
 	}
-	return Digest(c.fixed(32))
+	return Digest(d.Fixed(32))
 }
 
 // OwnerKind says who may use an object.
@@ -45,12 +45,12 @@ type Owner struct {
 	InitialVersion uint64
 }
 
-func (c *cursor) owner() *Owner {
-	owner := &Owner{Kind: OwnerKind(c.variant(int(ownerKinds)))}
+func (d *decoder) owner() *Owner {
+	owner := &Owner{Kind: OwnerKind(d.Index(int(ownerKinds)))}
 	if owner.Kind == Shared {
-		owner.InitialVersion = c.u64()
+		owner.InitialVersion = d.U64()
 	} else if owner.Kind != Immutable {
-		owner.Address = c.address()
+		owner.Address = d.address()
 	}
 	return owner
 }
@@ -64,6 +64,6 @@ type Object struct {
 }
 
 // version reads a version and a digest of the object.
-func (c *cursor) version(id Address) *Object {
-	return &Object{ID: id, Version: c.u64(), Digest: c.digest()}
+func (d *decoder) version(id Address) *Object {
+	return &Object{ID: id, Version: d.U64(), Digest: d.digest()}
 }

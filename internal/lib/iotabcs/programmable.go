@@ -71,48 +71,48 @@ type Argument struct {
 	Index, Part uint16
 }
 
-func (c *cursor) input() Input {
-	if isObject := c.flag(); !isObject {
-		return Input{Kind: PureInput, Bytes: c.bytes()}
+func (d *decoder) input() Input {
+	if isObject := d.Bool(); !isObject {
+		return Input{Kind: PureInput, Bytes: d.Bytes()}
 	}
-	kind := InputKind(c.variant(int(PureInput)))
+	kind := InputKind(d.Index(int(PureInput)))
 	if kind == SharedInput {
-		return Input{Kind: kind, Object: &Object{ID: c.address(), Version: c.u64()}, IsMutable: c.flag()}
+		return Input{Kind: kind, Object: &Object{ID: d.address(), Version: d.U64()}, IsMutable: d.Bool()}
 	}
-	return Input{Kind: kind, Object: c.version(c.address())}
+	return Input{Kind: kind, Object: d.version(d.address())}
 }
 
-func (c *cursor) command() Command {
-	m := Command{Kind: CommandKind(c.variant(int(commandKinds)))}
+func (d *decoder) command() Command {
+	m := Command{Kind: CommandKind(d.Index(int(commandKinds)))}
 	switch m.Kind {
 	case MoveCall:
-		m.Package, m.Module, m.Function = c.address(), c.text(), c.text()
-		m.Types, m.Arguments = list(c, c.typeName), list(c, c.argument)
+		m.Package, m.Module, m.Function = d.address(), d.text(), d.text()
+		m.Types, m.Arguments = list(d, d.typeName), list(d, d.argument)
 	case TransferObjects:
-		m.Arguments, m.Subject = list(c, c.argument), c.argument()
+		m.Arguments, m.Subject = list(d, d.argument), d.argument()
 	case SplitCoins, MergeCoins:
-		m.Subject, m.Arguments = c.argument(), list(c, c.argument)
+		m.Subject, m.Arguments = d.argument(), list(d, d.argument)
 	case MakeMoveVec:
-		if c.flag() {
-			m.Types = []string{c.typeName()}
+		if d.Bool() {
+			m.Types = []string{d.typeName()}
 		}
-		m.Arguments = list(c, c.argument)
+		m.Arguments = list(d, d.argument)
 	default:
-		m.Modules, m.Dependencies = list(c, c.bytes), list(c, c.address)
+		m.Modules, m.Dependencies = list(d, d.Bytes), list(d, d.address)
 		if m.Kind == Upgrade {
-			m.Package, m.Subject = c.address(), c.argument()
+			m.Package, m.Subject = d.address(), d.argument()
 		}
 	}
 	return m
 }
 
-func (c *cursor) argument() Argument {
-	a := Argument{Kind: ArgumentKind(c.variant(int(argumentKinds)))}
+func (d *decoder) argument() Argument {
+	a := Argument{Kind: ArgumentKind(d.Index(int(argumentKinds)))}
 	if a.Kind != GasCoin {
-		a.Index = c.u16()
+		a.Index = d.U16()
 	}
 	if a.Kind == FromPartOfResult {
-		a.Part = c.u16()
+		a.Part = d.U16()
 	}
 	return a
 }

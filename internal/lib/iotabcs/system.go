@@ -31,29 +31,27 @@ type Randomness struct {
 }
 
 // system finds the end of the kind by the length of what follows it, since the kinds change with the protocol.
-func (c *cursor) system(kind SystemKind) any {
-	end := max(0, len(c.rest)-systemTailBytes)
-	body := &cursor{rest: c.rest[:end]}
-	c.rest = c.rest[end:]
+func (d *decoder) system(kind SystemKind) any {
+	body := newDecoder(d.Fixed(max(0, d.Len()-systemTailBytes)))
 
 	var read any = kind
 	if kind == prologue {
 		read = body.prologue()
 	}
 	if kind == randomness {
-		read = &Randomness{body.u64(), body.u64(), body.bytes(), body.u64()}
+		read = &Randomness{body.U64(), body.U64(), body.Bytes(), body.U64()}
 	}
-	if body.isBroken {
+	if body.Failed() {
 		return nil
 	}
 	return read
 }
 
-func (c *cursor) prologue() *Prologue {
-	p := &Prologue{Epoch: c.u64(), Round: c.u64()}
-	if c.flag() {
-		c.u64() // The commit's place in its round.
+func (d *decoder) prologue() *Prologue {
+	p := &Prologue{Epoch: d.U64(), Round: d.U64()}
+	if d.Bool() {
+		d.U64() // The commit's place in its round.
 	}
-	p.Millis, p.Digest = c.u64(), c.digest()
+	p.Millis, p.Digest = d.U64(), d.digest()
 	return p
 }

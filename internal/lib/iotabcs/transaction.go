@@ -14,31 +14,31 @@ type Transaction struct {
 
 // ParseTransaction reads the column raw_transaction.
 func ParseTransaction(stored []byte) *Transaction {
-	c, t := &cursor{rest: stored}, &Transaction{}
-	if c.count() != 1 {
+	d, t := newDecoder(stored), &Transaction{}
+	if d.Count() != 1 {
 		return nil
 	}
-	c.fixed(3)   // The intent.
-	c.variant(1) // The version.
-	kind := c.fixed(1)[0]
+	d.Fixed(3) // The intent.
+	d.Index(1) // The version.
+	kind := d.U8()
 	isSystem := kind != programmable
 	if isSystem {
-		t.Kind = c.system(SystemKind(kind))
+		t.Kind = d.system(SystemKind(kind))
 	} else {
-		t.Kind = &Programmable{list(c, c.input), list(c, c.command)}
+		t.Kind = &Programmable{list(d, d.input), list(d, d.command)}
 	}
-	if sender := c.address(); isSystem && sender != (Address{}) {
+	if sender := d.address(); isSystem && sender != (Address{}) {
 		return nil
 	}
-	c.each(func() {
-		if coin := c.version(c.address()); !isSystem {
+	d.Each(func() {
+		if coin := d.version(d.address()); !isSystem {
 			t.Payment = append(t.Payment, coin)
 		}
 	})
-	t.Sponsor, t.Price, t.Budget = c.address(), c.u64(), c.u64()
-	if c.flag() {
-		t.Expiration = new(c.u64())
+	t.Sponsor, t.Price, t.Budget = d.address(), d.U64(), d.U64()
+	if d.Bool() {
+		t.Expiration = new(d.U64())
 	}
-	t.Signatures = list(c, c.bytes)
-	return whole(c, t)
+	t.Signatures = list(d, d.Bytes)
+	return whole(d, t)
 }

@@ -8,24 +8,24 @@ const maxTypeDepth = 128
 var typeNames = []string{"bool", "u8", "u64", "u128", "address", "signer", "vector", "struct", "u16", "u32", "u256"}
 
 // typeName reads a type tag, and spells it as events do.
-func (c *cursor) typeName() string { return c.typeAt(1) }
+func (d *decoder) typeName() string { return d.typeAt(1) }
 
-func (c *cursor) typeAt(depth int) string {
+func (d *decoder) typeAt(depth int) string {
 	if depth > maxTypeDepth {
-		c.fail()
+		d.Fail()
 	}
-	name := typeNames[c.variant(len(typeNames))]
+	name := typeNames[d.Index(len(typeNames))]
 	switch name {
 	case "vector":
-		name += "<" + c.typeAt(depth+1) + ">"
+		name += "<" + d.typeAt(depth+1) + ">"
 	case "struct":
-		name = c.address().String() + "::" + c.text() + "::" + c.text()
-		if arguments := list(c, func() string { return c.typeAt(depth + 1) }); arguments != nil {
+		name = d.address().String() + "::" + d.text() + "::" + d.text()
+		if arguments := list(d, func() string { return d.typeAt(depth + 1) }); arguments != nil {
 			name += "<" + strings.Join(arguments, ",") + ">"
 		}
 	}
 	if len(name) > maxTextBytes {
-		c.fail()
+		d.Fail()
 		return ""
 	}
 	return name

@@ -1,6 +1,10 @@
 package move
 
-import "math"
+import (
+	"math"
+
+	"github.com/pgfeed/pgfeed/internal/lib/bcs"
+)
 
 // definition is a struct or an enum as its module declares it.
 type definition struct {
@@ -33,56 +37,56 @@ type token struct {
 	index uint16
 }
 
-func (m *module) readStruct(c *cursor) {
-	d := m.readDefinition(c)
-	d.variants = []declaredVariant{{fields: m.readFields(c)}}
+func (m *module) readStruct(r *bcs.Reader) {
+	d := m.readDefinition(r)
+	d.variants = []declaredVariant{{fields: m.readFields(r)}}
 }
 
-func (m *module) readEnum(c *cursor) {
-	d := m.readDefinition(c)
+func (m *module) readEnum(r *bcs.Reader) {
+	d := m.readDefinition(r)
 	d.isEnum = true
-	d.variants = make([]declaredVariant, c.number(math.MaxInt8))
+	d.variants = make([]declaredVariant, r.ULEB(math.MaxInt8))
 	for i := range d.variants {
-		d.variants[i] = declaredVariant{m.name(c), m.readFields(c)}
+		d.variants[i] = declaredVariant{m.name(r), m.readFields(r)}
 	}
 }
 
-func (m *module) readDefinition(c *cursor) *definition {
-	d := &definition{handle: pick(c, m.handles), handles: m.handles}
+func (m *module) readDefinition(r *bcs.Reader) *definition {
+	d := &definition{handle: pick(r, m.handles), handles: m.handles}
 	// The chain has no native structs.
-	if c.byte() != hasFields {
-		c.fail()
+	if r.U8() != hasFields {
+		r.Fail()
 	}
 	m.definitions = append(m.definitions, d)
 	m.size += 192
 	return d
 }
 
-func (m *module) readFields(c *cursor) []declaredField {
-	fields := make([]declaredField, c.number(math.MaxUint8))
+func (m *module) readFields(r *bcs.Reader) []declaredField {
+	fields := make([]declaredField, r.ULEB(math.MaxUint8))
 	m.size += 48
 	for i := range fields {
-		fields[i] = declaredField{m.name(c), m.readTokens(c)}
+		fields[i] = declaredField{m.name(r), m.readTokens(r)}
 		m.size += 48 + 4*cap(fields[i].tokens)
 	}
 	return fields
 }
 
-func (m *module) readTokens(c *cursor) (tokens []token) {
-	for wanted := 1; wanted > 0 && !c.isBroken; wanted-- {
-		t := token{kind: kind(c.byte())}
+func (m *module) readTokens(r *bcs.Reader) (tokens []token) {
+	for wanted := 1; wanted > 0 && !r.Failed(); wanted-- {
+		t := token{kind: kind(r.U8())}
 		switch t.kind {
 		case kindVector:
 			t.arguments = 1
 		case kindParameter:
-			t.index = uint16(c.number(math.MaxUint8))
+			t.index = uint16(r.ULEB(math.MaxUint8))
 		case kindDatatype:
-			t.index = uint16(c.number(len(m.handles) - 1))
+			t.index = uint16(r.Index(len(m.handles)))
 		case kindGeneric:
-			t = token{kind: kindDatatype, index: uint16(c.number(len(m.handles) - 1)), arguments: uint8(c.number(math.MaxUint8))}
+			t = token{kind: kindDatatype, index: uint16(r.Index(len(m.handles))), arguments: uint8(r.ULEB(math.MaxUint8))}
 		default:
 			if !t.kind.isPrimitive() {
-				c.fail()
+				r.Fail()
 			}
 		}
 		wanted += int(t.arguments)

@@ -1,8 +1,9 @@
 package move
 
 import (
-	"encoding/binary"
 	"math"
+
+	"github.com/pgfeed/pgfeed/internal/lib/bcs"
 )
 
 const (
@@ -51,49 +52,50 @@ func parseModule(code []byte) (m *module, ok bool) {
 	var modules []path
 	for _, table := range []struct {
 		kind    byte
-		readRow func(*cursor)
+		readRow func(*bcs.Reader)
 	}{
 		{identifierTable, m.readIdentifier},
-		{addressTable, func(c *cursor) { addresses = append(addresses, c.address()) }},
-		{moduleTable, func(c *cursor) { modules = append(modules, path{address: pick(c, addresses), module: m.name(c)}) }},
-		{datatypeTable, func(c *cursor) { m.readHandle(c, modules) }},
+		{addressTable, func(r *bcs.Reader) { addresses = append(addresses, r.Address()) }},
+		{moduleTable, func(r *bcs.Reader) { modules = append(modules, path{address: pick(r, addresses), module: m.name(r)}) }},
+		{datatypeTable, func(r *bcs.Reader) { m.readHandle(r, modules) }},
 		{structTable, m.readStruct},
 		{enumTable, m.readEnum},
 	} {
-		c := cursor{rest: tables[table.kind]}
-		for rows := 0; ok && c.hasMore(); rows++ {
-			table.readRow(&c)
-			ok = !c.isBroken && rows <= math.MaxUint16
+		r := bcs.NewReader(tables[table.kind])
+		for rows := 0; ok && r.Len() > 0; rows++ {
+			table.readRow(&r)
+			ok = !r.Failed() && rows <= math.MaxUint16
 		}
 	}
 	return m, ok
 }
 
 func splitTables(code []byte) (tables map[byte][]byte, ok bool) {
-	c := cursor{rest: code}
+	r := bcs.NewReader(code)
 	// The version's top byte names the chain.
-	if string(c.fixed(4)) != moduleMagic || binary.LittleEndian.Uint32(c.fixed(4))&0xffffff < oldestFormat {
+	if string(r.Fixed(4)) != moduleMagic || r.U32()&0xffffff < oldestFormat {
 		return nil, false
 	}
 	type span struct{ offset, length int }
 	spans := map[byte]span{}
-	for range c.number(math.MaxUint8) {
-		kind := c.byte()
-		spans[kind] = span{c.number(len(code)), c.number(len(code))}
+	for range r.ULEB(math.MaxUint8) {
+		kind := r.U8()
+		spans[kind] = span{r.ULEB(len(code)), r.ULEB(len(code))}
 	}
+	body := r.Fixed(r.Len())
 	tables = map[byte][]byte{}
 	for kind, s := range spans {
-		if s.offset+s.length > len(c.rest) {
+		if s.offset+s.length > len(body) {
 			return nil, false
 		}
-		tables[kind] = c.rest[s.offset:][:s.length]
+		tables[kind] = body[s.offset:][:s.length]
 	}
-	return tables, !c.isBroken
+	return tables, !r.Failed()
 }
 
 // readIdentifier blanks an odd name, which is a fault only if a type uses it.
-func (m *module) readIdentifier(c *cursor) {
-	name := string(c.bytes())
+func (m *module) readIdentifier(r *bcs.Reader) {
+	name := string(r.Bytes())
 	if !isName(name) {
 		name = ""
 	}
@@ -101,23 +103,31 @@ func (m *module) readIdentifier(c *cursor) {
 	m.size += 32 + len(name)
 }
 
-func (m *module) name(c *cursor) string {
-	name := pick(c, m.identifiers)
+func (m *module) name(r *bcs.Reader) string {
+	name := pick(r, m.identifiers)
 	if name == "" {
-		c.fail()
+		r.Fail()
 	}
 	return name
 }
 
-func (m *module) readHandle(c *cursor, modules []path) {
-	h := &handle{path: pick(c, modules)}
-	h.name = m.name(c)
-	h.abilities = abilities(c.number(0xf))
-	h.isPhantom = make([]bool, c.number(math.MaxUint8))
+func (m *module) readHandle(r *bcs.Reader, modules []path) {
+	h := &handle{path: pick(r, modules)}
+	h.name = m.name(r)
+	h.abilities = abilities(r.ULEB(0xf))
+	h.isPhantom = make([]bool, r.ULEB(math.MaxUint8))
 	for i := range h.isPhantom {
-		c.number(0xf) // The chain has checked the parameter's constraints.
-		h.isPhantom[i] = c.number(1) == 1
+		r.ULEB(0xf) // The chain has checked the parameter's constraints.
+		h.isPhantom[i] = r.Bool()
 	}
 	m.handles = append(m.handles, h)
 	m.size += 112 + len(h.isPhantom)
+}
+
+// pick reads an index and returns that row of the table.
+func pick[T any](r *bcs.Reader, table []T) (row T) {
+	if i := r.Index(len(table)); !r.Failed() {
+		return table[i]
+	}
+	return row
 }

@@ -1,5 +1,7 @@
 package move
 
+import "github.com/pgfeed/pgfeed/internal/lib/bcs"
+
 // movePackage is what layouts need of one version of a package.
 type movePackage struct {
 	id    address
@@ -16,13 +18,13 @@ func parsePackage(id address, stored []byte) (*movePackage, error) {
 	if len(stored) > maxPackageBytes {
 		return nil, undecodable("package %s is larger than %d bytes", id, maxPackageBytes)
 	}
-	c := cursor{rest: stored}
-	p := &movePackage{id: c.address(), types: map[typeName]*definition{}, linkage: map[address]address{}, size: 512}
-	c.fixed(8) // A layout does not depend on version numbers.
+	r := bcs.NewReader(stored)
+	p := &movePackage{id: r.Address(), types: map[typeName]*definition{}, linkage: map[address]address{}, size: 512}
+	r.Fixed(8) // A layout does not depend on version numbers.
 
-	for left := c.count(); left > 0 && !c.isBroken; left-- {
-		c.bytes() // The bytecode repeats the module's name.
-		m, ok := parseModule(c.bytes())
+	for left := r.Count(); left > 0 && !r.Failed(); left-- {
+		r.Bytes() // The bytecode repeats the module's name.
+		m, ok := parseModule(r.Bytes())
 		if !ok {
 			return nil, undecodable("package %s has malformed bytecode", id)
 		}
@@ -31,19 +33,19 @@ func parsePackage(id address, stored []byte) (*movePackage, error) {
 		}
 		p.size += m.size
 	}
-	for left := c.count(); left > 0 && !c.isBroken; left-- {
-		name, origin := typeName{string(c.bytes()), string(c.bytes())}, c.address()
+	for left := r.Count(); left > 0 && !r.Failed(); left-- {
+		name, origin := typeName{string(r.Bytes()), string(r.Bytes())}, address(r.Address())
 		if d := p.types[name]; d != nil {
 			d.origin, d.hasOrigin = origin, true
 		}
 	}
-	for left := c.count(); left > 0 && !c.isBroken; left-- {
-		original := c.address()
-		p.linkage[original] = c.address()
-		c.fixed(8)
+	for left := r.Count(); left > 0 && !r.Failed(); left-- {
+		original := r.Address()
+		p.linkage[original] = r.Address()
+		r.Fixed(8)
 		p.size += 128
 	}
-	if c.isBroken || c.hasMore() || p.id != id {
+	if !r.Done() || p.id != id {
 		return nil, undecodable("package %s is malformed", id)
 	}
 	return p, nil

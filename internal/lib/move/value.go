@@ -1,11 +1,12 @@
 package move
 
 import (
-	"encoding/binary"
 	"encoding/hex"
 	"math"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/pgfeed/pgfeed/internal/lib/bcs"
 )
 
 var (
@@ -15,23 +16,27 @@ var (
 )
 
 // AppendJSON adds a value in the form of GraphQL's json field. On an error it returns to as it was.
-func (l *Layout) AppendJSON(to, bcs []byte) ([]byte, error) { return l.appendValue(to, bcs, jsonForm) }
+func (l *Layout) AppendJSON(to, encoded []byte) ([]byte, error) {
+	return l.appendValue(to, encoded, jsonForm)
+}
 
 // AppendData adds a value as GraphQL's MoveData. On an error it returns to as it was.
-func (l *Layout) AppendData(to, bcs []byte) ([]byte, error) { return l.appendValue(to, bcs, dataForm) }
+func (l *Layout) AppendData(to, encoded []byte) ([]byte, error) {
+	return l.appendValue(to, encoded, dataForm)
+}
 
-func (l *Layout) appendValue(to, bcs []byte, f form) ([]byte, error) {
-	if len(bcs) > maxValueBytes {
+func (l *Layout) appendValue(to, encoded []byte, f form) ([]byte, error) {
+	if len(encoded) > maxValueBytes {
 		return to, errValueTooLarge
 	}
-	d := decoder{cursor: cursor{rest: bcs}, form: f, end: len(to) + min(baseOutput+outputPerByte*len(bcs), maxOutputBytes)}
+	d := decoder{Reader: bcs.NewReader(encoded), form: f, end: len(to) + min(baseOutput+outputPerByte*len(encoded), maxOutputBytes)}
 	out := d.value(to, l.root)
 	switch {
 	case d.err != nil:
 		return to, d.err
-	case d.isBroken:
+	case d.Failed():
 		return to, errMismatch
-	case d.hasMore():
+	case d.Len() > 0:
 		return to, errLeftOver
 	}
 	return out, nil
@@ -39,7 +44,7 @@ func (l *Layout) appendValue(to, bcs []byte, f form) ([]byte, error) {
 
 // decoder writes one value. Every step reads or writes a byte, so the limit on output bounds its time.
 type decoder struct {
-	cursor
+	bcs.Reader
 	form form
 	// end is the length that the output must not pass.
 	end int
@@ -47,9 +52,9 @@ type decoder struct {
 }
 
 func (d *decoder) stop(err error) {
-	if !d.isBroken {
+	if !d.Failed() {
 		d.err = err
-		d.fail()
+		d.Fail()
 	}
 }
 
@@ -58,33 +63,33 @@ func (d *decoder) value(to []byte, n *node) []byte {
 	to = append(to, wrapper.open...)
 	switch n.kind {
 	case kindBool:
-		to = strconv.AppendBool(to, d.number(1) == 1)
+		to = strconv.AppendBool(to, d.Bool())
 	case kindU8:
-		to = strconv.AppendUint(to, uint64(d.byte()), 10)
+		to = strconv.AppendUint(to, uint64(d.U8()), 10)
 	case kindU16:
-		to = strconv.AppendUint(to, uint64(binary.LittleEndian.Uint16(d.fixed(2))), 10)
+		to = strconv.AppendUint(to, uint64(d.U16()), 10)
 	case kindU32:
-		to = strconv.AppendUint(to, uint64(binary.LittleEndian.Uint32(d.fixed(4))), 10)
+		to = strconv.AppendUint(to, uint64(d.U32()), 10)
 	case kindU64:
-		to = strconv.AppendUint(to, binary.LittleEndian.Uint64(d.fixed(8)), 10)
+		to = strconv.AppendUint(to, d.U64(), 10)
 	case kindU128:
-		to = appendWide(to, d.fixed(16))
+		to = appendWide(to, d.Fixed(16))
 	case kindU256:
-		to = appendWide(to, d.fixed(32))
+		to = appendWide(to, d.Fixed(32))
 	case kindAddress, kindID, kindUID:
 		if d.form == jsonForm {
-			to = hex.AppendEncode(to, d.fixed(32))
+			to = hex.AppendEncode(to, d.Fixed(32))
 		} else {
-			to = appendBytes(to, d.fixed(32))
+			to = appendBytes(to, d.Fixed(32))
 		}
 	case kindString:
-		text := d.bytes()
+		text := d.Bytes()
 		if !utf8.Valid(text) {
 			d.stop(errNotUTF8)
 		}
 		to = appendEscaped(to, text)
 	case kindOption:
-		if d.number(1) == 1 {
+		if d.Bool() {
 			to = d.value(to, n.element)
 		} else {
 			to = append(to, "null"...)
@@ -94,7 +99,7 @@ func (d *decoder) value(to []byte, n *node) []byte {
 	case kindStruct:
 		to = d.fields(to, &n.variants[0])
 	case kindEnum:
-		if i := d.number(len(n.variants) - 1); !d.isBroken {
+		if i := d.Index(len(n.variants)); !d.Failed() {
 			to = d.fields(to, &n.variants[i])
 		}
 	}
@@ -107,9 +112,9 @@ func (d *decoder) value(to []byte, n *node) []byte {
 
 func (d *decoder) elements(to []byte, element *node) []byte {
 	if element.kind == kindU8 && d.form == jsonForm {
-		return appendBytes(to, d.bytes())
+		return appendBytes(to, d.Bytes())
 	}
-	for i, count := 0, d.number(math.MaxInt32); i < count && !d.isBroken; i++ {
+	for i, count := 0, d.ULEB(math.MaxInt32); i < count && !d.Failed(); i++ {
 		to = d.value(append(to, comma(i)...), element)
 	}
 	return to
@@ -117,7 +122,7 @@ func (d *decoder) elements(to []byte, element *node) []byte {
 
 func (d *decoder) fields(to []byte, v *variant) []byte {
 	to = append(to, v.open[d.form]...)
-	for i := 0; i < len(v.fields) && !d.isBroken; i++ {
+	for i := 0; i < len(v.fields) && !d.Failed(); i++ {
 		f := &v.fields[i]
 		to = d.value(append(to, f.label[d.form]...), f.node)
 	}
