@@ -37,8 +37,8 @@ const (
 )
 
 const (
-	// safetyNet is how often followers read although nothing was heard.
-	safetyNet = 2 * time.Second
+	// fallbackInterval is how often followers read although no notification has come.
+	fallbackInterval = 2 * time.Second
 	// recheckInterval is how often a database that cannot notify is tried again.
 	recheckInterval = 10 * time.Second
 )
@@ -62,7 +62,7 @@ type Source interface {
 	CommitTable() string
 }
 
-// Listener owns the connection that hears commits. Whenever it has none, it polls.
+// Listener owns the connection that is told of commits. Whenever it has none, it polls.
 type Listener struct {
 	pool    *pgxpool.Pool
 	source  Source
@@ -70,13 +70,13 @@ type Listener struct {
 
 	leader    *Follower
 	followers []*Follower
-	// guests has, as its keys, the followers that come and go.
-	guests  sync.Map
-	hearing atomic.Bool
+	// temporary has the followers of FollowAWhile as its keys.
+	temporary sync.Map
+	listening atomic.Bool
 	// decided closes when the first attempt to listen has ended either way.
 	decided     chan struct{}
 	markDecided func()
-	// changed tells the poller that hearing has.
+	// changed wakes the poller when listening has started or stopped.
 	changed chan struct{}
 
 	notifications, reconnects prometheus.Counter
@@ -111,10 +111,44 @@ func New(pool *pgxpool.Pool, source Source, options Options) *Listener {
 	return l
 }
 
+// Follow adds a follower, and must be called before [Listener.Run].
+func (l *Listener) Follow(name string, fetch Fetch) *Follower {
+	follower := l.newFollower(name, fetch)
+	l.followers = append(l.followers, follower)
+	return follower
+}
+
+// FollowAWhile is [Listener.Follow] for any time. The caller runs the follower, until the context that it gives has ended.
+func (l *Listener) FollowAWhile(name string, fetch Fetch) (follower *Follower, run func(context.Context)) {
+	follower = l.newFollower(name, fetch)
+	return follower, func(ctx context.Context) {
+		l.temporary.Store(follower, nil)
+		defer l.temporary.Delete(follower)
+		// This covers the commits from before it was listed.
+		follower.Wake()
+		follower.run(ctx)
+	}
+}
+
+// Lead sets the one fetch that must run after a commit before the followers
+// can see it. They are woken after each of its calls, also one that fails. It
+// must be called before [Listener.Run].
+func (l *Listener) Lead(name string, fetch Fetch) {
+	l.leader = l.newFollower(name, func(ctx context.Context, wokeAt time.Time) (bool, error) {
+		defer l.wakeFollowers(wokeAt)
+		return fetch(ctx, wokeAt)
+	})
+	l.leader.Wake()
+}
+
+func (l *Listener) newFollower(name string, fetch Fetch) *Follower {
+	return &Follower{fetch: fetch, wakeups: make(chan time.Time, 1), logger: l.options.Logger.With("follower", name)}
+}
+
 // Mode returns the way in which commits are noticed now. It is never Auto.
 func (l *Listener) Mode() Mode {
 	switch {
-	case !l.hearing.Load():
+	case !l.listening.Load():
 		return Poll
 	case l.options.Mode == WAL:
 		return WAL
@@ -138,11 +172,31 @@ func (l *Listener) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
+// wake starts the reads that follow a commit, which may or may not have happened.
+func (l *Listener) wake() {
+	if l.leader != nil {
+		l.leader.Wake()
+	} else {
+		l.wakeFollowers(time.Now())
+	}
+}
+
+func (l *Listener) wakeFollowers(at time.Time) {
+	for _, follower := range l.followers {
+		if !follower.paused.Load() {
+			follower.wake(at)
+		}
+	}
+	for follower := range l.temporary.Range {
+		follower.(*Follower).wake(at)
+	}
+}
+
 func (l *Listener) poll(ctx context.Context) {
 	for {
 		interval := l.options.PollInterval
-		if l.hearing.Load() {
-			interval = max(interval, safetyNet)
+		if l.listening.Load() {
+			interval = max(interval, fallbackInterval)
 		}
 		select {
 		case <-ctx.Done():
@@ -150,13 +204,13 @@ func (l *Listener) poll(ctx context.Context) {
 		case <-l.changed:
 		case <-time.After(interval):
 		}
-		l.ring()
+		l.wake()
 	}
 }
 
-// setHearing also causes a read, which covers the gap before a LISTEN.
-func (l *Listener) setHearing(hearing bool) {
-	if l.hearing.Swap(hearing) != hearing {
+// setListening also causes a read, which covers the gap before a LISTEN.
+func (l *Listener) setListening(listening bool) {
+	if l.listening.Swap(listening) != listening {
 		select {
 		case l.changed <- struct{}{}:
 		default:
@@ -166,31 +220,31 @@ func (l *Listener) setHearing(hearing bool) {
 }
 
 func (l *Listener) keepListening(ctx context.Context) error {
-	hear := l.listen
+	receive := l.listen
 	switch l.options.Mode {
 	case Auto, Notify:
 	case WAL:
-		hear = l.replicate
+		receive = l.replicate
 	case Poll:
-		l.setHearing(false)
+		l.setListening(false)
 		return nil
 	default:
 		return fmt.Errorf("%q is not a wake mode", l.options.Mode)
 	}
 
 	var (
-		pauses     = pause.Growing(2 * time.Second)
-		everHeard  bool
-		lastReason string
+		pauses      = pause.Growing(2 * time.Second)
+		hasListened bool
+		lastReason  string
 	)
 	for {
-		err := hear(ctx, func() {
-			if everHeard {
+		err := receive(ctx, func() {
+			if hasListened {
 				l.reconnects.Inc()
 			}
-			everHeard, lastReason = true, ""
+			hasListened, lastReason = true, ""
 			pauses.Reset()
-			l.setHearing(true)
+			l.setListening(true)
 			l.options.Logger.Info("listening for commits", "wake", l.Mode())
 		})
 		if ctx.Err() != nil {
@@ -198,16 +252,16 @@ func (l *Listener) keepListening(ctx context.Context) error {
 		}
 
 		period, reason := pauses.NextBackOff(), "the listening connection failed"
-		if lasting, ok := errors.AsType[*reader.Error](err); ok {
-			if l.options.Mode != Auto && !everHeard {
-				return fmt.Errorf("--wake %s cannot work: %s; or use --wake poll", l.options.Mode, lasting.Message)
+		if permanent, ok := errors.AsType[*reader.Error](err); ok {
+			if l.options.Mode != Auto && !hasListened {
+				return fmt.Errorf("--wake %s cannot work: %s; or use --wake poll", l.options.Mode, permanent.Message)
 			}
-			period, reason, err = recheckInterval, lasting.Message, nil
+			period, reason, err = recheckInterval, permanent.Message, nil
 		}
-		l.setHearing(false)
+		l.setListening(false)
 		if reason != lastReason {
 			lastReason = reason
-			logPolling(l.options, reason, err)
+			l.logPolling(reason, err)
 		}
 		if !pause.For(ctx, period) {
 			return nil
@@ -215,8 +269,8 @@ func (l *Listener) keepListening(ctx context.Context) error {
 	}
 }
 
-func logPolling(options Options, reason string, err error) {
-	logger := options.Logger.With("reason", reason, "interval", options.PollInterval)
+func (l *Listener) logPolling(reason string, err error) {
+	logger := l.options.Logger.With("reason", reason, "interval", l.options.PollInterval)
 	if err != nil {
 		logger = logger.With("error", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -44,13 +45,13 @@ func (l *Listener) listen(ctx context.Context, onListening func()) error {
 				return
 			}
 			l.notifications.Inc()
-			l.ring()
+			l.wake()
 		}
 	})
 	if err != nil {
 		return err
 	}
-	defer closeSoon(ctx, conn)
+	defer pgtx.Close(conn)
 
 	if err := l.probe(setUp, conn, probeChannel, &probeHeard); err != nil {
 		return err
@@ -126,31 +127,23 @@ func (l *Listener) awaitNotification(ctx context.Context, conn *pgconn.PgConn) e
 	}
 	// A dropped trigger is just as quiet. Other failures are the pool's, not this connection's.
 	_, err = l.source.Channels(asking)
-	if lasting, ok := errors.AsType[*reader.Error](err); ok {
-		return lasting
+	if permanent, ok := errors.AsType[*reader.Error](err); ok {
+		return permanent
 	}
 	return nil
 }
 
-// connect makes a connection like the pool's, which the pool does not count.
+// connect makes a connection like the pool's. It skips the pool's AfterConnect,
+// whose statements a replication connection may be unable to run.
 func (l *Listener) connect(ctx context.Context, adjust func(*pgconn.Config)) (*pgconn.PgConn, error) {
-	pool := l.pool.Config()
-	if pool.BeforeConnect != nil {
-		if err := pool.BeforeConnect(ctx, pool.ConnConfig); err != nil {
-			return nil, err
-		}
+	config, err := pgtx.ConnConfig(ctx, l.pool.Config())
+	if err != nil {
+		return nil, err
 	}
-	config := &pool.ConnConfig.Config
 	// A wait that times out must leave the connection usable.
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.DeadlineContextWatcherHandler{Conn: conn.Conn()}
 	}
-	adjust(config)
-	return pgconn.ConnectConfig(ctx, config)
-}
-
-func closeSoon(ctx context.Context, conn *pgconn.PgConn) {
-	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_ = conn.Close(closing)
+	adjust(&config.Config)
+	return pgconn.ConnectConfig(ctx, &config.Config)
 }

@@ -48,7 +48,7 @@ func (l *Listener) wakeWhenVisible(ctx context.Context, commits <-chan uint32) {
 			pending = nil
 		}
 		if len(pending) < before {
-			l.ring()
+			l.wake()
 		}
 		pending, recheck = pending[max(0, len(pending)-maxPendingCommits):], nil
 		if len(pending) > 0 {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
+	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -44,7 +45,7 @@ func (l *Listener) replicate(ctx context.Context, onListening func()) error {
 	if err != nil {
 		return err
 	}
-	defer closeSoon(ctx, conn)
+	defer pgtx.Close(conn)
 
 	// Making a slot waits for every open transaction. Until then, polling serves.
 	defer time.AfterFunc(reportInterval, l.markDecided).Stop()
@@ -75,9 +76,9 @@ func (l *Listener) receiveWAL(ctx context.Context, conn *pgconn.PgConn, commits 
 	var (
 		received pglogrepl.LSN
 		heardAt  = time.Now()
-		// xid is the transaction being received, and matters says that it wrote to the publication.
-		xid     uint32
-		matters bool
+		// xid is the transaction being received, and isPublished says that it wrote to the publication.
+		xid         uint32
+		isPublished bool
 	)
 	take := func(message pgproto3.BackendMessage) error {
 		data, isData := message.(*pgproto3.CopyData)
@@ -102,12 +103,12 @@ func (l *Listener) receiveWAL(ctx context.Context, conn *pgconn.PgConn, commits 
 		case pglogrepl.MessageTypeBegin:
 			var begin pglogrepl.BeginMessage
 			err = begin.Decode(record.WALData[1:])
-			xid, matters = begin.Xid, false
+			xid, isPublished = begin.Xid, false
 		case pglogrepl.MessageTypeInsert, pglogrepl.MessageTypeUpdate:
-			matters = true
+			isPublished = true
 		case pglogrepl.MessageTypeCommit:
 			received = max(received, record.WALStart)
-			if matters {
+			if isPublished {
 				l.notifications.Inc()
 				select {
 				case commits <- xid:
@@ -149,14 +150,14 @@ func receiveFor(ctx context.Context, conn *pgconn.PgConn, period time.Duration, 
 	}
 }
 
-// recheckWAL returns when a reload of the settings has made the slot harmful or deaf.
+// recheckWAL returns when a reload of the settings has made the slot harmful or useless.
 func (l *Listener) recheckWAL(ctx context.Context) error {
 	for pause.For(ctx, quietInterval) {
 		asking, cancel := context.WithTimeout(ctx, answerTimeout)
 		err := l.checkWAL(asking)
 		cancel()
-		if lasting, ok := errors.AsType[*reader.Error](err); ok {
-			return lasting
+		if permanent, ok := errors.AsType[*reader.Error](err); ok {
+			return permanent
 		}
 	}
 	return nil

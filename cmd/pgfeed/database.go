@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/connstring"
+	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 )
 
 type databaseFlags struct {
@@ -75,12 +76,14 @@ func connect(ctx context.Context, databaseURL secret, maxConns int) (*pgxpool.Po
 	if err != nil {
 		return nil, err
 	}
-	probe, err := pgx.ConnectConfig(ctx, config.ConnConfig)
+	probe, err := pgtx.Connect(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the database; check its URL: %w", err)
 	}
-	defer func() { _ = probe.Close(ctx) }()
-	pooled, err := isPooled(ctx, probe)
+	defer pgtx.Close(probe.PgConn())
+	probing, cancel := context.WithTimeout(ctx, config.ConnConfig.ConnectTimeout)
+	defer cancel()
+	pooled, err := pgtx.IsPooled(probing, probe)
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +91,6 @@ func connect(ctx context.Context, databaseURL secret, maxConns int) (*pgxpool.Po
 		avoidNamedStatements(config)
 	}
 	return pgxpool.NewWithConfig(ctx, config)
-}
-
-// isPooled finds a pooler out by the process id that it makes up for its clients.
-func isPooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, conn.Config().ConnectTimeout)
-	defer cancel()
-	var pid uint32
-	err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeSimpleProtocol).Scan(&pid)
-	return pid != conn.PgConn().PID(), err
 }
 
 // avoidNamedStatements suits a pooler, where the next transaction may meet another backend.

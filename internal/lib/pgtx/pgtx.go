@@ -9,9 +9,7 @@
 package pgtx
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -57,24 +55,6 @@ func NewKind(begin string, lockTimeout time.Duration, settings ...string) Kind {
 	}
 }
 
-// isLocal is the last argument of each set_config, which a [Session] replaces.
-const isLocal = "true /* local */"
-
-// Set returns the expression that changes a setting until the transaction ends.
-func Set(name, value string) string {
-	return fmt.Sprintf("set_config('%s', '%s', %s)", name, value, isLocal)
-}
-
-// statementMillis lets the server give up just before the client does, which
-// keeps the connection usable.
-func statementMillis(ctx context.Context) int32 {
-	timeout := defaultTimeout
-	if deadline, bounded := ctx.Deadline(); bounded {
-		timeout = min(time.Until(deadline)*9/10, 24*time.Hour)
-	}
-	return int32(max(1, timeout.Milliseconds()))
-}
-
 func (k Kind) opening(ctx context.Context) *pgx.Batch {
 	var batch pgx.Batch
 	batch.Queue(k.begin)
@@ -92,107 +72,6 @@ func (k Kind) Send(ctx context.Context, pool *pgxpool.Pool, queue func(*pgx.Batc
 		statements.Queue("COMMIT")
 		return tx.send(ctx, &statements)
 	})
-}
-
-// send runs statements, after the transaction's opening if that has yet to be sent.
-func (tx *Tx) send(ctx context.Context, statements *pgx.Batch) error {
-	// Preparing a statement waits for its tables' locks too, and pgx prepares
-	// before it runs anything. So a new one needs the timeouts sent ahead.
-	if tx.hasBegun || anyNew(tx.conn, statements) {
-		if err := tx.begin(ctx); err != nil {
-			return err
-		}
-		return tx.conn.SendBatch(ctx, statements).Close()
-	}
-	tx.hasBegun = true
-	batch := tx.kind.opening(ctx)
-	batch.QueuedQueries = append(batch.QueuedQueries, statements.QueuedQueries...)
-	return tx.conn.SendBatch(ctx, batch).Close()
-}
-
-const preparedKey = "pgfeed.prepared"
-
-// anyNew reports whether one of the statements has yet to be sent on a connection, and notes them as sent.
-func anyNew(conn *pgx.Conn, statements *pgx.Batch) bool {
-	data := conn.PgConn().CustomData()
-	prepared, _ := data[preparedKey].(map[string]struct{})
-	if prepared == nil {
-		prepared = map[string]struct{}{}
-		data[preparedKey] = prepared
-	}
-	known := len(prepared)
-	for _, statement := range statements.QueuedQueries {
-		prepared[statement.SQL] = struct{}{}
-	}
-	return len(prepared) > known
-}
-
-// Tx is a transaction, which begins with its first statement and in the same
-// round trip. Its results must be small, but for those of [Tx.Fetch].
-type Tx struct {
-	conn     *pgx.Conn
-	kind     Kind
-	hasBegun bool
-}
-
-var errEnded = errors.New("pgtx: a statement follows the end of its transaction")
-
-// begin opens the transaction if it is not yet open. It also keeps a statement from silently running outside it.
-func (tx *Tx) begin(ctx context.Context) error {
-	if tx.hasBegun && isIdle(tx.conn) {
-		return errEnded
-	}
-	if tx.hasBegun {
-		return nil
-	}
-	tx.hasBegun = true
-	return tx.conn.SendBatch(ctx, tx.kind.opening(ctx)).Close()
-}
-
-// Query is [pgx.Conn.Query].
-func (tx *Tx) Query(ctx context.Context, sql string, arguments ...any) (pgx.Rows, error) {
-	if err := tx.begin(ctx); err != nil {
-		return nil, err
-	}
-	return tx.conn.Query(ctx, sql, arguments...)
-}
-
-// QueryRow is [pgx.Conn.QueryRow], but runs the query only when its row is scanned.
-func (tx *Tx) QueryRow(ctx context.Context, sql string, arguments ...any) pgx.Row {
-	return lazyRow(func(targets ...any) error {
-		var (
-			statements pgx.Batch
-			scanErr    error
-		)
-		statements.Queue(sql, arguments...).QueryRow(func(row pgx.Row) error {
-			scanErr = row.Scan(targets...)
-			return nil
-		})
-		return cmp.Or(tx.send(ctx, &statements), scanErr)
-	})
-}
-
-// Read runs a query whose result is small.
-func (tx *Tx) Read(ctx context.Context, query Query) error {
-	var statements pgx.Batch
-	query.AddTo(&statements)
-	return tx.send(ctx, &statements)
-}
-
-type lazyRow func(targets ...any) error
-
-func (r lazyRow) Scan(targets ...any) error { return r(targets...) }
-
-// Then commits, and returns a transaction of another kind on the same connection.
-func (tx *Tx) Then(ctx context.Context, next Kind) (*Tx, error) {
-	return &Tx{conn: tx.conn, kind: next}, tx.commit(ctx)
-}
-
-func (tx *Tx) commit(ctx context.Context) (err error) {
-	if !isIdle(tx.conn) {
-		_, err = tx.conn.Exec(ctx, "COMMIT")
-	}
-	return err
 }
 
 // Run runs statements that depend on each other's results, and commits unless work fails.
@@ -223,18 +102,20 @@ func withConn(ctx context.Context, pool *pgxpool.Pool, work func(*pgx.Conn) erro
 	})
 }
 
-func isIdle(conn *pgx.Conn) bool { return conn.PgConn().TxStatus() == 'I' }
+// isLocal is the last argument of each set_config, which a [Session] replaces.
+const isLocal = "true /* local */"
 
-// ClosePool waits only a moment for a pool's connections to close. Over a dead
-// link pgx would take 15 s, after which it ends them by itself.
-func ClosePool(pool *pgxpool.Pool) {
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		pool.Close()
-	}()
-	select {
-	case <-closed:
-	case <-time.After(time.Second):
+// Set returns the expression that changes a setting until the transaction ends.
+func Set(name, value string) string {
+	return fmt.Sprintf("set_config('%s', '%s', %s)", name, value, isLocal)
+}
+
+// statementMillis lets the server give up just before the client does, which
+// keeps the connection usable.
+func statementMillis(ctx context.Context) int32 {
+	timeout := defaultTimeout
+	if deadline, bounded := ctx.Deadline(); bounded {
+		timeout = min(time.Until(deadline)*9/10, 24*time.Hour)
 	}
+	return int32(max(1, timeout.Milliseconds()))
 }
