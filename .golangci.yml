@@ -27,6 +27,13 @@ linters:
       - path: _test\.go
         linters: [errcheck]
         source: "defer "
+      # The harness is test code, which exports its names only so that several packages can share it.
+      - path: internal/test/harness/
+        linters: [errcheck]
+        source: "defer "
+      - path: internal/test/harness/
+        linters: [revive]
+        text: "should have comment"
 
 formatters:
   enable: [gofumpt, goimports]

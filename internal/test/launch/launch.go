@@ -23,14 +23,36 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
 )
 
+const mainPackage = "github.com/pgfeed/pgfeed/cmd/pgfeed"
+
 // Build compiles pgfeed into a folder.
 func Build(ctx context.Context, folder string, flags ...string) (binary string, err error) {
 	binary = filepath.Join(folder, "pgfeed")
-	args := append(append([]string{"build", "-o", binary}, flags...), "github.com/pgfeed/pgfeed/cmd/pgfeed")
+	args := append(append([]string{"build", "-o", binary}, flags...), mainPackage)
 	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	return binary, nil
+}
+
+// BuildOnce returns pgfeed from Go's build cache, where the packages of a test run share it.
+func BuildOnce(ctx context.Context, flags ...string) (binary string, err error) {
+	args := slices.Concat([]string{"run", "-exec", "echo"}, flags, []string{mainPackage})
+	// The run that links it names a temporary file, and any later one names the copy in the cache.
+	for range 2 {
+		var problems strings.Builder
+		run := exec.CommandContext(ctx, "go", args...)
+		run.Stderr = &problems
+		output, err := run.Output()
+		if err != nil {
+			return "", fmt.Errorf("go run: %w\n%s", err, &problems)
+		}
+		binary = strings.TrimSpace(string(output))
+		if _, err := os.Stat(binary); err == nil {
+			return binary, nil
+		}
+	}
+	return "", fmt.Errorf("go run has not kept %s in its cache", binary)
 }
 
 // FreeAddress returns a loopback address that nothing listens on now.

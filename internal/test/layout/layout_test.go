@@ -22,7 +22,7 @@ var mayImport = map[string][]string{
 	"migrations":    {"internal/lib"},
 	"internal/lib":  {},
 	"internal/sim":  {},
-	"internal/test": {"api", "reader", "migrations", "internal/lib", "internal/sim"},
+	"internal/test": {"api", "fanout", "listener", "reader", "migrations", "internal/lib", "internal/sim"},
 }
 
 // knowsSources are the packages that may import a source. The rest know only [reader.Source].

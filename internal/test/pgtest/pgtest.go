@@ -3,10 +3,12 @@ package pgtest
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,6 +35,8 @@ var (
 
 // Main runs a package's tests, stops its Postgres, and fails if a goroutine survives.
 func Main(m *testing.M, cleanups ...func()) {
+	// Tests with a database spend much of their time waiting. The command line still has the last word.
+	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+2))
 	code := m.Run()
 	for _, cleanup := range cleanups {
 		cleanup()

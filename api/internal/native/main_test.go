@@ -1,0 +1,13 @@
+package native_test
+
+import (
+	"testing"
+
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+var must = pgtest.Must
+
+type object = map[string]any

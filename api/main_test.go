@@ -1,0 +1,16 @@
+package api_test
+
+import (
+	"testing"
+
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+var (
+	must       = pgtest.Must
+	eventually = pgtest.Eventually
+)
+
+type object = map[string]any

@@ -1,0 +1,17 @@
+// Package indexers_test checks the indexer source with simulated indexers and, on request, with real ones.
+package indexers_test
+
+import (
+	"testing"
+
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+var (
+	must       = pgtest.Must
+	eventually = pgtest.Eventually
+)
+
+type object = map[string]any

@@ -1,0 +1,15 @@
+// Package manual_test runs the manual's guides and snippets, and holds what the last release promised.
+package manual_test
+
+import (
+	"testing"
+
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+var (
+	must       = pgtest.Must
+	eventually = pgtest.Eventually
+)

@@ -1,0 +1,15 @@
+// Package queues_test checks queues and forwarders where signals, kills or the command line take part.
+package queues_test
+
+import (
+	"testing"
+
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+var (
+	must       = pgtest.Must
+	eventually = pgtest.Eventually
+)
