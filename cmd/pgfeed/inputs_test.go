@@ -74,8 +74,7 @@ func TestCertificateFilesAreBounded(t *testing.T) {
 	_, ofAuthority := (&destinationFlags{CACert: pemPath(huge)}).tlsConfig()
 	_, ofChain := (&certificateFiles{chain: huge, key: small}).load(new(tls.ClientHelloInfo))
 	_, ofKey := (&certificateFiles{chain: small, key: huge}).load(new(tls.ClientHelloInfo))
-	_, ofDatabase := poolConfig(secret("sslmode=verify-full sslrootcert="+huge), 1)
-	for i, err := range []error{ofAuthority, ofChain, ofKey, ofDatabase} {
+	for i, err := range []error{ofAuthority, ofChain, ofKey} {
 		if !strings.Contains(fmt.Sprint(err), "over the limit of 1") {
 			t.Errorf("file %d gives %v", i, err)
 		}

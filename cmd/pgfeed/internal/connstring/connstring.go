@@ -1,90 +1,112 @@
 // Package connstring reads a connection string as psql does, and as people paste it.
 //
-// pgx alone sends what it does not know to the server, and quotes what it cannot
-// parse. A password with a stray character would then end up in a log. So the string
-// is taken apart and checked here first, and no error quotes a part that may be one.
+// pgx does the parsing. This package adds three things: it removes what comes with a
+// pasted string, it applies or refuses the keywords of libpq that pgx would send to the
+// server, and it refuses a string in which a password has spilled into another part.
 package connstring
 
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
+	"os"
+	"path/filepath"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// settings are connection parameters by their keywords.
-type settings map[string]string
-
 // Parse combines a string with its service file and the PG* variables.
-// It fails, naming the parameter, for any that it cannot honour.
-func Parse(text string) (*pgxpool.Config, error) {
-	given, err := split(text)
+// It fails, naming the parameter, for any that it cannot honour. No error shows a password.
+func Parse(pasted string) (*pgxpool.Config, error) {
+	text, err := clean(pasted)
 	if err != nil {
 		return nil, err
 	}
-	s, err := withDefaults(given)
+	if path := systemServiceFile(); path != "" {
+		text = withDefault(text, "servicefile", path)
+	}
+	config, extra, err := parse(text)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.nameHosts(); err != nil {
-		return nil, err
+	// pgx chooses TLS and searches the password file before it has these defaults of libpq's.
+	completed := text
+	if config.ConnConfig.Database == "" {
+		completed = withDefault(completed, "dbname", config.ConnConfig.User)
 	}
-	s.adaptToPgx()
-	if err := s.checkTLSFiles(); err != nil {
-		return nil, err
+	if extra["hostaddr"] != "" && isSocket(config.ConnConfig.Host) {
+		completed = withDefault(completed, "host", extra["hostaddr"])
 	}
-	config, err := pgxpool.ParseConfig(s.String())
-	if err != nil {
-		return nil, withoutString(err)
+	if completed != text {
+		if config, extra, err = parse(completed); err != nil {
+			return nil, err
+		}
 	}
+
 	conn := &config.ConnConfig.Config
-	maps.DeleteFunc(conn.RuntimeParams, func(name, _ string) bool {
-		_, isKeyword := keywords[name]
-		return isKeyword && name != "options" && name != "application_name"
-	})
-	if name := cmp.Or(s["application_name"], s["fallback_application_name"]); name != "" {
+	if name := extra["fallback_application_name"]; name != "" && conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = name
 	}
-	conn.DialFunc = s.dialer().DialContext
-	s.placeHosts(config)
-	return config, s.restrictTLS(conn)
+	conn.DialFunc = extra.dialer(conn.ConnectTimeout).DialContext
+	extra.balanceHosts(config)
+	if err := extra.applyHostAddresses(conn); err != nil {
+		return nil, err
+	}
+	return config, extra.restrictTLS(conn)
 }
 
-// adaptToPgx rewrites what libpq accepts and pgx would refuse or read otherwise.
-func (s settings) adaptToPgx() {
-	if _, given := s["connect_timeout"]; given {
-		s["connect_timeout"] = fmt.Sprint(max(0, s.number("connect_timeout")))
+// parse returns pgx's reading of a string, and the keywords that are left for this package to apply.
+func parse(text string) (*pgxpool.Config, extras, error) {
+	if err := checkSyntax(text); err != nil {
+		return nil, nil, err
 	}
-	if s["sslmode"] == "disable" && s["sslrootcert"] != "system" {
-		s["sslrootcert"] = ""
+	config, err := pgxpool.ParseConfig(text)
+	if err != nil {
+		return nil, nil, withoutPassword(err)
 	}
-	// The password file is searched by the database's name.
-	s["dbname"] = cmp.Or(s["dbname"], s["user"])
+	conn := &config.ConnConfig.Config
+	if err := checkSpills(conn, text); err != nil {
+		return nil, nil, err
+	}
+	extra, err := takeExtras(conn.RuntimeParams)
+	if err != nil {
+		return nil, nil, err
+	}
+	return config, extra, checkServerSettings(conn.RuntimeParams)
 }
 
-// String quotes every value, which leaves pgx one way to read it.
-func (s settings) String() string {
-	var text strings.Builder
-	escaper := strings.NewReplacer(`\`, `\\`, `'`, `\'`)
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		fmt.Fprintf(&text, "%s='%s' ", name, escaper.Replace(s[name]))
+// checkSyntax comes first, because pgx's own message would quote the piece that it cannot read.
+func checkSyntax(text string) error {
+	// With no key allowed, pgx stops as soon as it has split the string. Only a failure to split has a cause.
+	options := pgconn.ParseConfigOptions{ConnStringAllowedKeys: []string{}}
+	_, err := pgconn.ParseConfigWithOptions(withDefault(text, "port", "5432"), options)
+	switch {
+	case errors.Unwrap(err) == nil:
+		return nil
+	case isURL(text):
+		return errUnescaped
 	}
-	return text.String()
+	return errMalformed
 }
 
-// withoutString keeps the reason of one of pgx's errors, and drops the string that it quotes.
-func withoutString(err error) error {
-	if parsing, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		parsing.ConnString = ""
+// systemServiceFile returns libpq's second place for services, which pgx does not know, if the user has no file.
+func systemServiceFile() string {
+	if os.Getenv("PGSERVICEFILE") != "" || exists(inHome(".pg_service.conf")) {
+		return ""
 	}
-	reason := strings.TrimPrefix(err.Error(), "cannot parse ``: ")
-	if strings.Contains(reason, "TLS") {
-		reason += "; check sslrootcert, sslcert, sslkey and sslpassword"
+	path := filepath.Join(cmp.Or(os.Getenv("PGSYSCONFDIR"), "/etc/postgresql-common"), "pg_service.conf")
+	if !exists(path) {
+		return ""
 	}
-	return errors.New(reason)
+	return path
+}
+
+func inHome(path string) string {
+	home, _ := os.UserHomeDir()
+	return filepath.Join(home, path)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -18,10 +18,10 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // isolate hides this machine's own settings, and returns an empty home folder.
 func isolate(t *testing.T) (home string) {
-	for _, k := range keywords {
-		if _, set := os.LookupEnv(k.variable); set {
-			t.Setenv(k.variable, "")
-			must(t, os.Unsetenv(k.variable))
+	for _, assignment := range os.Environ() {
+		if name, _, _ := strings.Cut(assignment, "="); strings.HasPrefix(name, "PG") && !strings.HasPrefix(name, "PGFEED_") {
+			t.Setenv(name, "")
+			must(t, os.Unsetenv(name))
 		}
 	}
 	home = t.TempDir()
@@ -70,6 +70,8 @@ func TestPastedStringsWork(t *testing.T) {
 	t.Setenv("PGUSER", "me")
 	wantSummary(t, "shop", "me||db|5432|shop|map[]")
 	wantSummary(t, "", "me||db|5432|me|map[]")
+	t.Setenv("PGTZ", "UTC")
+	wantSummary(t, "postgres://?password=hush==&options=-cjit=off&TimeZone=CET", "me|hush==|db|5432|me|map[options:-cjit=off timezone:CET]")
 }
 
 func TestStringsThatPgxReadsKeepTheirMeaning(t *testing.T) {
@@ -87,24 +89,31 @@ func TestStringsThatPgxReadsKeepTheirMeaning(t *testing.T) {
 }
 
 func TestMistakesNameTheirCause(t *testing.T) {
-	isolate(t)
+	must(t, os.WriteFile(filepath.Join(isolate(t), ".pg_service.conf"), nil, 0o600))
 	for text, mentions := range map[string]string{
 		"postgres://me:hush@db/shop?schema=public":            "schema is not",
 		"postgres://me:hush@db/shop?pgbouncer=true":           "pgbouncer is not",
 		"postgres://me:hush@db/shop?ssl=false":                "write sslmode",
 		"postgres://me:hush@db/shop?ssl_mode=require":         "ssl_mode is not",
 		"postgres://me:hush@db/shop?sslmode=required":         "sslmode",
-		"postgres://me:hush@db/shop?sslrootcert=/absent":      "sslrootcert",
+		"postgres://me:hush@db/shop?sslrootcert=/absent":      "CA file: open /absent",
+		"postgres://me:hush@db/shop?chanel_binding=require":   "chanel_binding is not",
+		"postgres://me:hush@db/shop?requiressl=1":             "write sslmode=require",
+		"password=hush Require_Auth=md5":                      "follows the password",
+		"require_oauth=md5 password=hush":                     "require_oauth is not",
+		"connect_timeout=5;password=hush":                     "seems to hold",
+		"search_path= password=hush":                          "search_path seems to hold",
+		"host=/run/pg hostaddr=127.0.0.1 sslmode=require":     "host must be a name",
 		"postgres://me:hush@db/shop?target_session_attrs=all": "target_session_attrs",
 		"postgres://me:hush@db/shop?keepalives_idle=soon":     "keepalives_idle",
 		"postgres://me:hush@db/shop?hostaddr=::1,::2":         "hostaddr",
 		"postgres://me:hush@db/shop -c 'SELECT 1'":            "space",
 		"postgres://me:hush":                                  "port",
 		"postgres://me%3Ahush@db/shop":                        "percent-encoded",
-		"postgres://me:hush%40db/shop":                        "percent-encoded",
+		"postgres://me:hush%40db/shop":                        "port",
 		"postgres://postgres://me:hush@db/shop":               "percent-encoded",
-		"postgres://db/shop&password=hush":                    "dbname seems to hold",
-		"postgres://db/shop?user=me;password=hush":            "user seems to hold",
+		"postgres://db/shop&password=hush":                    "dbname or PGDATABASE seems to hold",
+		"postgres://db/shop?user=me;password=hush":            "user or PGUSER seems to hold",
 		"postgres://db/shop?pasword=hush":                     "pasword is not",
 		"mysql://me:hush@db/shop":                             "scheme",
 		"postgres:/me:hush@db/shop":                           "not a URL",
@@ -114,19 +123,21 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"host=db password='hush":                              "quotes",
 		"PGPASSWORD=hush psql -h db":                          "psql command",
 		"Host=db;Username=me;Password=hush":                   "lower case",
-		"host=db;user=me;password=hush":                       "host seems to hold",
-		"user= password=hush":                                 "user seems to hold",
-		"dbname=postgres://me:hush@db/shop":                   "dbname seems to hold",
-		"host=me:hush@db":                                     "host must be",
-		"sslnegotiation=direct sslmode=disable":               "sslnegotiation",
+		"host=db;user=me;password=hush":                       "host or PGHOST seems to hold",
+		"user= password=hush":                                 "user or PGUSER seems to hold",
+		"dbname=postgres://me:hush@db/shop":                   "dbname or PGDATABASE seems to hold",
+		"host=me:hush@db":                                     "PGHOST must be",
+		"sslnegotiation=drect":                                "sslnegotiation",
 		"ssl_max_protocol_version=TLSv1.1":                    "ssl_max_protocol_version",
 	} {
 		wantRefusal(t, text, mentions)
 	}
-	for _, variable := range []string{"PGHOST", "PGPORT", "PGDATABASE", "PGUSER", "PGSERVICE"} {
+	for variable, mentions := range map[string]string{
+		"PGHOST": "PGHOST", "PGPORT": "invalid port", "PGDATABASE": "PGDATABASE", "PGUSER": "PGUSER", "PGSERVICE": "a PG* variable seems to hold",
+	} {
 		t.Run(variable, func(t *testing.T) {
 			t.Setenv(variable, "postgres://me:hush@db/shop")
-			wantRefusal(t, "", variable)
+			wantRefusal(t, "", mentions)
 		})
 	}
 }
@@ -174,7 +185,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 			for _, text := range []string{parameter, "postgres://me:hush@db/shop?" + parameter, "service=shop"} {
 				wantRefusal(t, text, name)
 			}
-			if keywords[name].variable != "" {
+			if extraKeywords[name].variable != "" {
 				variable := "PG" + strings.ToUpper(name)
 				t.Setenv(variable, value)
 				wantRefusal(t, "host=db", variable)
@@ -193,7 +204,8 @@ func TestServiceComesBetweenTheStringAndTheVariables(t *testing.T) {
 	t.Setenv("PGPORT", "3")
 	t.Setenv("PGDATABASE", "")
 	wantSummary(t, "service=mine dbname=other", "me||db|1|other|map[application_name:feed]")
-	wantRefusal(t, "service=absent", "service absent")
+	wantRefusal(t, "service=absent", "service: absent")
+	must(t, os.Remove(filepath.Join(home, ".pg_service.conf")))
 	t.Setenv("PGSERVICE", "systems")
 	wantSummary(t, "", "me|hush|127.0.0.1|3|me|map[]")
 }

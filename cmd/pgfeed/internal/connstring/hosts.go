@@ -2,6 +2,7 @@ package connstring
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -13,45 +14,37 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// nameHosts lets each hostaddr stand in for a host that has no name.
-func (s settings) nameHosts() error {
-	if s["hostaddr"] == "" {
+// applyHostAddresses honours hostaddr. By now pgx has used the hosts' names for TLS and the password file.
+func (e extras) applyHostAddresses(conn *pgconn.Config) error {
+	if e["hostaddr"] == "" {
 		return nil
 	}
-	hosts, addresses := strings.Split(s["host"], ","), strings.Split(s["hostaddr"], ",")
-	if s["host"] == "" {
-		hosts = make([]string, len(addresses))
-	}
+	hosts, addresses := attemptsByHost(conn), strings.Split(e["hostaddr"], ",")
 	if len(hosts) != len(addresses) {
 		return fmt.Errorf("hostaddr has %d addresses for %d hosts", len(addresses), len(hosts))
 	}
 	for i, address := range addresses {
-		if address != "" && (hosts[i] == "" || socketPath.MatchString(hosts[i])) {
-			hosts[i] = address
+		if address == "" {
+			continue
+		}
+		for _, attempt := range hosts[i] {
+			// pgx has set up no TLS for a socket, whatever sslmode says.
+			if isSocket(attempt.Host) {
+				return errors.New("with hostaddr, host must be a name or be left out")
+			}
+			attempt.Host = address
 		}
 	}
-	s["host"] = strings.Join(hosts, ",")
+	setAttempts(conn, hosts)
 	return nil
 }
 
-// placeHosts honours hostaddr and load_balance_hosts. By now pgx has used the names for TLS and the password file.
-func (s settings) placeHosts(config *pgxpool.Config) {
-	conn := &config.ConnConfig.Config
-	if s["hostaddr"] != "" {
-		hosts := attemptsByHost(conn)
-		for i, address := range strings.Split(s["hostaddr"], ",") {
-			for _, attempt := range hosts[i] {
-				if address != "" {
-					attempt.Host = address
-				}
-			}
-		}
-		setAttempts(conn, hosts)
-	}
-	if s["load_balance_hosts"] != "random" {
+// balanceHosts honours load_balance_hosts.
+func (e extras) balanceHosts(config *pgxpool.Config) {
+	if e["load_balance_hosts"] != "random" {
 		return
 	}
-	conn.LookupFunc = func(ctx context.Context, host string) ([]string, error) {
+	config.ConnConfig.LookupFunc = func(ctx context.Context, host string) ([]string, error) {
 		addresses, err := net.DefaultResolver.LookupHost(ctx, host)
 		return shuffled(addresses), err
 	}
@@ -61,22 +54,31 @@ func (s settings) placeHosts(config *pgxpool.Config) {
 	}
 }
 
+func isSocket(host string) bool {
+	network, _ := pgconn.NetworkAddress(host, 0)
+	return network == "unix"
+}
+
+// attempts lists the ways to connect that pgx tries, in order.
+func attempts(conn *pgconn.Config) []*pgconn.FallbackConfig {
+	return append([]*pgconn.FallbackConfig{{Host: conn.Host, Port: conn.Port, TLSConfig: conn.TLSConfig}}, conn.Fallbacks...)
+}
+
 // attemptsByHost groups pgx's attempts, of which sslmode allow and prefer make two for a host on TCP: one with TLS and one without.
 func attemptsByHost(conn *pgconn.Config) (hosts [][]*pgconn.FallbackConfig) {
-	attempts := append([]*pgconn.FallbackConfig{{Host: conn.Host, Port: conn.Port, TLSConfig: conn.TLSConfig}}, conn.Fallbacks...)
-	for len(attempts) > 0 {
+	for rest := attempts(conn); len(rest) > 0; {
 		count := 1
-		if len(attempts) > 1 && attempts[0].Host == attempts[1].Host && (attempts[0].TLSConfig == nil) != (attempts[1].TLSConfig == nil) {
+		if len(rest) > 1 && rest[0].Host == rest[1].Host && (rest[0].TLSConfig == nil) != (rest[1].TLSConfig == nil) {
 			count = 2
 		}
-		hosts, attempts = append(hosts, attempts[:count]), attempts[count:]
+		hosts, rest = append(hosts, rest[:count]), rest[count:]
 	}
 	return hosts
 }
 
 func setAttempts(conn *pgconn.Config, hosts [][]*pgconn.FallbackConfig) {
-	attempts := slices.Concat(hosts...)
-	conn.Host, conn.Port, conn.TLSConfig, conn.Fallbacks = attempts[0].Host, attempts[0].Port, attempts[0].TLSConfig, attempts[1:]
+	all := slices.Concat(hosts...)
+	conn.Host, conn.Port, conn.TLSConfig, conn.Fallbacks = all[0].Host, all[0].Port, all[0].TLSConfig, all[1:]
 }
 
 func shuffled[T any](list []T) []T {

@@ -1,76 +1,127 @@
 package connstring
 
-// keyword is a parameter that belongs to the client.
-type keyword struct {
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// extras are the values of the keywords that libpq has and pgx lacks.
+type extras map[string]string
+
+// number returns a checked value, or zero if there is none.
+func (e extras) number(name string) int {
+	number, _ := strconv.Atoi(e[name])
+	return number
+}
+
+// extraKeywords are those of libpq 18.
+var extraKeywords = map[string]struct {
 	variable string
-	secret   bool
-	// check refuses a value that is not empty, without quoting it. Where there is none, pgx checks.
+	// check refuses a value that is not empty, without quoting it.
 	check func(value string) error
+}{
+	"hostaddr":                  {"PGHOSTADDR", addresses},
+	"load_balance_hosts":        {"PGLOADBALANCEHOSTS", oneOf("disable", "random")},
+	"fallback_application_name": {"", anything},
+	"keepalives":                {"", integer},
+	"keepalives_idle":           {"", integer},
+	"keepalives_interval":       {"", integer},
+	"keepalives_count":          {"", integer},
+	"tcp_user_timeout":          {"", integer},
+	"ssl_min_protocol_version":  {"PGSSLMINPROTOCOLVERSION", tlsVersion},
+	"ssl_max_protocol_version":  {"PGSSLMAXPROTOCOLVERSION", tlsVersion},
+
+	// These are accepted where they ask for nothing that pgfeed fails to do.
+	"client_encoding": {"", anything},
+	"sslcompression":  {"", anything},
+	"gsslib":          {"", anything},
+	"gssencmode":      {"PGGSSENCMODE", oneOf("disable", "prefer")},
+	"gssdelegation":   {"PGGSSDELEGATION", oneOf("0")},
+	"replication":     {"", oneOf("0", "false", "off", "no")},
+	"requiressl":      {"PGREQUIRESSL", requireSSL},
+
+	"sslcrl":              {"PGSSLCRL", unsupported},
+	"sslcrldir":           {"PGSSLCRLDIR", unsupported},
+	"sslkeylogfile":       {"", unsupported},
+	"requirepeer":         {"PGREQUIREPEER", unsupported},
+	"scram_client_key":    {"", unsupported},
+	"scram_server_key":    {"", unsupported},
+	"oauth_issuer":        {"", unsupported},
+	"oauth_client_id":     {"", unsupported},
+	"oauth_client_secret": {"", unsupported},
+	"oauth_scope":         {"", unsupported},
 }
 
-// keywords has all of libpq 18's, and then those that pgx adds.
-var keywords = map[string]keyword{
-	"host":                      {variable: "PGHOST", check: each(isHost, "a host's name, an IP address or an absolute path")},
-	"hostaddr":                  {variable: "PGHOSTADDR", check: each(isAddress, "an IP address")},
-	"port":                      {variable: "PGPORT", check: each(isInteger, "a number")},
-	"dbname":                    {variable: "PGDATABASE", check: plainName},
-	"user":                      {variable: "PGUSER", check: plainName},
-	"password":                  {variable: "PGPASSWORD", secret: true},
-	"passfile":                  {variable: "PGPASSFILE"},
-	"service":                   {variable: "PGSERVICE", check: plainName},
-	"require_auth":              {variable: "PGREQUIREAUTH"},
-	"channel_binding":           {variable: "PGCHANNELBINDING", check: oneOf("disable", "prefer", "require")},
-	"connect_timeout":           {variable: "PGCONNECT_TIMEOUT", check: integer},
-	"client_encoding":           {variable: "PGCLIENTENCODING"},
-	"options":                   {variable: "PGOPTIONS"},
-	"application_name":          {variable: "PGAPPNAME"},
-	"fallback_application_name": {},
-	"keepalives":                {check: integer},
-	"keepalives_idle":           {check: integer},
-	"keepalives_interval":       {check: integer},
-	"keepalives_count":          {check: integer},
-	"tcp_user_timeout":          {check: integer},
-	"replication":               {check: oneOf("0", "false", "off", "no")},
-	"target_session_attrs":      {variable: "PGTARGETSESSIONATTRS"},
-	"load_balance_hosts":        {variable: "PGLOADBALANCEHOSTS", check: oneOf("disable", "random")},
-	"min_protocol_version":      {variable: "PGMINPROTOCOLVERSION"},
-	"max_protocol_version":      {variable: "PGMAXPROTOCOLVERSION"},
-
-	"sslmode":                  {variable: "PGSSLMODE", check: oneOf("disable", "allow", "prefer", "require", "verify-ca", "verify-full")},
-	"sslnegotiation":           {variable: "PGSSLNEGOTIATION", check: oneOf("postgres", "direct")},
-	"sslcert":                  {variable: "PGSSLCERT"},
-	"sslkey":                   {variable: "PGSSLKEY"},
-	"sslpassword":              {variable: "PGSSLPASSWORD", secret: true},
-	"sslcertmode":              {variable: "PGSSLCERTMODE"},
-	"sslrootcert":              {variable: "PGSSLROOTCERT"},
-	"sslsni":                   {variable: "PGSSLSNI", check: oneOf("0", "1")},
-	"ssl_min_protocol_version": {variable: "PGSSLMINPROTOCOLVERSION", check: tlsVersion},
-	"ssl_max_protocol_version": {variable: "PGSSLMAXPROTOCOLVERSION", check: tlsVersion},
-	// No server since version 14 compresses.
-	"sslcompression": {variable: "PGSSLCOMPRESSION"},
-	"sslcrl":         {variable: "PGSSLCRL", check: unsupported},
-	"sslcrldir":      {variable: "PGSSLCRLDIR", check: unsupported},
-	"sslkeylogfile":  {check: unsupported},
-	"requirepeer":    {variable: "PGREQUIREPEER", check: unsupported},
-
-	"gssencmode":          {variable: "PGGSSENCMODE", check: oneOf("disable", "prefer")},
-	"gssdelegation":       {variable: "PGGSSDELEGATION", check: oneOf("0")},
-	"gsslib":              {variable: "PGGSSLIB"},
-	"krbsrvname":          {variable: "PGKRBSRVNAME"},
-	"scram_client_key":    {secret: true, check: unsupported},
-	"scram_server_key":    {secret: true, check: unsupported},
-	"oauth_issuer":        {check: unsupported},
-	"oauth_client_id":     {check: unsupported},
-	"oauth_client_secret": {secret: true, check: unsupported},
-	"oauth_scope":         {check: unsupported},
-
-	"servicefile": {variable: "PGSERVICEFILE"},
-	"krbspn":      {}, "statement_cache_capacity": {}, "description_cache_capacity": {}, "default_query_exec_mode": {},
-	"pool_max_conns": {}, "pool_min_conns": {}, "pool_min_idle_conns": {}, "pool_health_check_period": {}, "pool_ping_timeout": {},
-	"pool_max_conn_lifetime": {}, "pool_max_conn_lifetime_jitter": {}, "pool_max_conn_idle_time": {},
-}
-
-func isKeyword(name string) bool {
-	_, found := keywords[name]
+func isExtra(name string) bool {
+	_, found := extraKeywords[name]
 	return found
+}
+
+// takeExtras moves them out of what pgx would send to the server, fills in from the environment, and checks them.
+func takeExtras(runtimeParams map[string]string) (extras, error) {
+	taken := extras{}
+	for _, name := range slices.Sorted(maps.Keys(extraKeywords)) {
+		keyword, source := extraKeywords[name], name
+		value, isGiven := runtimeParams[name]
+		if !isGiven {
+			value, source = os.Getenv(keyword.variable), keyword.variable
+		}
+		delete(runtimeParams, name)
+		if value == "" {
+			continue
+		}
+		if err := keyword.check(value); err != nil {
+			return nil, fmt.Errorf("%s %w", source, err)
+		}
+		taken[name] = value
+	}
+	return taken, nil
+}
+
+func anything(string) error { return nil }
+
+func unsupported(string) error { return errors.New("is not supported") }
+
+func oneOf(choices ...string) func(string) error {
+	return func(value string) error {
+		if !slices.Contains(choices, value) {
+			return errors.New("is supported only as " + strings.Join(choices, ", "))
+		}
+		return nil
+	}
+}
+
+func integer(value string) error {
+	if _, err := strconv.ParseInt(value, 10, 32); err != nil {
+		return errors.New("must be a whole number")
+	}
+	return nil
+}
+
+// addresses has an element for each host. An empty one leaves that host to be looked up.
+func addresses(list string) error {
+	for element := range strings.SplitSeq(list, ",") {
+		if element != "" && !isAddress(element) {
+			return errors.New("must be an IP address")
+		}
+	}
+	return nil
+}
+
+func isAddress(value string) bool {
+	_, err := netip.ParseAddr(value)
+	return err == nil
+}
+
+func requireSSL(value string) error {
+	if value != "0" {
+		return errors.New("is obsolete; write sslmode=require, or set PGSSLMODE")
+	}
+	return nil
 }

@@ -2,6 +2,8 @@ package connstring
 
 import (
 	"errors"
+	"fmt"
+	"net/url"
 	"regexp"
 	"strings"
 )
@@ -19,22 +21,23 @@ var (
 	databaseName   = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.$-]*$`)
 )
 
-// split returns the settings of a string in any of its forms.
-func split(text string) (settings, error) {
-	text = unwrap(text)
+// clean returns a string in one of pgx's two forms: a URL, or key=value pairs.
+func clean(pasted string) (string, error) {
+	text := unwrap(pasted)
 	switch scheme := postgresScheme.FindStringSubmatch(text); {
-	case text == "":
-		return settings{}, nil
 	case scheme != nil:
-		return splitURL(text[len(scheme[0]):], scheme[1] != "")
+		u := splitURL(text[len(scheme[0]):])
+		u.escapeEquals()
+		u.translateSSL(scheme[1] != "")
+		return u.String(), u.check()
 	case anyScheme.MatchString(text):
-		return nil, errors.New("its scheme is not postgres:// or postgresql://")
+		return "", errors.New("its scheme is not postgres:// or postgresql://")
 	case psqlCommand.MatchString(text):
-		return nil, errors.New("it is a psql command with options; write postgres://user:password@host:5432/database")
+		return "", errors.New("it is a psql command with options; write postgres://user:password@host:5432/database")
 	case databaseName.MatchString(text):
-		return settings{"dbname": text}, nil
+		return "dbname=" + text, nil
 	}
-	return splitPairs(text)
+	return text, nil
 }
 
 func unwrap(text string) string {
@@ -45,4 +48,16 @@ func unwrap(text string) string {
 		}
 	}
 	return text
+}
+
+// withDefault puts a parameter before a clean string's own, since the last of a name wins.
+func withDefault(text, name, value string) string {
+	if !isURL(text) {
+		return fmt.Sprintf("%s='%s' %s", name, strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value), text)
+	}
+	u := splitURL(strings.TrimPrefix(text, urlScheme))
+	// libpq does not read + as a space.
+	escaped := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+	u.query = append([]string{name + "=" + escaped}, u.query...)
+	return u.String()
 }

@@ -8,10 +8,10 @@ import (
 )
 
 // dialer honours the settings of TCP. Where one is missing, Go's default applies.
-func (s settings) dialer() *net.Dialer {
-	positive := func(name string) int { return max(0, s.number(name)) }
-	dialer := &net.Dialer{Timeout: time.Duration(positive("connect_timeout")) * time.Second, KeepAlive: -1}
-	if s["keepalives"] == "" || s.number("keepalives") != 0 {
+func (e extras) dialer(timeout time.Duration) *net.Dialer {
+	positive := func(name string) int { return max(0, e.number(name)) }
+	dialer := &net.Dialer{Timeout: timeout, KeepAlive: -1}
+	if e["keepalives"] == "" || e.number("keepalives") != 0 {
 		dialer.KeepAliveConfig = net.KeepAliveConfig{
 			Enable:   true,
 			Idle:     time.Duration(positive("keepalives_idle")) * time.Second,

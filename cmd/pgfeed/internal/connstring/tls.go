@@ -1,13 +1,10 @@
 package connstring
 
 import (
+	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -24,67 +21,27 @@ func tlsVersion(value string) error {
 	return nil
 }
 
-// checkTLSFiles comes before pgx, which would read them whatever their size.
-func (s settings) checkTLSFiles() error {
-	const mostBytes = 1 << 20
-	for _, name := range []string{"sslrootcert", "sslcert", "sslkey"} {
-		if info, err := os.Stat(s[name]); err == nil && info.Size() > mostBytes {
-			return fmt.Errorf("the file of %s is over the limit of 1 MiB", name)
-		}
-	}
-	return nil
-}
-
 // restrictTLS applies or refuses the settings of TLS that pgx passes over.
-func (s settings) restrictTLS(conn *pgconn.Config) error {
-	oldest, newest := tlsVersions[strings.ToLower(s["ssl_min_protocol_version"])], tlsVersions[strings.ToLower(s["ssl_max_protocol_version"])]
-	if oldest == 0 {
-		oldest = tls.VersionTLS12
-	}
+func (e extras) restrictTLS(conn *pgconn.Config) error {
+	oldest := cmp.Or(tlsVersions[strings.ToLower(e["ssl_min_protocol_version"])], tls.VersionTLS12)
+	newest := tlsVersions[strings.ToLower(e["ssl_max_protocol_version"])]
 	if newest != 0 && newest < oldest {
 		return errors.New("ssl_max_protocol_version is below ssl_min_protocol_version")
 	}
-	if s["sslnegotiation"] == "direct" && (s["sslmode"] == "disable" || s["sslmode"] == "allow") {
-		return errors.New("sslnegotiation=direct needs sslmode=require or stronger")
+	if err := oneOf("postgres", "direct")(cmp.Or(conn.SSLNegotiation, "postgres")); err != nil {
+		return fmt.Errorf("sslnegotiation %w", err)
 	}
-	for _, attempt := range slices.Concat(attemptsByHost(conn)...) {
+	for _, attempt := range attempts(conn) {
 		config := attempt.TLSConfig
 		if config == nil {
 			continue
 		}
 		config.MinVersion, config.MaxVersion = oldest, newest
-		if config.RootCAs != nil && (!config.InsecureSkipVerify || config.VerifyPeerCertificate != nil) {
-			if err := refuseDefaultCRL(); err != nil {
-				return err
-			}
-		}
-		if s["sslsni"] == "0" && !config.InsecureSkipVerify {
-			verifyWithoutSNI(config)
+		// pgfeed must not trust a certificate that psql would find revoked.
+		verifies := config.RootCAs != nil && (!config.InsecureSkipVerify || config.VerifyPeerCertificate != nil)
+		if path := inHome(".postgresql/root.crl"); verifies && exists(path) {
+			return fmt.Errorf("sslcrl is not supported, and its default, %s, exists", path)
 		}
 	}
 	return nil
-}
-
-// refuseDefaultCRL keeps pgfeed from trusting a certificate that psql would find revoked.
-func refuseDefaultCRL() error {
-	home, _ := os.UserHomeDir()
-	path := filepath.Join(home, ".postgresql", "root.crl")
-	if _, err := os.Stat(path); err == nil {
-		return fmt.Errorf("sslcrl is not supported, and its default, %s, exists", path)
-	}
-	return nil
-}
-
-// verifyWithoutSNI checks the host's name itself, since crypto/tls sends any name that it is to check.
-func verifyWithoutSNI(config *tls.Config) {
-	host, roots := config.ServerName, config.RootCAs
-	config.ServerName, config.InsecureSkipVerify = "", true
-	config.VerifyConnection = func(state tls.ConnectionState) error {
-		options := x509.VerifyOptions{DNSName: host, Roots: roots, Intermediates: x509.NewCertPool()}
-		for _, certificate := range state.PeerCertificates[1:] {
-			options.Intermediates.AddCert(certificate)
-		}
-		_, err := state.PeerCertificates[0].Verify(options)
-		return err
-	}
 }

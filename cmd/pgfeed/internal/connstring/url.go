@@ -2,98 +2,82 @@ package connstring
 
 import (
 	"errors"
-	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
-var (
-	errUnescaped = errors.New("the URL is ambiguous: in its user, password and database, special characters must be percent-encoded, " +
-		"such as @ as %40, / as %2F, ? as %3F, & as %26, % as %25 and a space as %20")
+const urlScheme = "postgres://"
 
-	hostAndPort = regexp.MustCompile(`^(?:\[([^\]]+)\]|([^:\[\]]*))(?::(\d*))?$`)
-	lastName    = regexp.MustCompile(`\?(?:.*&)?(\w+)=`)
+func isURL(text string) bool { return strings.HasPrefix(text, urlScheme) }
+
+// rawURL is a URL that is cut where libpq cuts it, and not decoded. net/url cuts elsewhere, and allows only one host.
+type rawURL struct {
+	// userinfo ends with its @, and location has the hosts and the database.
+	userinfo, location string
+	query              []string
+}
+
+// splitURL takes what follows the scheme.
+func splitURL(text string) (u rawURL) {
+	if i := strings.IndexAny(text, "@/"); i >= 0 && text[i] == '@' {
+		u.userinfo, text = text[:i+1], text[i+1:]
+	}
+	u.location, text, _ = strings.Cut(text, "?")
+	u.query = strings.FieldsFunc(text, func(char rune) bool { return char == '&' })
+	return u
+}
+
+func (u *rawURL) String() string {
+	return urlScheme + u.userinfo + u.location + "?" + strings.Join(u.query, "&")
+}
+
+// escapeEquals admits a value such as options=-cjit=off, which other drivers take and libpq does not.
+func (u *rawURL) escapeEquals() {
+	for i, parameter := range u.query {
+		if name, value, found := strings.Cut(parameter, "="); found {
+			u.query[i] = name + "=" + strings.ReplaceAll(value, "=", "%3D")
+		}
+	}
+}
+
+// translateSSL keeps ssl=true from weakening TLS. pgx takes it for sslmode=require, and JDBC for verify-full.
+func (u *rawURL) translateSSL(isJDBC bool) {
+	has := func(prefix string) bool {
+		return slices.ContainsFunc(u.query, func(parameter string) bool { return strings.HasPrefix(parameter, prefix) })
+	}
+	switch i := slices.Index(u.query, "ssl=true"); {
+	case i >= 0 && has("sslmode=verify-"):
+		u.query = slices.Delete(u.query, i, i+1)
+	case i >= 0 && isJDBC && !has("sslmode="):
+		u.query[i] = "sslmode=verify-full"
+	}
+}
+
+var (
+	// mayHaveAt matches the parameters that take a name, a path or a password, as in user=me@server.
+	mayHaveAt = regexp.MustCompile(`^(?:user|dbname|host|options|(?:fallback_)?application_name|password|passfile|service|servicefile|ssl[a-z]+)=`)
+	// queryStart matches a query in what libpq takes for the user and password, because a later value has an @.
+	queryStart = regexp.MustCompile(`\?(?:.*&)?(?:user|password|sslpassword)=`)
 )
 
-// splitURL reads what follows the scheme. net/url cannot, since libpq allows several hosts.
-func splitURL(text string, jdbc bool) (settings, error) {
-	userinfo, rest := cutUserinfo(text)
-	user, password, _ := strings.Cut(userinfo, ":")
-	location, query, _ := strings.Cut(rest, "?")
-	authority, database, _ := strings.Cut(location, "/")
-	// A password with an @ or a / spills into the parts after it, and the @ that ends it gives that away.
-	if hasStrayAt(text, len(text)-len(rest), len(text)-len(query)) || strings.Contains(strings.ToUpper(user), "%3A") {
-		return nil, errUnescaped
+// check refuses a URL whose password may have an @ or a / that is not encoded.
+// The rest of it would be looked up as a host, or be sent as a database's name.
+func (u *rawURL) check() error {
+	user, _, _ := strings.Cut(u.userinfo, ":")
+	if strings.Contains(strings.ToUpper(user), "%3A") || queryStart.MatchString(u.userinfo) {
+		return errUnescaped
 	}
-	if strings.ContainsAny(rest, " \t\r\n") {
-		return nil, errors.New("the URL has a space or a second line; remove what follows it, and write a space as %20")
+	// A password lies between a colon and an @, so a later @ gives it away.
+	_, afterColon, hasColon := strings.Cut(u.userinfo+u.location, ":")
+	hasStrayAt := func(parameter string) bool {
+		return strings.Contains(parameter, "@") && !mayHaveAt.MatchString(parameter)
 	}
-
-	var hosts, ports []string
-	for address := range strings.SplitSeq(authority, ",") {
-		parts := hostAndPort.FindStringSubmatch(address)
-		if parts == nil {
-			return nil, errors.New("the URL's port is not a number, or it lacks the @ and the host; " +
-				"write postgres://user:password@host:5432/database, with special characters percent-encoded")
-		}
-		hosts, ports = append(hosts, parts[1]+parts[2]), append(ports, parts[3])
+	if strings.Contains(u.location, "@") && strings.Contains(afterColon, "@") || hasColon && slices.ContainsFunc(u.query, hasStrayAt) {
+		return errUnescaped
 	}
-	s := settings{}
-	for name, escaped := range map[string]string{
-		"user": user, "password": password, "host": strings.Join(hosts, ","), "port": strings.Join(ports, ","), "dbname": database,
-	} {
-		value, err := url.PathUnescape(escaped)
-		if err != nil {
-			return nil, errUnescaped
-		}
-		if value != "" {
-			s[name] = value
-		}
+	if strings.ContainsAny(u.location+strings.Join(u.query, ""), " \t\r\n") {
+		return errors.New("the URL has a space or a second line; remove what follows it, and write a space as %20")
 	}
-	return s, s.addQuery(query, jdbc)
-}
-
-// cutUserinfo ends the user and password at the first @, unless the path or the query has begun.
-func cutUserinfo(text string) (userinfo, rest string) {
-	userinfo, rest, found := strings.Cut(text, "@")
-	if query := lastName.FindStringSubmatch(userinfo); !found || strings.Contains(userinfo, "/") || query != nil && isKeyword(query[1]) {
-		return "", text
-	}
-	return userinfo, rest
-}
-
-// hasStrayAt looks past the userinfo for an @ that may end a password, since a colon came before it.
-// One in the value of a keyword, as in user=me@server, is meant to be there.
-func hasStrayAt(text string, userinfoEnd, queryStart int) bool {
-	colon := strings.IndexByte(text, ':')
-	if colon < 0 {
-		return false
-	}
-	if from := max(colon, userinfoEnd); from < queryStart && strings.Contains(text[from:queryStart], "@") {
-		return true
-	}
-	for parameter := range strings.SplitSeq(text[queryStart:], "&") {
-		if name, _, _ := strings.Cut(parameter, "="); strings.Contains(parameter, "@") && !isKeyword(name) {
-			return true
-		}
-	}
-	return false
-}
-
-func (s settings) addQuery(query string, jdbc bool) error {
-	var pairs []pair
-	for parameter := range strings.FieldsFuncSeq(query, func(char rune) bool { return char == '&' }) {
-		escapedName, escapedValue, found := strings.Cut(parameter, "=")
-		name, nameErr := url.PathUnescape(escapedName)
-		value, valueErr := url.PathUnescape(escapedValue)
-		if !found || nameErr != nil || valueErr != nil {
-			return errUnescaped
-		}
-		// To JDBC this asks for more than it does to libpq.
-		if jdbc && name == "ssl" && value == "true" && !strings.Contains(query, "sslmode=") {
-			name, value = "sslmode", "verify-full"
-		}
-		pairs = append(pairs, pair{name: name, value: value})
-	}
-	return s.add(pairs)
+	return nil
 }
