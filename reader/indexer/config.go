@@ -75,26 +75,21 @@ func (n *names) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
-// The library's complaints name the Go types that it decodes into.
-var (
-	unknownKey = regexp.MustCompile(`field (.+) not found in type indexer\.(file|tableConfig)`)
-	wrongKind  = regexp.MustCompile(`cannot unmarshal !!\w+ (.*)into \S+`)
-	leadingTab = regexp.MustCompile(`(?m)^ *\t\s*[^#\s]`)
-)
+var leadingTab = regexp.MustCompile(`(?m)^ *\t\s*[^#\s]`)
 
-func explainYAML(err error, file []byte) error {
-	text := strings.NewReplacer("yaml: ", "", "unmarshal errors:\n  ", "", "\n  ", "; ").Replace(err.Error())
-	if _, isOfTypes := errors.AsType[*yaml.TypeError](err); !isOfTypes && leadingTab.Match(file) {
-		return fmt.Errorf("line %d is indented with a tab, and YAML takes only spaces", 1+bytes.Count(file[:leadingTab.FindIndex(file)[1]], []byte("\n")))
+const knownKeys = "the file's keys are status, commits, oldest, head_time, tables and preset, with schema, chain, network, source, integrations and depth; " +
+	"tables is a list whose entries have name, block, order and where; a value that has a comma needs double quotes"
+
+// explainYAML adds the remedy to the library's error, which has the line.
+func explainYAML(err error, text []byte) error {
+	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return fmt.Errorf("%s (%s)", strings.Join(mismatch.Errors, "; "), knownKeys)
 	}
-	text = unknownKey.ReplaceAllStringFunc(text, func(found string) string {
-		parts, known := unknownKey.FindStringSubmatch(found), "status, commits, oldest, head_time, tables and preset, with schema, chain, network, source, integrations and depth"
-		if parts[2] != "file" {
-			known = "name, block, order and where, and a value that has a comma needs double quotes"
-		}
-		return fmt.Sprintf("%s is an unknown key; the keys here are %s", parts[1], known)
-	})
-	return errors.New(wrongKind.ReplaceAllString(text, "the value ${1}is of the wrong kind for its key"))
+	// The library says only that a character cannot start a token.
+	if tab := leadingTab.FindIndex(text); tab != nil {
+		return fmt.Errorf("%w (line %d is indented with a tab, and YAML takes only spaces)", err, 1+bytes.Count(text[:tab[1]], []byte("\n")))
+	}
+	return err
 }
 
 const oldestRemedy = "add `oldest: never` to the file if nobody deletes old rows, or else a query for the first block that is kept"
