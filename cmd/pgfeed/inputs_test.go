@@ -86,6 +86,10 @@ func TestPastedKeyIsNotQuoted(t *testing.T) {
 	if text := fmt.Sprint(err); !strings.Contains(text, "--jwks-url") || strings.Contains(text, "hush") {
 		t.Errorf("got %v", err)
 	}
+	_, err = (&certificateFiles{chain: saved(t, "a"), key: "-----BEGIN PRIVATE KEY-----\nhush"}).load(new(tls.ClientHelloInfo))
+	if text := fmt.Sprint(err); !strings.Contains(text, "not its content") || strings.Contains(text, "hush") {
+		t.Errorf("a key in place of its file got %v", err)
+	}
 }
 
 func TestMisspeltAllowanceIsNotSigned(t *testing.T) {

@@ -17,7 +17,6 @@ import (
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/internal/lib/secrets"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -63,11 +62,6 @@ func (s *server) readSecrets() error {
 	s.tokens, badToken = readKeys("--token", s.flags.Access.Token)
 	s.signingKeys, badKey = readKeys("--jwt-secret", s.flags.Access.JWTSecret)
 	s.queueTokens, badQueueToken = readKeys("--queue-token", s.flags.Queues.QueueToken)
-	for _, key := range s.signingKeys {
-		if err := secrets.CheckSigningKey(key); err != nil {
-			badKey = fmt.Errorf("--jwt-secret: %w", err)
-		}
-	}
 	return errors.Join(badToken, badKey, badQueueToken)
 }
 

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/alecthomas/kong"
+	"github.com/pgfeed/pgfeed/internal/lib/secrets"
 )
 
 // certificateFiles lets a certificate be renewed without dropping every stream.
@@ -43,6 +44,10 @@ func (c *certificateFiles) load(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 const maxPEMBytes = 1 << 20
 
 func (c *certificateFiles) read() (tls.Certificate, error) {
+	// It may have come from a variable, and the error of opening it would quote it.
+	if secrets.IsPEM(c.key) {
+		return tls.Certificate{}, errors.New("give the name of the key's file, and not its content")
+	}
 	chain, badChain := readFile(c.chain, maxPEMBytes)
 	key, badKey := readFile(c.key, maxPEMBytes)
 	if err := cmp.Or(badChain, badKey); err != nil {
@@ -54,18 +59,9 @@ func (c *certificateFiles) read() (tls.Certificate, error) {
 // pemPath names a file of keys or certificates.
 type pemPath string
 
-// Decode lets the file's text through, to be refused later. The parser would take it for a flag, and quote it.
-func (p *pemPath) Decode(ctx *kong.DecodeContext) error {
-	if *p = pemPath(ctx.Scan.Peek().String()); p.isText() {
-		ctx.Scan.Pop()
-		return nil
-	}
-	return ctx.Scan.PopValueInto("file", (*string)(p))
-}
+func (p pemPath) isText() bool { return secrets.IsPEM(string(p)) }
 
-func (p *pemPath) isText() bool { return strings.Contains(string(*p), "-----BEGIN") }
-
-func (p *pemPath) path() string { return strings.TrimPrefix(string(*p), "@") }
+func (p pemPath) path() string { return strings.TrimPrefix(string(p), "@") }
 
 // tlsConfig returns nil if no flag asks for TLS.
 func (f *destinationFlags) tlsConfig() (*tls.Config, error) {

@@ -17,8 +17,8 @@ import (
 // Parse returns the secrets in a text, one on each line. It skips empty lines and those
 // that begin with #, and drops the white space and the quotes around a secret.
 func Parse(text string) (secrets []string, err error) {
-	if strings.Contains(text, pemOpening) {
-		return nil, errPEM
+	if IsPEM(text) {
+		return nil, ErrPEM
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimSpace(text)), "\n")
 	for i, line := range lines {
@@ -90,17 +90,19 @@ func checkTyped(secret string) error {
 	return nil
 }
 
-const pemOpening = "-----BEGIN"
+// IsPEM reports whether a text has a key, a certificate or other credentials in PEM.
+func IsPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
-var errPEM = errors.New("it is a PEM key or certificate, and no shared secret; tokens that a private key has signed need --jwks-url")
+// ErrPEM refuses such a text in place of a shared secret.
+var ErrPEM = errors.New("it is a PEM key or certificate, and no shared secret; tokens that a private key has signed need --jwks-url")
 
 // CheckSigningKey refuses a key for HS256 that is public, or short enough to be guessed from one token.
 func CheckSigningKey(key string) error {
 	// RFC 7518 asks for this many.
 	const leastBytes = 32
 	switch {
-	case strings.Contains(key, pemOpening):
-		return errPEM
+	case IsPEM(key):
+		return ErrPEM
 	case isPublicKey(key):
 		return errors.New("it is a public key or a URL, with which anybody could sign; tokens that a private key has signed need --jwks-url")
 	case len(key) < leastBytes:

@@ -116,7 +116,7 @@ func TestForwarderExplainsWhatItCannotMend(t *testing.T) {
 		"not_found":          {queue + "s", destination, "--token", harness.QueueToken},
 		"must name a queue":  {s.Base(), destination},
 		"comes first":        {destination, "http://" + queue},
-		"more arguments":     {queue, "--secret", harness.WebhookSecret, harness.WebhookSecret, destination},
+		"one too many":       {queue, "--secret", harness.WebhookSecret, harness.WebhookSecret, destination},
 		"Base64":             {queue, destination, "--secret", "hush!"},
 		"--client-key takes": {queue, destination, "--client-cert", os.DevNull, "--client-key", "-----BEGIN PRIVATE KEY-----\nhush"},
 		"--nats-creds takes": {queue, destination, "--nats-creds=-----BEGIN NATS USER JWT-----\nhush"},
