@@ -12,7 +12,7 @@ import (
 
 func newWALRig(t *testing.T, settings ...string) *rig {
 	r := newRigIn(t, pgtest.NewIn(t, pgtest.Own(t, settings...)), listener.WAL)
-	must(t, migrations.UpForWAL(t.Context(), r.db.Pool, migrations.Memento))
+	must(t, migrations.UpWith(t.Context(), r.db.Pool, migrations.Memento, migrations.Options{WAL: true}))
 	return r
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/migrations"
 )
@@ -58,6 +59,9 @@ func TestFrozenMigrationLosesItsLocks(t *testing.T) {
 	t.Parallel()
 	const addQueue = `INSERT INTO pgfeed.queues (feed, source, name, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
 		VALUES ('wax', 'table', 'work', false, '0', '0', 0, 0, '', 0)`
+	dropQueues := func(ctx context.Context, pool *pgxpool.Pool, source migrations.Set) error {
+		return schema.DropQueues(ctx, pool, string(source))
+	}
 	var cases sync.WaitGroup
 	defer cases.Wait()
 	for name, tc := range map[string]struct {
@@ -67,11 +71,11 @@ func TestFrozenMigrationLosesItsLocks(t *testing.T) {
 		// victim is a statement that the frozen transaction holds up.
 		victim string
 	}{
-		"chain's writer":  {migrations.Down, migrations.Memento, "DROP FUNCTION IF EXISTS pgfeed.memento_notify", "UPDATE sync SET block_num = block_num"},
-		"table's writer":  {migrations.Down, migrations.Table, "DROP FUNCTION pgfeed.table_notify", "INSERT INTO docs VALUES (1)"},
-		"queue's row":     {migrations.DropQueues, migrations.Table, "FOR UPDATE", "UPDATE pgfeed.queues SET added = added + 1"},
-		"queues' tables":  {migrations.Down, migrations.Queues, "DROP TABLE pgfeed.queue_removals", "SELECT FROM pgfeed.queue_items"},
-		"other migration": {migrations.Up, migrations.IOTA, "CREATE FUNCTION pgfeed.iota_notify", "SELECT pg_advisory_xact_lock(x'7067666565640001'::bigint)"},
+		"chain's writer":  {migrations.Down, migrations.Memento, "pgfeed.memento_notify", "UPDATE sync SET block_num = block_num"},
+		"table's writer":  {migrations.Down, migrations.Table, "pgfeed.table_notify", "INSERT INTO docs VALUES (1)"},
+		"queue's row":     {dropQueues, migrations.Table, "FOR UPDATE", "UPDATE pgfeed.queues SET added = added + 1"},
+		"queues' tables":  {migrations.Down, migrations.Queues, "pgfeed.queue_removals", "SELECT FROM pgfeed.queue_items"},
+		"other migration": {migrations.Up, migrations.IOTA, "FUNCTION pgfeed.iota_notify", "SELECT pg_advisory_xact_lock(x'7067666565640001'::bigint)"},
 	} {
 		// The cases mostly wait, so they all run at once however few processors there are.
 		cases.Go(func() {
@@ -108,7 +112,7 @@ func TestFrozenMigrationLosesItsLocks(t *testing.T) {
 	}
 }
 
-func TestWaitingMigrationKeepsItsLockAndQueuesBehindNobody(t *testing.T) {
+func TestWaitingMigrationKeepsTryingAndHoldsUpNobody(t *testing.T) {
 	t.Parallel()
 	db, _ := newMemento(t)
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Queues))
@@ -119,13 +123,14 @@ func TestWaitingMigrationKeepsItsLockAndQueuesBehindNobody(t *testing.T) {
 	must(t, err)
 
 	var migration errgroup.Group
+	began := time.Now()
 	migration.Go(func() error { return migrations.Down(t.Context(), db.Pool, migrations.Queues) })
-	pgtest.Eventually(t, "it has held its lock for longer than a frozen one could", func() bool {
+	pgtest.Eventually(t, "it still tries after longer than a frozen one could hold a lock", func() bool {
 		// Each attempt locks this table before it waits for the other.
 		_, err := db.Exec(pgtest.Context(t), "SELECT FROM pgfeed.queue_items")
 		must(t, err)
-		return db.Count(`SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
-			WHERE locktype = 'advisory' AND datname = current_database() AND xact_start < now() - interval '3.5s'`) == 1
+		return db.Count(`SELECT count(*) FROM pg_stat_activity
+			WHERE datname = current_database() AND query LIKE 'DROP VIEW%' AND query_start > $1::timestamptz + '3.5s'`, began) > 0
 	})
 	must(t, open.Commit(t.Context()))
 	must(t, migration.Wait())
@@ -135,7 +140,7 @@ func TestUpNeedsNoStandardStringsInTheCallersPool(t *testing.T) {
 	t.Parallel()
 	db := pgtest.Open(t, pgtest.New(t).URL+"&standard_conforming_strings=off")
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
-	if installed, err := migrations.Installed(t.Context(), db.Pool, migrations.Table); !installed {
+	if installed, err := schema.Of(migrations.Table).Check(t.Context(), db.Pool); !installed || err != nil {
 		t.Errorf("it is not installed: %v", err)
 	}
 }

@@ -149,7 +149,7 @@ func TestPublicationIsSharedAndHarmless(t *testing.T) {
 	published := func() int64 { return db.Count("SELECT count(*) FROM pg_publication_rel") }
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Memento))
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
-	must(t, migrations.UpForWAL(t.Context(), db.Pool, migrations.Memento))
+	must(t, migrations.UpWith(t.Context(), db.Pool, migrations.Memento, migrations.Options{WAL: true}))
 	if published() != 2 || db.Count("SELECT count(*) FROM pg_trigger WHERE tgrelid = 'sync'::regclass") != 0 {
 		t.Error("both tables should be published, and sync should have no trigger")
 	}
@@ -164,7 +164,7 @@ func TestPublicationIsSharedAndHarmless(t *testing.T) {
 
 	db.Do("ALTER TABLE sync REPLICA IDENTITY NOTHING")
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Memento))
-	if err := migrations.UpForWAL(t.Context(), db.Pool, migrations.Memento); err == nil || !strings.Contains(err.Error(), "REPLICA IDENTITY FULL") {
+	if err := migrations.UpWith(t.Context(), db.Pool, migrations.Memento, migrations.Options{WAL: true}); err == nil || !strings.Contains(err.Error(), "REPLICA IDENTITY FULL") {
 		t.Errorf("without a replica identity, got %v", err)
 	}
 	must(t, writer.Commit(t.Context(), nil))

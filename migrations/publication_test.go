@@ -1,14 +1,9 @@
 package migrations_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
-
-	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/migrations"
 )
 
@@ -29,7 +24,7 @@ func TestNewSetsAreRefusedWhereTheyWouldBePublished(t *testing.T) {
 			for _, set := range []migrations.Set{migrations.Memento, migrations.IOTA, migrations.Table, migrations.Queues} {
 				for _, err := range []error{
 					migrations.Up(t.Context(), db.Pool, set),
-					migrations.UpForWAL(t.Context(), db.Pool, set),
+					migrations.UpWith(t.Context(), db.Pool, set, migrations.Options{WAL: true}),
 					migrations.UpWith(t.Context(), db.Pool, set, migrations.Options{AllowPublications: []string{"harmless"}}),
 				} {
 					if err == nil || !strings.Contains(err.Error(), "publication theirs,") {
@@ -44,22 +39,5 @@ func TestNewSetsAreRefusedWhereTheyWouldBePublished(t *testing.T) {
 			must(t, migrations.UpWith(t.Context(), db.Pool, migrations.Table, migrations.Options{AllowPublications: []string{"theirs"}}))
 			must(t, migrations.Down(t.Context(), db.Pool, migrations.Table))
 		})
-	}
-}
-
-func TestPublishedInstallationCanBeUpgraded(t *testing.T) {
-	t.Parallel()
-	db := pgtest.New(t)
-	db.Do("CREATE SCHEMA pgfeed; CREATE PUBLICATION theirs FOR ALL TABLES")
-	handle := stdlib.OpenDBFromPool(db.Pool)
-	defer handle.Close()
-	earlier, err := goose.NewProvider(goose.DialectPostgres, handle, os.DirFS("table"), goose.WithTableName("pgfeed.table_version"))
-	must(t, err)
-	_, err = earlier.UpTo(t.Context(), 3)
-	must(t, err)
-
-	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
-	if pending, err := earlier.HasPending(t.Context()); pending || err != nil {
-		t.Errorf("migrations are still pending: %v", err)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/internal/lib/publication"
+	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
@@ -69,7 +70,7 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 	// If one database refuses, nothing is installed in the other.
 	var published []string
 	for _, t := range targets {
-		installed, err := migrations.Installed(ctx, t.pool, t.set)
+		installed, err := schema.Of(t.set).Installed(ctx, t.pool)
 		var names []string
 		if err == nil && installed {
 			names, err = publication.Covering(ctx, t.pool)
@@ -99,16 +100,11 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 // down takes the queues first, since they may refuse.
 func (c *migrateCommand) down(ctx context.Context, targets []target) error {
 	for _, t := range slices.Backward(targets) {
-		for _, table := range t.commitTables {
-			var err error
-			if t.set == migrations.Queues {
-				err = migrations.DropQueues(ctx, t.pool, migrations.Set(c.Source))
-			} else {
-				err = migrations.DownWith(ctx, t.pool, t.set, migrations.Options{CommitTable: table})
-			}
-			if err != nil {
-				return err
-			}
+		if t.set != migrations.Queues {
+			return migrations.Down(ctx, t.pool, t.set)
+		}
+		if err := schema.DropQueues(ctx, t.pool, c.Source); err != nil {
+			return fmt.Errorf("migrate %s: %w", c.Source, err)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
@@ -79,17 +80,12 @@ func (c *trackCommand) track(ctx context.Context, pool *pgxpool.Pool, table stri
 	return name, err
 }
 
-// prepareLog runs the migrations if they have not run, or not all of them.
+// prepareLog installs the log where there is none. It upgrades none, since that would stop the servers that are running.
 func prepareLog(ctx context.Context, pool *pgxpool.Pool) error {
-	installed, err := migrations.Installed(ctx, pool, migrations.Table)
-	if err != nil {
+	if installed, err := schema.Of(migrations.Table).Check(ctx, pool); err != nil || installed {
 		return err
 	}
-	if !installed {
-		return install(ctx, pool, migrations.Table, migrations.Options{})
-	}
-	// An operator who has migrated has also chosen how commits are heard.
-	return migrations.UpWith(ctx, pool, migrations.Table, migrations.Options{KeepWake: true})
+	return install(ctx, pool, migrations.Table, migrations.Options{})
 }
 
 type untrackCommand struct {

@@ -14,6 +14,8 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/lib/schema"
+	"github.com/pgfeed/pgfeed/migrations"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 	finishingTime = 1500 * time.Millisecond
 )
 
-var transactions = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", lockTimeout,
+var transactions = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", lockTimeout, schema.Of(migrations.Queues).Guard(),
 	// The tables swing between empty and huge, so their statistics mislead.
 	pgtx.Set("enable_seqscan", "off"), pgtx.Set("enable_bitmapscan", "off"),
 	pgtx.Set("jit", "off"), pgtx.Set("plan_cache_mode", "force_generic_plan"),

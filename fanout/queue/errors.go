@@ -14,7 +14,10 @@ func cause(err error) string {
 	if coded, ok := errors.AsType[*reader.Error](err); ok {
 		return coded.Message
 	}
-	if pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn) {
+	if pgcode.Is(err, pgcode.OtherFormat) {
+		return pgcode.Message(err)
+	}
+	if pgcode.Is(err, pgcode.NoSuchSchema, pgcode.NoSuchFunction, pgcode.NoSuchTable, pgcode.NoSuchColumn) {
 		return "the queues' tables are missing or of an earlier release; run `pgfeed migrate`"
 	}
 	return "the queues' database " + pgcode.Summary(err)

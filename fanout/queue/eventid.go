@@ -26,7 +26,6 @@ var positionFields = [...]string{
 var exactFields = []string{"seq", "tx_seq", "generation"}
 
 // eventID names the event of a message, the same in any of a feed's queues and on any instance.
-// The feed is empty for an item that was queued without an id.
 func eventID(feed string, message []byte) []byte {
 	var (
 		values       [len(positionFields)]string
@@ -44,11 +43,8 @@ func eventID(feed string, message []byte) []byte {
 		return true
 	})
 
-	text := make([]byte, 0, 256)
-	if feed != "" {
-		// Two chains can have the same positions, and share a receiver.
-		text = fmt.Appendf(text, "feed=%q\n", feed)
-	}
+	// Two chains can have the same positions, and share a receiver.
+	text := fmt.Appendf(make([]byte, 0, 256), "feed=%q\n", feed)
 	for i, value := range values {
 		if value != "" {
 			text = fmt.Appendf(text, "%s=%s\n", positionFields[i], value)
@@ -67,9 +63,6 @@ func eventID(feed string, message []byte) []byte {
 
 // setEventID takes the id that is stored with the item.
 func (i *Item) setEventID(stored []byte) {
-	if stored == nil && i.Message != nil {
-		stored = eventID("", i.Message)
-	}
 	i.EventID = "evt_" + hex.EncodeToString(stored)
 }
 

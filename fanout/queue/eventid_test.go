@@ -12,7 +12,7 @@ func change(op, key, receivedAt, more string) string {
 	return fmt.Sprintf(`{%s"type":"change","table":"public.jobs","op":%q,"key":{"id":%q},"generation":"g","local_seq":7,"received_at":%q}`, more, op, key, receivedAt)
 }
 
-func schema(detail string, final int64) string {
+func schemaChange(detail string, final int64) string {
 	cursor := reader.Cursor{Place: reader.EndOf(7), Source: 't', Final: final, Detail: detail}
 	return fmt.Sprintf(`{"type":"schema","table":"public.jobs","columns":[],"cursor":%q}`, cursor)
 }
@@ -27,8 +27,8 @@ func TestEventIDFollowsTheEventAlone(t *testing.T) {
 		{change("snapshot", "2", "noon", "")},
 		{`{"type":"reset","table":"public.jobs","generation":"g","cursor":"a"}`, `{"type":"reset","table":"public.jobs","generation":"g","cursor":"b"}`},
 		{`{"type":"reset","table":"public.jobs","generation":"h","cursor":"a"}`},
-		{schema("noon", 7), schema("noon", 90)},
-		{schema("later", 7)},
+		{schemaChange("noon", 7), schemaChange("noon", 90)},
+		{schemaChange("later", 7)},
 		{`{"type":"trace","block_num":1,"seq":23,"data":{"seq":1},"cursor":"a"}`, `{"type":"trace","block_num":1,"seq":23,"data":{"seq":2},"cursor":"b"}`},
 		{`{"type":"trace","block_num":12,"seq":3}`},
 		{`{"type":"row","block_num":1,"seq":0,"data":{"amount":70},"cursor":"a"}`, `{"type":"row","block_num":1,"seq":0,"data":{"amount":70},"cursor":"b"}`},
@@ -59,15 +59,12 @@ func TestEventIDKeepsItsSpelling(t *testing.T) {
 		change("update", "1", "noon", ""):         "type=\"change\"\ntable=\"public.jobs\"\nop=\"update\"\nkey={\"id\":\"1\"}\ngeneration=\"g\"\nlocal_seq=7\nreceived_at=\"noon\"\n",
 		`{"seq":23,"type":"trace","block_num":1}`: "type=\"trace\"\nblock_num=1\nseq=23\n",
 		`{"type":"row","seq":0,"data":{"a":1}}`:   "type=\"row\"\nseq=0\n{\"a\":1}",
-		schema("noon", 7):                         "type=\"schema\"\ntable=\"public.jobs\"\n7 9223372036854775807 0 noon",
+		schemaChange("noon", 7):                   "type=\"schema\"\ntable=\"public.jobs\"\n7 9223372036854775807 0 noon",
 	} {
-		unstored, stored := Item{Message: []byte(item)}, Item{}
-		unstored.setEventID(nil)
+		var stored Item
 		stored.setEventID(eventID("wax", []byte(item)))
-		for got, hashed := range map[string]string{unstored.EventID: hashed, stored.EventID: "feed=\"wax\"\n" + hashed} {
-			if want := fmt.Sprintf("evt_%.16x", sha256.Sum256([]byte(hashed))); got != want {
-				t.Errorf("%s has the id %s, want %s", item, got, want)
-			}
+		if want := fmt.Sprintf("evt_%.16x", sha256.Sum256([]byte("feed=\"wax\"\n"+hashed))); stored.EventID != want {
+			t.Errorf("%s has the id %s, want %s", item, stored.EventID, want)
 		}
 	}
 }

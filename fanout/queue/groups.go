@@ -89,10 +89,10 @@ var regroupSQL = `
 		UPDATE pgfeed.queues SET grouped_through = CASE WHEN group_by <> '' OR $4 < last_place THEN $4::bigint END
 		WHERE ` + unchangedSQL + ` AND grouped_through = $3 RETURNING id
 	), present AS (
-		SELECT place, new.group_key, new.row_key, last_chance OR batch <> '' AND leased_until > now() AND leased_until < 'infinity' AS is_out,
+		SELECT place, new.group_key, new.row_key, is_last_attempt OR batch <> '' AND leased_until > now() AND leased_until < 'infinity' AS is_out,
 		       ` + waitsForSQL("(SELECT place FROM pgfeed.queue_items WHERE queue = $1 AND place = ($5)[new.follows])", "$3") + ` AS waits_for
 		FROM unnest($5::bigint[], $6::bytea[], $7::bytea[], $8::bytea[], $9::boolean[], $10::bigint[]) new (ordinal, ` + orderColumns + `), LATERAL (
-			SELECT place, last_chance, batch, leased_until FROM pgfeed.queue_items WHERE queue = (SELECT id FROM q) AND place = ordinal LIMIT 1) i
+			SELECT place, is_last_attempt, batch, leased_until FROM pgfeed.queue_items WHERE queue = (SELECT id FROM q) AND place = ordinal LIMIT 1) i
 	), planned AS MATERIALIZED (
 		SELECT *, group_key IS NOT NULL AND is_out IS NOT TRUE AND (waits_for IS NOT NULL
 		          OR row_number() OVER (PARTITION BY group_key ORDER BY place) > 1 OR coalesce(` + firstInGroupSQL("present.group_key") + ` <= $3, false)) AS is_blocked

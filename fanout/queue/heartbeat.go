@@ -19,8 +19,8 @@ const (
 
 // The heartbeat writes this instance's own row and nothing else, so no lock on a queue can stop it.
 const beatSQL = `
-	INSERT INTO pgfeed.instances (id, seen_at, feed, source, final, stalls) VALUES ($1, now(), $2, $3, $4, $5::text::json)
-	ON CONFLICT (id) DO UPDATE SET (seen_at, feed, source, final, stalls) = (now(), $2, $3, $4, $5::text::json)`
+	INSERT INTO pgfeed.instances (id, heartbeat_at, feed, source, final, stalls) VALUES ($1, now(), $2, $3, $4, $5::text::json)
+	ON CONFLICT (id) DO UPDATE SET (heartbeat_at, feed, source, final, stalls) = (now(), $2, $3, $4, $5::text::json)`
 
 func (s *Store) beat(ctx context.Context, own *pgxpool.Pool) error {
 	ctx, cancel := context.WithTimeout(ctx, deadAfter)
@@ -68,7 +68,7 @@ func (s *Store) leave(ctx context.Context, own *pgxpool.Pool) {
 	defer cancel()
 	// The first is enough, and needs no queue's lock.
 	_ = transactions.Send(ctx, own, func(tx *pgx.Batch) {
-		tx.Queue(`UPDATE pgfeed.instances SET seen_at = '-infinity' WHERE id = $1`, s.instance)
+		tx.Queue(`UPDATE pgfeed.instances SET heartbeat_at = '-infinity' WHERE id = $1`, s.instance)
 	})
 	_ = transactions.Send(ctx, own, func(tx *pgx.Batch) {
 		tx.Queue(dropWatchersSQL(`instance = $1`, ""), s.instance)

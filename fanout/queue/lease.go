@@ -18,7 +18,7 @@ import (
 )
 
 // An item whose lease has run out waits for its back-off too.
-const readySQL = `leased_until <= now() AND NOT last_chance AND (pause IS NULL OR leased_until + pause <= now())`
+const readySQL = `leased_until <= now() AND NOT is_last_attempt AND (pause IS NULL OR leased_until + pause <= now())`
 
 var (
 	// itemsSQL takes a queue and its front.
@@ -36,7 +36,7 @@ var (
 		WITH q AS (
 			SELECT ack_timeout, max_attempts, backoff_first, backoff_longest, group_by, grouped_through FROM pgfeed.queues WHERE id = $1 AND revision = $7
 		), %s, leased AS (
-			UPDATE pgfeed.queue_items SET batch = $6, leased_until = (SELECT clock_timestamp() + ack_timeout FROM q), (attempts, last_chance, pause) = (
+			UPDATE pgfeed.queue_items SET batch = $6, leased_until = (SELECT clock_timestamp() + ack_timeout FROM q), (attempts, is_last_attempt, pause) = (
 				SELECT attempts + 1, max_attempts > 0 AND attempts + 1 >= max_attempts, CASE WHEN backoff_first > '0' THEN least(
 					backoff_first * ($8 * 2 ^ least(attempts, ln(extract(epoch FROM backoff_longest) / extract(epoch FROM backoff_first)) / ln(2))::float8),
 					greatest(backoff_first, backoff_longest / $8)) END FROM q)

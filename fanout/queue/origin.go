@@ -91,7 +91,7 @@ func (s *Store) proveOrigin(ctx context.Context) (isFilled bool, err error) {
 		SQL:       `SELECT true FROM pgfeed.queues WHERE feed = $1 AND source = $2 AND ` + isOurOriginSQL("$3") + ` LIMIT 1`,
 		Arguments: []any{s.options.Feed, s.hub.Kind(), origin}, Read: scanInto(&hasOwn),
 	}, pgtx.Query{
-		SQL: `SELECT id, cursor, origins IS NULL, EXISTS (SELECT FROM pgfeed.instances WHERE id = filler AND seen_at >= now() - $4::interval)
+		SQL: `SELECT id, cursor, origins IS NULL, EXISTS (SELECT FROM pgfeed.instances WHERE id = filler AND heartbeat_at >= now() - $4::interval)
 		      FROM pgfeed.queues WHERE feed = $1 AND source = $2 AND ` + needsProofSQL("$3") + ` ORDER BY random() LIMIT $5`,
 		Arguments: []any{s.options.Feed, s.hub.Kind(), origin, deadAfter, mostAtOnce},
 		Read: forEach([]any{&id, &cursor, &isUnknown, &hasFiller}, func() {

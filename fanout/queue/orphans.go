@@ -21,13 +21,13 @@ const parkOrphansSQL = `
 		SELECT id FROM pgfeed.queues WHERE ` + unchangedSQL + ` AND cursor = $3 FOR NO KEY UPDATE
 	), orphans AS (
 		DELETE FROM pgfeed.queue_items WHERE queue = (SELECT id FROM q) AND place = ANY (ARRAY(
-			SELECT place FROM pgfeed.queue_items WHERE queue = $1 AND coalesce(position >= $4, true) ORDER BY place DESC LIMIT $6))
+			SELECT place FROM pgfeed.queue_items WHERE queue = $1 AND position >= $4 ORDER BY place DESC LIMIT $6))
 		RETURNING queue, id, added_at, attempts, message, group_key, $5::bytea, event_id, position
 	), parked AS (
 		INSERT INTO pgfeed.queue_parked SELECT * FROM orphans
 	), explained AS (
 		UPDATE pgfeed.queue_parked SET reason = $5 WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM pgfeed.queue_parked WHERE queue = (SELECT id FROM q) AND coalesce(position >= $4, true) AND reason IS DISTINCT FROM $5 LIMIT $6))
+			SELECT ctid FROM pgfeed.queue_parked WHERE queue = (SELECT id FROM q) AND position >= $4 AND reason IS DISTINCT FROM $5 LIMIT $6))
 		RETURNING 1
 	)
 	SELECT $6 IN ((SELECT count(*) FROM orphans), (SELECT count(*) FROM explained))`

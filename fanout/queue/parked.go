@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	spentSQL = `last_chance AND leased_until <= now()`
+	spentSQL = `is_last_attempt AND leased_until <= now()`
 	// holderSQL is the name of an item's last watcher, or NULL for a lease that the first release has stored.
 	holderSQL = `CASE WHEN batch LIKE '%.%' THEN split_part(batch, '.', 1) END`
 

@@ -49,7 +49,7 @@ func (r *roster) queryInstances(feed, source string) pgtx.Query {
 	)
 	return pgtx.Query{
 		SQL: `SELECT id, final, stalls FROM pgfeed.instances
-			WHERE seen_at >= now() - $3::interval AND feed = $1 AND source = $2 ORDER BY id`,
+			WHERE heartbeat_at >= now() - $3::interval AND feed = $1 AND source = $2 ORDER BY id`,
 		Arguments: []any{feed, source, deadAfter},
 		Read: forEach([]any{&id, &found.final, &reports}, func() {
 			for _, report := range reports {

@@ -85,7 +85,7 @@ const (
 	// The server may mend what no worker has seen yet, even after the lease's end.
 	unseenSQL = batchSQL + ` AND leased_until > '-infinity' AND $4::interval IS NOT NULL`
 
-	unattemptedSQL = `attempts = attempts - 1, last_chance = false, pause = NULL`
+	unattemptedSQL = `attempts = attempts - 1, is_last_attempt = false, pause = NULL`
 )
 
 // releaseSQL offers items again after a wait, which may be NULL. An item that is parked by that is marked by a
@@ -110,7 +110,7 @@ var (
 	giveBackSQL = releaseSQL("$5::interval", "false") + `, ` + unattemptedSQL
 
 	ack       = settlement{sql: removalSQL(`DELETE FROM pgfeed.queue_items WHERE ` + stillHeldSQL), failing: cannotAck}
-	nack      = settlement{sql: changeSQL(releaseSQL("coalesce($5::interval, pause)", "last_chance")+`, pause = NULL`, stillHeldSQL), failing: cannotChange, releases: true}
+	nack      = settlement{sql: changeSQL(releaseSQL("coalesce($5::interval, pause)", "is_last_attempt")+`, pause = NULL`, stillHeldSQL), failing: cannotChange, releases: true}
 	giveBack  = settlement{sql: changeSQL(giveBackSQL, stillHeldSQL), failing: cannotChange, releases: true}
 	extension = settlement{sql: extendSQL(stillHeldSQL), failing: cannotChange, keeps: true}
 	renewal   = settlement{sql: extendSQL(unseenSQL), failing: cannotChange, keeps: true}

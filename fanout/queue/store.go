@@ -131,7 +131,9 @@ func (s *Store) Run(ctx context.Context) error {
 		return err
 	}
 	defer pgtx.ClosePool(own)
-	if err := s.beat(ctx, own); pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoPrivilege, pgcode.ReadOnlyTransaction) {
+	if err := s.beat(ctx, own); pgcode.Is(err, pgcode.OtherFormat) {
+		return errors.New(pgcode.Message(err))
+	} else if pgcode.Is(err, pgcode.NoSuchSchema, pgcode.NoSuchFunction, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoPrivilege, pgcode.ReadOnlyTransaction) {
 		return errors.New("queues cannot be kept here: " + pgcode.Message(err) + "; run `pgfeed migrate` and grant pgfeed's role " +
 			"its tables in the schema pgfeed, or keep the queues in a writable database with --state-url")
 	}

@@ -3,27 +3,18 @@ package queue_test
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"testing"
-
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
 	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
-// storeEarlier makes the queue "work" at the start of the log, as a release with that last migration did.
-func storeEarlier(t *testing.T, lastMigration int64, request string) *pgtest.Database {
+// storeEarlier makes the queue "work" at the start of the log, as a release of that format did.
+func storeEarlier(t *testing.T, format int, request string) *pgtest.Database {
 	db := pgtest.New(t)
+	db.InstallFormat(format)
 	trackJobs(t, db)
-	conn := stdlib.OpenDBFromPool(db.Pool)
-	defer conn.Close()
-	provider, err := goose.NewProvider(goose.DialectPostgres, conn, os.DirFS("../../migrations/queues"), goose.WithTableName("pgfeed.queues_version"))
-	must(t, err)
-	_, err = provider.UpTo(t.Context(), lastMigration)
-	must(t, err)
 	db.Do(`INSERT INTO pgfeed.queues (feed, source, name, request, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
 		VALUES ('table', 'table', 'work', $1::text::json, false, '0', '30s', 0, 1000, $2, 0)`,
 		request, readertest.Subscribe(t, changelog.New(db.Pool, changelog.Options{}), "").Cursor)
@@ -53,7 +44,7 @@ func TestQueueKeepsTheTableThatItsNameMeant(t *testing.T) {
 
 func TestQueueOfFormat2KeepsItsChangesItsIDsAndItsGrants(t *testing.T) {
 	t.Parallel()
-	db := storeEarlier(t, 3, `{"where.team":["a","\u00e9"]}`)
+	db := storeEarlier(t, 2, `{"where.team":["a","\u00e9"]}`)
 	role := db.As("USAGE ON SCHEMA pgfeed", "SELECT, INSERT, UPDATE, DELETE ON pgfeed.queues")
 	db.Do(`UPDATE pgfeed.queues SET source = 'table/2', later_after = '{3,6}', added = 1, last_place = 1,
 			later_requests = ARRAY['{"where.team":["b","\u00e9"]}', '{"where.team":["a"]}']::json[];

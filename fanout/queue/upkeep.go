@@ -142,7 +142,7 @@ var errTakenForDead = unavailable("this server lost touch with the queues' datab
 // removeDead removes the watchers of dead instances, and then each instance of which nothing is left.
 func (s *Store) removeDead(ctx context.Context) error {
 	return s.transact(ctx, func(tx *pgx.Batch) {
-		const dead = `SELECT id FROM pgfeed.instances WHERE seen_at < now() - $1::interval FOR UPDATE SKIP LOCKED`
+		const dead = `SELECT id FROM pgfeed.instances WHERE heartbeat_at < now() - $1::interval FOR UPDATE SKIP LOCKED`
 		tx.Queue(dropWatchersSQL(`instance IN (`+dead+`)`, "SKIP LOCKED"), deadAfter)
 		tx.Queue(`DELETE FROM pgfeed.instances i WHERE id IN (`+dead+`)
 			AND NOT EXISTS (SELECT FROM pgfeed.queue_watchers WHERE instance = i.id)

@@ -1,5 +1,3 @@
--- +goose Up
-
 -- The servers that are running. One that stops saying so is removed by the others.
 CREATE TABLE pgfeed.instances (
     id      text PRIMARY KEY,
@@ -75,7 +73,3 @@ CREATE TABLE pgfeed.queue_removals (
     removed bigint NOT NULL,
     PRIMARY KEY (queue, stripe)
 ) WITH (fillfactor = 30);
-
--- +goose Down
-
-DROP TABLE pgfeed.queue_removals, pgfeed.queue_parked, pgfeed.queue_items, pgfeed.queue_watchers, pgfeed.queues, pgfeed.instances;

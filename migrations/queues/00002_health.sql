@@ -1,6 +1,4 @@
--- +goose Up
-
--- What each server says of itself with its heartbeat. Those of format 1 leave these NULL.
+-- What each server says of itself with its heartbeat.
 ALTER TABLE pgfeed.instances
     ADD feed   text,
     ADD source text,
@@ -8,7 +6,3 @@ ALTER TABLE pgfeed.instances
     ADD final  bigint,
     -- The queues that it finds stalled, as [{"reason": "...", "queues": [1, 2]}].
     ADD stalls json;
-
--- +goose Down
-
-ALTER TABLE pgfeed.instances DROP feed, DROP source, DROP final, DROP stalls;

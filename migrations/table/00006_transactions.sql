@@ -1,8 +1,7 @@
--- +goose Up
+-- pgfeed: commit
+-- Writers wait for the inbox until this commits, so the rest of an upgrade gets another transaction. Their triggers work before and after.
 
--- This and the next five add to what the first five made, which works on until 00012 and 00013 switch over.
-
-SELECT pgfeed.lock_log();
+SELECT pg_advisory_xact_lock(8099555029236973570); -- See lock_log.
 
 ALTER TABLE pgfeed.tracked
     -- It rises with each table that is tracked, and is NULL where that is no longer known.
@@ -32,9 +31,6 @@ ALTER TABLE pgfeed.tracked
     ADD lost_at           timestamptz,
     ADD loss_reason       text;
 
--- The transaction that tracked a table wrote both its row and its trigger.
-UPDATE pgfeed.tracked t SET tracked_order = -age(t.xmin)
-FROM pg_trigger g WHERE tgrelid = relation AND tgname = '_pgfeed_capture' AND g.xmin = t.xmin;
 ALTER TABLE pgfeed.tracked ALTER tracked_order SET DEFAULT nextval('pgfeed.inbox_id_seq');
 
 -- Each tracked table and its partitions, as the last audit saw them.
@@ -77,7 +73,7 @@ CREATE TABLE pgfeed.ready (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
 
 ALTER TABLE pgfeed.log_state
-    -- The changes after kept_floor can be read. Servers of format 1 go by floor, which also follows each loss.
+    -- 00015 drops these three again.
     ADD kept_floor     bigint,
     ADD kept_floor_at  timestamptz,
     ADD lost_after     bigint,
@@ -122,7 +118,3 @@ ALTER TABLE pgfeed.inbox
     ALTER context SET DEFAULT current_setting('pgfeed.context', true),
     DROP CONSTRAINT inbox_pkey,
     ADD PRIMARY KEY (xact, xact_run, id);
-
--- +goose Down
-
-DROP TABLE pgfeed.ready, pgfeed.notices, pgfeed.known_members;

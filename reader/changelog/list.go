@@ -63,10 +63,10 @@ func Tables(ctx context.Context, pool *pgxpool.Pool) (known []Table, err error) 
 	return known, remedies.Explain(err)
 }
 
-const tablesSQL = `
+var tablesSQL = `
 	SELECT name, ` + presentNameSQL + `, columns, coalesce(problem, ''), CASE
 	           WHEN EXISTS (SELECT FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = relation AND tgname = '_pgfeed_capture' AND proname = 'capture')
-	               THEN 'by the slow trigger of an earlier release, without old values; its owner should run pgfeed migrate'
+	               THEN 'by the slow trigger of an earlier release; its owner should run pgfeed migrate'
 	           WHEN EXISTS (SELECT FROM pg_class c, pg_proc p JOIN pg_roles r ON r.oid = proowner
 	                        WHERE c.oid = relation AND p.oid = 'pgfeed.capture'::regproc AND relrowsecurity AND NOT (rolsuper OR rolbypassrls)
 	                          AND (relforcerowsecurity OR NOT pg_has_role(proowner, relowner, 'USAGE')))
@@ -74,7 +74,7 @@ const tablesSQL = `
 	           WHEN ignores_children THEN 'without the rows of its children by inheritance'
 	           ELSE '' END,
 	       lost_at, coalesce(loss_reason, '')
-	FROM pgfeed.tracked WHERE relation IS NOT NULL ORDER BY name COLLATE "C"`
+	FROM pgfeed.tracked WHERE relation IS NOT NULL AND ` + formatGuard + ` ORDER BY name COLLATE "C"`
 
 func queryTables(found *[]Table) pgtx.Query {
 	return pgtx.Query{SQL: tablesSQL, Read: func(rows pgx.Rows) (err error) {

@@ -31,7 +31,7 @@ func TestOpenTransactionDelaysNobodyAndIsNotSkipped(t *testing.T) {
 func TestReceivedAtRisesWhenTheClockStepsBack(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs, "docs")
-	s.Do("UPDATE pgfeed.log_state SET (head_at, floor_at, kept_floor_at) = (now() + '1h', now() + '1h', now() + '1h')")
+	s.Do("UPDATE pgfeed.log_state SET (head_at, floor_at) = (now() + '1h', now() + '1h')")
 	client := s.subscribe("")
 	s.write("INSERT INTO docs SELECT generate_series(1, 4500)")
 	s.write("DELETE FROM docs WHERE id < 3")

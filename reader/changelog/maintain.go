@@ -48,12 +48,8 @@ func (s *source) isMaintained() bool {
 
 // audit looks for losses and changes of schema in some tables, or in all for nil. More says that it has left work.
 func (s *source) audit(ctx context.Context, names []string) (more bool, err error) {
-	var found int
-	err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) {
-		tx.Queue("SELECT set_config('pgfeed.audit', coalesce($1::text[]::text, ''), true)", names)
-		tx.Queue("SELECT pgfeed.sequence_changes(0)").QueryRow(scanInto(&found))
-	})
-	return err == nil && found > 0, err
+	err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) { tx.Queue("SELECT pgfeed.sequence_changes(audit => $1)", names).QueryRow(scanInto(&more)) })
+	return err == nil && more, err
 }
 
 // auditAndCatchUp also puts what the audit has found into the log.

@@ -98,7 +98,7 @@ func TestListThatWasNarrowedBeforeAnUpgradeHidesEarlierChanges(t *testing.T) {
 	db := pgtest.New(t)
 	s := &store{Database: db, t: t, source: changelog.New(db.Pool, changelog.Options{})}
 	s.Do(users)
-	installUpTo(t, db, lastOfFormat2)
+	db.InstallFormat(2)
 	for _, step := range []string{
 		"SELECT pgfeed.track('users', NULL)", "INSERT INTO users VALUES (1, 'ann', 'hush')", "SELECT pgfeed.track('users', '{name}')",
 		"ALTER TABLE users RENAME name TO login", "INSERT INTO users VALUES (2, 'bob', 'hush')",

@@ -35,7 +35,7 @@ func (s *source) Collect(collected chan<- prometheus.Metric) {
 		known          []Table
 	)
 	err := pgread.Fetch(ctx, s.pool, queryTables(&known), pgtx.Query{
-		SQL: `SELECT pg_total_relation_size('pgfeed.changes') + pg_total_relation_size('pgfeed.inbox'), head - kept_floor FROM pgfeed.log_state`,
+		SQL: `SELECT pg_total_relation_size('pgfeed.changes') + pg_total_relation_size('pgfeed.inbox'), head - floor FROM pgfeed.log_state`,
 		Read: func(rows pgx.Rows) error {
 			_, err := pgx.ForEachRow(rows, []any{&bytes, &changes}, func() error { return nil })
 			return err

@@ -9,6 +9,8 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/lib/schema"
+	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -20,8 +22,11 @@ type failure struct {
 	at  time.Time
 }
 
-// Each statement after the log's lock must see what its last holder did. No step audits unless it says so.
-var steps = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", time.Second, pgtx.Set("pgfeed.audit", "{}"))
+// formatGuard fails a transaction in a database of another format.
+var formatGuard = schema.Of(migrations.Table).Guard()
+
+// Each statement after the log's lock must see what its last holder did.
+var steps = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", time.Second, formatGuard)
 
 // Sequence numbers what has been committed. Unless [source.Maintain] is running and succeeding, it also audits and prunes.
 func (s *source) Sequence(ctx context.Context) (more bool, err error) {
@@ -39,9 +44,9 @@ func (s *source) Sequence(ctx context.Context) (more bool, err error) {
 // number takes one step.
 func (s *source) number(ctx context.Context) (more bool, err error) {
 	halvings := s.halvings.Load()
-	rows, taken := max(1, stepRows>>halvings), 0
+	rows := max(1, stepRows>>halvings)
 	// The transaction is sent at once, so that an instance that vanishes cannot leave the log's lock taken.
-	err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) { tx.Queue("SELECT pgfeed.sequence_changes($1)", rows).QueryRow(scanInto(&taken)) })
+	err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) { tx.Queue("SELECT pgfeed.sequence_changes($1)", rows).QueryRow(scanInto(&more)) })
 	if timedOut := ctx.Err() != nil || pgcode.Is(err, pgcode.Cancelled); timedOut && rows > 1 {
 		s.halvings.Store(halvings + 2)
 	} else if err == nil && halvings > 0 {
@@ -53,7 +58,7 @@ func (s *source) number(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	s.numberingFailure.Store(nil)
-	return taken == rows, nil
+	return more, nil
 }
 
 func scanInto(targets ...any) func(pgx.Row) error {

@@ -68,7 +68,7 @@ var lastMarkSQL = `
 		UNION ALL
 		(SELECT after_seq, received_at FROM pgfeed.notices WHERE received_at <= $1 AND reason IS NOT NULL ORDER BY received_at DESC LIMIT 1)
 		UNION ALL
-		SELECT kept_floor, kept_floor_at FROM pgfeed.log_state
+		SELECT floor, floor_at FROM pgfeed.log_state
 	) marks (seq, at) ORDER BY at DESC LIMIT 1`
 
 // startTime returns the time in the log after which the stream begins.

@@ -54,7 +54,7 @@ func Reset(ctx context.Context, pool *pgxpool.Pool) (generation string, err erro
 	return status.Generation, err
 }
 
-var management = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", ddl.LockTimeout,
+var management = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", ddl.LockTimeout, formatGuard,
 	// The functions spell bytes with a backslash.
 	pgtx.Set("standard_conforming_strings", "on"))
 
@@ -81,7 +81,9 @@ func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, argu
 		return "", fmt.Errorf("%s: it is not tracked; %s", operation, quotingHint)
 	case pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchSchema, pgcode.InvalidName):
 		return "", fmt.Errorf("%s: %w; %s", operation, refusal{err}, quotingHint)
-	case pgcode.Is(err, pgcode.Raised):
+	case pgcode.Is(err, pgcode.NoSuchFunction):
+		return "", fmt.Errorf("%s: %w", operation, remedies.Explain(err))
+	case pgcode.Is(err, pgcode.Raised, pgcode.OtherFormat):
 		return "", fmt.Errorf("%s: %w", operation, refusal{err})
 	case pgcode.Is(err, pgcode.NoPrivilege):
 		return "", fmt.Errorf("%s: %w; the role that ran `pgfeed migrate` and this one must own the table and see all its rows", operation, err)

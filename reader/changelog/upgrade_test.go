@@ -2,37 +2,20 @@ package changelog_test
 
 import (
 	"context"
-	"os"
 	"sync/atomic"
 	"testing"
-
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
-const lastOfFormat1, lastOfFormat2 = 4, 13
-
-// installUpTo runs the migrations that an earlier release had.
-func installUpTo(t *testing.T, db *pgtest.Database, last int64) {
-	db.Do("CREATE SCHEMA pgfeed")
-	conn := stdlib.OpenDBFromPool(db.Pool)
-	defer conn.Close()
-	provider, err := goose.NewProvider(goose.DialectPostgres, conn, os.DirFS("../../migrations/table"), goose.WithTableName("pgfeed.table_version"))
-	must(t, err)
-	_, err = provider.UpTo(t.Context(), last)
-	must(t, err)
-}
-
 func TestTablesOfFormat1AreUpgradedWhileTheyAreWritten(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
 	s := &store{Database: db, t: t, source: changelog.New(db.Pool, changelog.Options{})}
 	s.Do(partitionedDocs + "CREATE TABLE notes (id int PRIMARY KEY, secret text); CREATE TABLE heir () INHERITS (notes)")
-	installUpTo(t, db, lastOfFormat1)
+	db.InstallFormat(1)
 	s.Do("SELECT pgfeed.track('docs', NULL), pgfeed.track('notes', '{id}')")
 	s.Do("INSERT INTO docs VALUES (0); SELECT pgfeed.sequence_changes(100)")
 	s.Do("INSERT INTO notes VALUES (0, 'hush')")

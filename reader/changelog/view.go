@@ -44,9 +44,9 @@ func micros(column string) string {
 }
 
 var viewSQL = `
-	SELECT s.generation, kept_floor, ` + micros("kept_floor_at") + `, head, ` + micros("head_at") + `,
+	SELECT s.generation, floor, ` + micros("floor_at") + `, head, ` + micros("head_at") + `,
 	       ` + micros("born_at") + `, ` + micros("noticed_at") + `, ` + micros("clock_timestamp()") + `, pg_is_in_recovery(), has_backlog,
-	       (kept_floor, kept_floor_at) = ($1, $2) OR EXISTS (SELECT FROM pgfeed.changes WHERE local_seq = $1 AND received_at = $2)
+	       (floor, floor_at) = ($1, $2) OR EXISTS (SELECT FROM pgfeed.changes WHERE local_seq = $1 AND received_at = $2)
 	           OR EXISTS (SELECT FROM pgfeed.notices WHERE received_at = $2 AND after_seq = $1 AND reason IS NOT NULL),
 	       coalesce((SELECT prior_generation FROM pgfeed.notices WHERE received_at > $2 ORDER BY received_at LIMIT 1), s.generation),
 	       coalesce(n.after_seq, 0), ` + micros("n.received_at") + `, coalesce(n.tx, 0),
@@ -56,7 +56,8 @@ var viewSQL = `
 	       ` + masksSQL + `
 	FROM pgfeed.log_state s
 	LEFT JOIN (SELECT * FROM pgfeed.notices WHERE received_at > $3 AND (reason IS NOT NULL OR $4) ORDER BY received_at LIMIT 1) n ON true,
-	LATERAL (SELECT least($5, head, n.after_seq) AS reach) limited`
+	LATERAL (SELECT least($5, head, n.after_seq) AS reach) limited
+	WHERE ` + formatGuard
 
 // viewArguments ask about a position and a read from it up to limit, which stops at changes of schema only if it wants them.
 func viewArguments(at position, limit int64, wantsSchema bool) []any {

@@ -207,7 +207,7 @@ func TestChangesWithoutOldValuesCannotBeFiltered(t *testing.T) {
 	db := pgtest.New(t)
 	s := &store{Database: db, t: t, source: changelog.New(db.Pool, changelog.Options{})}
 	s.Do(orders + "CREATE TABLE later (LIKE docs INCLUDING ALL)")
-	installUpTo(t, db, lastOfFormat1)
+	db.InstallFormat(1)
 	s.Do("SELECT pgfeed.track('docs', NULL)")
 	s.Do("INSERT INTO docs VALUES (1, 7); SELECT pgfeed.sequence_changes(100)")
 	s.Do("UPDATE docs SET tenant = 8")

@@ -19,8 +19,10 @@ const (
 	InvalidName         = "42602"
 	NoSuchColumn        = "42703"
 	NoSuchObject        = "42704"
+	AmbiguousFunction   = "42725"
 	NoSuchFunction      = "42883"
 	NoSuchTable         = "42P01"
+	InvalidFunction     = "42P13"
 	OutOfResources      = "53"
 	NotInRequiredState  = "55000"
 	LockNotAvailable    = "55P03"
@@ -28,6 +30,8 @@ const (
 	ReadOnlyTransaction = "25006"
 	// Raised is what RAISE gives, as in pgfeed's own functions.
 	Raised = "P0001"
+	// OtherFormat is pgfeed's own, for a database of another release. Its message has the remedy, and is safe to show.
+	OtherFormat = "PF001"
 )
 
 // Is reports whether Postgres refused with one of the codes.

@@ -55,12 +55,14 @@ type stock struct{ waiting, groups int }
 const (
 	fillQueueSQL = `
 		WITH q AS (UPDATE pgfeed.queues SET added = $1, last_place = $1 RETURNING id)
-		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message) SELECT id, n, n, now(), message FROM q, sample, generate_series(1, $1::bigint) n`
+		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, event_id, position, message)
+		SELECT id, n, n, now(), decode(md5(n::text), 'hex'), 0, message FROM q, sample, generate_series(1, $1::bigint) n`
 	// The first $3 items have one group, whose first waits for a day. The others take turns in $2 groups.
 	fillGroupsSQL = `
 		WITH q AS (UPDATE pgfeed.queues SET added = $1, last_place = $1, group_by = 'key', grouped_through = $1 RETURNING id)
-		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, message, group_key, is_scheduled, leased_until)
-		SELECT id, n, n, now(), message, convert_to('account ' || CASE WHEN n <= $3 THEN -1 ELSE n % $2 END, 'UTF8'), n = 1 OR n - $3 BETWEEN 1 AND $2,
+		INSERT INTO pgfeed.queue_items (queue, place, id, added_at, event_id, position, message, group_key, is_scheduled, leased_until)
+		SELECT id, n, n, now(), decode(md5(n::text), 'hex'), 0, message,
+		       convert_to('account ' || CASE WHEN n <= $3 THEN -1 ELSE n % $2 END, 'UTF8'), n = 1 OR n - $3 BETWEEN 1 AND $2,
 		       CASE WHEN n - $3 BETWEEN 1 AND $2 THEN now() WHEN n = 1 THEN now() + '1 day' ELSE 'infinity' END
 		FROM q, sample, generate_series(1, $1::bigint) n`
 )

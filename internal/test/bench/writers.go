@@ -42,12 +42,9 @@ func writersWorkload(ctx context.Context, b *bench) (report, error) {
 }
 
 func (b *bench) tracked(p pgbench, wake string) contender {
-	up, pool := migrations.Up, p.db.pool
-	if wake == "wal" {
-		up = migrations.UpForWAL
-	}
+	pool := p.db.pool
 	return contender{wake, func(ctx context.Context) (figures, error) {
-		if err := up(ctx, pool, migrations.Table); err != nil {
+		if err := migrations.UpWith(ctx, pool, migrations.Table, migrations.Options{WAL: wake == "wal"}); err != nil {
 			return nil, err
 		}
 		if _, err := changelog.Track(ctx, pool, "pgbench_accounts", nil); err != nil {

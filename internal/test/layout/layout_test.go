@@ -16,9 +16,9 @@ const module = "github.com/pgfeed/pgfeed/"
 var mayImport = map[string][]string{
 	"cmd":           {"api", "fanout", "listener", "reader", "migrations", "internal/lib", "internal/sim"},
 	"api":           {"fanout", "listener", "reader", "internal/lib"},
-	"fanout":        {"listener", "reader", "internal/lib"},
+	"fanout":        {"listener", "reader", "migrations", "internal/lib"},
 	"listener":      {"reader", "internal/lib"},
-	"reader":        {"internal/lib"},
+	"reader":        {"migrations", "internal/lib"},
 	"migrations":    {"internal/lib"},
 	"internal/lib":  {},
 	"internal/sim":  {},

@@ -48,6 +48,8 @@ func (r *Remedies) Explain(err error) error {
 	switch {
 	case pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoSuchSchema, pgcode.NoSuchFunction, pgcode.NoSuchObject):
 		return Blocked(r.Missing, pgcode.Message(err))
+	case pgcode.Is(err, pgcode.OtherFormat):
+		return Blocked("%s", pgcode.Message(err))
 	case pgcode.Is(err, pgcode.NoPrivilege) && !pgcode.IsFatal(err):
 		return Blocked(r.Denied, pgcode.Message(err))
 	}

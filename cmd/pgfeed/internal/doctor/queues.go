@@ -7,11 +7,17 @@ import (
 
 	"github.com/pgfeed/pgfeed/fanout/queue"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
+	"github.com/pgfeed/pgfeed/internal/lib/schema"
+	"github.com/pgfeed/pgfeed/migrations"
 )
 
 var queueTables = []string{"instances", "queues", "queue_filters", "queue_watchers", "queue_items", "queue_parked", "queue_removals"}
 
 func (p *Patient) queues(ctx context.Context) finding {
+	// A role that may not read the format is told below what it lacks.
+	if installed, err := schema.Of(migrations.Queues).Check(ctx, p.State); installed && err != nil {
+		return failure.because("%s", err)
+	}
 	var (
 		writable, hasAnyGrant bool
 		lacking               string
@@ -31,8 +37,6 @@ func (p *Patient) queues(ctx context.Context) finding {
 	case hasAnyGrant && lacking != "":
 		// A role that may write some of the tables is meant to keep queues.
 		return failure.because("they cannot work; grant this role SELECT, INSERT, UPDATE and DELETE on %s", lacking)
-	case pgcode.Is(err, pgcode.NoSuchColumn):
-		return failure.because("their tables are of an earlier release; run `pgfeed migrate`")
 	case err == nil && !writable || pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchSchema, pgcode.NoPrivilege):
 		return warning.because("they cannot be kept here; to use --queue-token, run `pgfeed migrate` and grant this role its tables, or pass --state-url")
 	case found.verdict == warning:

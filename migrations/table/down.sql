@@ -1,0 +1,16 @@
+-- Each tracked table's triggers go with its function.
+DO $$
+DECLARE
+    written regproc;
+BEGIN
+    FOR written IN SELECT oid FROM pg_proc WHERE pronamespace = 'pgfeed'::regnamespace AND proname ~ '^capture_[0-9a-f]{32}$' LOOP
+        EXECUTE format('DROP FUNCTION %s CASCADE', written);
+    END LOOP;
+END
+$$;
+
+-- Earlier formats have these.
+DROP VIEW IF EXISTS pgfeed.inspected, pgfeed.members, pgfeed.key_columns;
+DROP FUNCTION IF EXISTS pgfeed.key_sql, pgfeed.data_sql, pgfeed.standing_sql, pgfeed.audit, pgfeed.arm;
+
+DROP TABLE IF EXISTS pgfeed.ready, pgfeed.notices, pgfeed.known_members, pgfeed.log_state, pgfeed.changes, pgfeed.inbox, pgfeed.tracked;
