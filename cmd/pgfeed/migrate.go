@@ -99,6 +99,12 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 
 // down takes the queues first, since they may refuse.
 func (c *migrateCommand) down(ctx context.Context, targets []target) error {
+	// If one set is of a newer release, the other stays too.
+	for _, t := range targets {
+		if _, err := schema.Of(t.set).Installed(ctx, t.pool); err != nil {
+			return fmt.Errorf("migrate %s: %w", t.set, err)
+		}
+	}
 	for _, t := range slices.Backward(targets) {
 		if t.set != migrations.Queues {
 			return migrations.Down(ctx, t.pool, t.set)

@@ -57,10 +57,11 @@ func (t Table) LastLoss() string {
 
 // Tables lists the tracked tables by name. It first brings their states up to date, if it may.
 func Tables(ctx context.Context, pool *pgxpool.Pool) (known []Table, err error) {
+	log := newSource(pool, Options{})
 	// A role that may only read gets the states as the last audit left them.
-	_ = newSource(pool, Options{}).auditAndCatchUp(ctx, nil)
+	_ = log.auditAndCatchUp(ctx, nil)
 	err = pgread.Fetch(ctx, pool, queryTables(&known))
-	return known, remedies.Explain(err)
+	return known, log.explain(ctx, err)
 }
 
 var tablesSQL = `

@@ -48,7 +48,9 @@ func (s *source) isMaintained() bool {
 
 // audit looks for losses and changes of schema in some tables, or in all for nil. More says that it has left work.
 func (s *source) audit(ctx context.Context, names []string) (more bool, err error) {
-	err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) { tx.Queue("SELECT pgfeed.sequence_changes(audit => $1)", names).QueryRow(scanInto(&more)) })
+	err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) {
+		tx.Queue("SELECT pgfeed.sequence_changes(audit => $1)", names).QueryRow(scanInto(&more))
+	})
 	return err == nil && more, err
 }
 

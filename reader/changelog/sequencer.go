@@ -9,8 +9,6 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/internal/lib/schema"
-	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -21,9 +19,6 @@ type failure struct {
 	err error
 	at  time.Time
 }
-
-// formatGuard fails a transaction in a database of another format.
-var formatGuard = schema.Of(migrations.Table).Guard()
 
 // Each statement after the log's lock must see what its last holder did.
 var steps = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", time.Second, formatGuard)

@@ -66,7 +66,7 @@ func (s *source) Status(ctx context.Context) (reader.Status, error) {
 	err := pgread.Send(ctx, s.pool, v.query(noPosition))
 	status := v.status()
 	status.Oldest = v.floor.seq + 1
-	return status, remedies.Explain(err)
+	return status, s.explain(ctx, err)
 }
 
 func (s *source) Channels(ctx context.Context) ([]string, error) {

@@ -82,7 +82,7 @@ func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, argu
 	case pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchSchema, pgcode.InvalidName):
 		return "", fmt.Errorf("%s: %w; %s", operation, refusal{err}, quotingHint)
 	case pgcode.Is(err, pgcode.NoSuchFunction):
-		return "", fmt.Errorf("%s: %w", operation, remedies.Explain(err))
+		return "", fmt.Errorf("%s: %w", operation, newSource(pool, Options{}).explain(ctx, err))
 	case pgcode.Is(err, pgcode.Raised, pgcode.OtherFormat):
 		return "", fmt.Errorf("%s: %w", operation, refusal{err})
 	case pgcode.Is(err, pgcode.NoPrivilege):

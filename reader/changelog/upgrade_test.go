@@ -2,8 +2,11 @@ package changelog_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -29,7 +32,7 @@ func TestTablesOfFormat1AreUpgradedWhileTheyAreWritten(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			// A server of format 1 makes this call again if it fails.
+			// A server of format 1 that was left running makes this call, which may fail.
 			if written.Add(1)%20 == 0 {
 				_, _ = s.Exec(t.Context(), "SELECT pgfeed.sequence_changes(10)")
 			}
@@ -49,4 +52,33 @@ func TestTablesOfFormat1AreUpgradedWhileTheyAreWritten(t *testing.T) {
 		t.Errorf("the last change is from %s to %s", last.Old, last.Data)
 	}
 	s.wantDocs(s.subscribe("from=oldest&tables=docs"))
+}
+
+func TestTriggerOfFormat1LogsWhileItWaitsToBeReplaced(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	s := &store{Database: db, t: t, source: changelog.New(db.Pool, changelog.Options{})}
+	s.Do(users)
+	db.InstallFormat(1)
+	s.Do("SELECT pgfeed.track('users', '{name}')")
+	s.Do("SELECT pgfeed.sequence_changes(100)")
+	release := db.Hold("LOCK users IN ROW EXCLUSIVE MODE")
+	var migration errgroup.Group
+	migration.Go(func() error { return migrations.Up(t.Context(), s.Pool, migrations.Table) })
+	pgtest.Eventually(t, "only the trigger is left", func() bool {
+		return db.Count("SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'users'::regclass") > 0
+	})
+
+	s.Do("INSERT INTO users VALUES (1, 'ann', 'hush')")
+	s.Do("UPDATE users SET name = 'anne'")
+	s.Do("UPDATE users SET id = 2")
+	s.Do("DELETE FROM users")
+	release()
+	must(t, migration.Wait())
+	s.write("INSERT INTO users VALUES (3, 'bob', 'hush')")
+
+	wantTranscript(t, s.subscribe("from=oldest&include=schema,resets"), "insert 1, update 1, delete 1, insert 2, delete 2, insert 3")
+	if got := s.history(); !strings.Contains(got, `{"id":1,"name":"anne"}{"id":1,"name":"ann"}`) || strings.Contains(got, "hush") {
+		t.Errorf("the log gives %s", got)
+	}
 }

@@ -13,7 +13,7 @@ import (
 
 // Down removes the set, in this or an earlier format, and the schema with the last one.
 func (s *Set) Down(ctx context.Context, pool *pgxpool.Pool) error {
-	err := transact(ctx, pool, func(tx pgx.Tx) error {
+	err := transact(ctx, pool, alone, func(tx pgx.Tx) error {
 		found, err := s.readFormat(ctx, tx)
 		if err == nil && s.triggerSQL != "" {
 			err = s.unpublish(ctx, tx)
@@ -58,7 +58,7 @@ func others(ctx context.Context, tx pgx.Tx, source string) (installed []*Set, er
 // It removes the set of the queues too if no other source here has a use for it.
 func DropQueues(ctx context.Context, pool *pgxpool.Pool, source string) error {
 	queues, othersLeft := Of("queues"), false
-	err := transact(ctx, pool, func(tx pgx.Tx) error {
+	err := transact(ctx, pool, alone, func(tx pgx.Tx) error {
 		if found, err := queues.readFormat(ctx, tx); err != nil || found.version == 0 {
 			return err
 		}

@@ -78,7 +78,7 @@ func (s *Set) isCurrent(found format) bool {
 }
 
 func (s *Set) find(ctx context.Context, pool *pgxpool.Pool) (found format, err error) {
-	err = transact(ctx, pool, func(tx pgx.Tx) error {
+	err = transact(ctx, pool, bounds, func(tx pgx.Tx) error {
 		found, err = s.readFormat(ctx, tx)
 		return err
 	})

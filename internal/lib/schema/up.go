@@ -27,7 +27,7 @@ func (s *Set) Up(ctx context.Context, pool *pgxpool.Pool, options Options) (err 
 		return errors.New(`it needs the name of the table that every commit writes, without ', $ and \`)
 	}
 	for isCurrent := false; err == nil && !isCurrent; {
-		err = transact(ctx, pool, func(tx pgx.Tx) (err error) {
+		err = transact(ctx, pool, alone, func(tx pgx.Tx) (err error) {
 			isCurrent, err = s.upgrade(ctx, tx, options.AllowPublications)
 			return err
 		})
@@ -107,7 +107,7 @@ func (s *Set) upgrade(ctx context.Context, tx pgx.Tx, allowedPublications []stri
 func (s *Set) finish(ctx context.Context, pool *pgxpool.Pool) (err error) {
 	for s.finishSQL != "" && err == nil {
 		var statement string
-		err = transact(ctx, pool, func(tx pgx.Tx) error { return tx.QueryRow(ctx, s.finishSQL).Scan(&statement) })
+		err = transact(ctx, pool, alone, func(tx pgx.Tx) error { return tx.QueryRow(ctx, s.finishSQL).Scan(&statement) })
 		if err == nil {
 			err = execute(ctx, pool, statement)
 		}
