@@ -14,7 +14,7 @@ func TestForkJustAfterTheEndIsNotSent(t *testing.T) {
 	t.Parallel()
 	c := harness.NewChain(t)
 	c.Pay(3)
-	s, end := c.Serve(), c.Head-1
+	s, end := c.ServeInProcess(harness.Options{}), c.Head-1
 	held := harness.ReadToEnd(t, harness.DialWebSocket(pgtest.Context(t), s.Base(), harness.ParseQuery(t, fmt.Sprint("from=oldest&end_at=", end))), func(m ledger.Message) {
 		if m.Type == "trace" && m.BlockNum == end {
 			c.ForkAt(end + 1)
@@ -32,7 +32,7 @@ func TestStreamEndsOnceItsEndIsFinalAndResumesWithoutAGap(t *testing.T) {
 	c := harness.NewChain(t)
 	c.FinalityLag = 4
 	c.Pay(6)
-	s := c.Serve()
+	s := c.ServeInProcess(harness.Options{})
 	for _, over := range harness.Transports {
 		dial, end := over.Prepare(t), c.Head-1
 		hasForked := false

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,12 +16,12 @@ import (
 	"github.com/coder/websocket"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgfeed/pgfeed/api"
 	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
-	"github.com/pgfeed/pgfeed/reader"
 )
 
 // tokenDialers take the token each as its protocol does: in the URL, in a header, or in the handshake.
@@ -37,12 +36,25 @@ var tokenDialers = map[string]harness.Dialer{
 	},
 }
 
+var signingSecrets = []string{"an earlier secret that is just as long", harness.SigningSecret}
+
+// tokenFor signs one grant, which is written as a query string.
+func tokenFor(t *testing.T, grant string) string {
+	filters := object{}
+	for name, values := range harness.ParseQuery(t, grant) {
+		filters[name] = strings.Split(values[0], ",")
+	}
+	return harness.SignToken(t, time.Now().Add(time.Hour), filters)
+}
+
 func TestEveryWayInGivesOnlyTheGrant(t *testing.T) {
 	t.Parallel()
 	db := harness.NewTenants(t)
 	db.Do("INSERT INTO orders (id, tenant, note) SELECT n, CASE n % 3 WHEN 0 THEN 7 ELSE 8 END, CASE n % 3 WHEN 0 THEN 'mine' ELSE 'theirs' END FROM generate_series(1, 30) n")
-	s := harness.Serve(t, "table", db.URL, slices.Concat(harness.WithSigning, harness.WithQueues, []string{"--token", "master", "--history-rows", "2", "--compress"})...)
-	token := "access_token=" + harness.MintToken(t, "tables=orders&where.tenant=7&allow=history,old")
+	s := harness.ServeInProcess(t, "table", db, harness.Options{
+		API: api.Options{JWTSecrets: signingSecrets, Tokens: []string{"master"}, Compress: true}, Queues: true, HistoryRows: 2,
+	})
+	token := "access_token=" + tokenFor(t, "tables=orders&where.tenant=7&allow=history,old")
 	hidesOthers := func(_ *ledger.Ledger, m ledger.Message) error {
 		text, _, isSealed := strings.Cut(m.Cursor, ".")
 		if !isSealed {
@@ -96,7 +108,7 @@ func TestFirstGrantThatContainsASubscriptionAllowsIt(t *testing.T) {
 	t.Parallel()
 	c := harness.NewChain(t)
 	must(t, c.Commit(t.Context(), sim.Block{sim.Transfer("alice", "bob", "1 WAX", "a,b"), sim.Transfer("carol", "dave", "1 WAX", "a"), sim.Transfer("carol", "dave", "1 WAX", "a,b")}))
-	s, all := c.Serve(harness.WithSigning...), c.From(0)
+	s, all := c.ServeInProcess(harness.Options{API: api.Options{JWTSecrets: signingSecrets}}), c.From(0)
 	token := "from=oldest&access_token=" + harness.SignToken(t, time.Now().Add(time.Hour),
 		object{"tables": []string{"orders"}}, object{"accounts": []string{"alice"}}, object{"accounts": []string{"carol"}, "where.memo": []string{"a,b"}})
 	for _, dial := range []harness.Dialer{harness.DialWebSocket, harness.DialSocketIO} {
@@ -110,7 +122,7 @@ func TestExpiryEndsAStreamWhichResumesWithANewToken(t *testing.T) {
 	t.Parallel()
 	c := harness.NewChain(t)
 	c.Pay(1)
-	s := c.Serve(harness.WithSigning...)
+	s := c.ServeInProcess(harness.Options{API: api.Options{JWTSecrets: signingSecrets}})
 	grant := object{"accounts": []string{"alice"}}
 	var minted atomic.Int64
 	renewing := harness.Follow(s, func(ctx context.Context, base string, request url.Values) harness.Stream {
@@ -143,7 +155,6 @@ func TestExpiryEndsAStreamWhichResumesWithANewToken(t *testing.T) {
 	if status, body := s.Get("/wax/stream?access_token=" + token); status != 401 || !strings.Contains(body, `"code":"token_expired"`) || !strings.Contains(body, `"retry":true`) {
 		t.Errorf("an expired token got %d %s", status, body)
 	}
-	harness.MustFail(t, string(reader.CodeTokenExpired), "tail", s.Base(), "--token", token)
 
 	eventually(t, "the client has had further tokens", func() bool {
 		c.Pay(1)
@@ -160,9 +171,9 @@ func TestEveryWayInResumesUnderItsGrantAlone(t *testing.T) {
 	db := harness.NewTenants(t)
 	// A long row is compressed, for a client that asks for that.
 	db.Do("INSERT INTO orders (id, tenant, note) VALUES (1, 7, repeat('long', 500))")
-	s := harness.Serve(t, "table", db.URL, append(harness.WithSigning, "--compress")...)
+	s := harness.ServeInProcess(t, "table", db, harness.Options{API: api.Options{JWTSecrets: signingSecrets, Compress: true}})
 	tokenOf := func(tenant string) string {
-		return "access_token=" + harness.MintToken(t, "tables=orders&where.tenant="+tenant)
+		return "access_token=" + tokenFor(t, "tables=orders&where.tenant="+tenant)
 	}
 	dialers := maps.Clone(tokenDialers)
 	dialers["compressed websocket"] = func(ctx context.Context, base string, request url.Values) harness.Stream {
@@ -197,7 +208,7 @@ func TestEveryWayInResumesUnderItsGrantAlone(t *testing.T) {
 		harness.Follow(s, dial, tokenOf("7")+"&from=oldest").AwaitRefusal("forbidden")
 	}
 
-	loop, err := harness.NewClientBridge(t).Begin(pgtest.Context(t), "mirror", s.Base(), object{"token": harness.MintToken(t, "tables=orders&ops=snapshot,insert")})
+	loop, err := harness.NewClientBridge(t).Begin(pgtest.Context(t), "mirror", s.Base(), object{"token": tokenFor(t, "tables=orders&ops=snapshot,insert")})
 	if err == nil {
 		err = loop.Advance(new(harness.MirrorState))
 	}

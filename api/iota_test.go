@@ -15,7 +15,7 @@ func TestValuesAndObjectsFilterIOTAOnEveryTransport(t *testing.T) {
 	for _, layout := range []iotasim.Layout{iotasim.Of2025, iotasim.Of2026} {
 		chain := harness.NewIOTAChain(t, pgtest.New(t), layout)
 		chain.Stake()
-		s := chain.Serve()
+		s := chain.ServeInProcess(harness.Options{})
 		filters := []url.Values{{"objects": {iotasim.Book}}, {"modules": {iotasim.Dex}, "where.order.lots": {"1"}}}
 		var clients []*harness.Follower
 		for _, transport := range harness.Transports {

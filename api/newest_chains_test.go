@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/api"
 	"github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/sim/mementosim"
@@ -73,7 +74,7 @@ func TestChainsPagedBackwardsLeadIntoTheStream(t *testing.T) {
 			w := harness.Worlds[source](t, db, rand.New(rand.NewPCG(2, 2)))
 			harness.TakeSteps(w, 30)
 			w.Settle()
-			s := harness.Serve(t, source, db.URL)
+			s := harness.ServeInProcess(t, source, db, harness.Options{})
 
 			followers := map[string][]*harness.Follower{}
 			for _, filters := range []string{"", tc.filters} {
@@ -104,11 +105,10 @@ func TestAddressesOnEveryProtocolInGrantsAndInQueues(t *testing.T) {
 	payments := iotasim.Checkpoint{iotasim.Pay(alice, bob), iotasim.Pay(alice, carol), iotasim.Pay(bob, carol), iotasim.Stake(bob), iotasim.Stake(carol)}
 	chain := harness.NewIOTAChain(t, pgtest.New(t), iotasim.Of2026)
 	chain.AddCheckpoints(payments)
-	harness.MustRun(t, "migrate", "--source", "iota", "--database-url", chain.DB.URL)
-	s := chain.Serve(slices.Concat(harness.WithSigning, harness.WithQueues, []string{"--token", "master"})...)
+	s := chain.ServeInProcess(harness.Options{API: api.Options{JWTSecrets: signingSecrets, Tokens: []string{"master"}}, Queues: true})
 	s.Manage(201, "PUT", "/work?from=oldest&addresses=0xb0b", "")
 
-	token := "from=oldest&access_token=" + harness.MintToken(t, "addresses=0xb0b")
+	token := "from=oldest&access_token=" + tokenFor(t, "addresses=0xb0b")
 	var followers []*harness.Follower
 	for _, dial := range tokenDialers {
 		followers = append(followers, harness.Follow(s, dial, token).AwaitLive(), harness.Follow(s, dial, "from=oldest&access_token=master&addresses="+bob).AwaitLive())

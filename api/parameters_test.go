@@ -5,16 +5,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/api"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
-	"github.com/pgfeed/pgfeed/migrations"
 )
 
 func TestEveryRouteTakesAsManyParametersAsFilterValues(t *testing.T) {
 	t.Parallel()
 	c := harness.NewChain(t)
 	c.Pay(2)
-	must(t, migrations.Up(t.Context(), c.DB.Pool, migrations.Queues))
-	s := c.Serve("--token", "secret", "--queue-token", "secret")
+	s := c.ServeInProcess(harness.Options{API: api.Options{Tokens: []string{"secret"}, QueueTokens: []string{"secret"}}, Queues: true})
 	many := harness.RepeatedAccounts(10_001) + "&access_token=secret"
 
 	socket := s.Socket("/stream?" + many + "&from=oldest")

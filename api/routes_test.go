@@ -16,7 +16,7 @@ func TestGraphQLRoutes(t *testing.T) {
 	for _, path := range iotas {
 		iotas = append(iotas, "/wax"+path)
 	}
-	for source, s := range map[string]*harness.Server{"memento": harness.NewChain(t).Serve(), "iota": harness.NewStakingChain(t).Serve()} {
+	for source, s := range map[string]*harness.Server{"memento": harness.NewChain(t).ServeInProcess(harness.Options{}), "iota": harness.NewStakingChain(t).ServeInProcess(harness.Options{})} {
 		for _, path := range append(iotas, everywhere, "/graphql/stable/other") {
 			want := http.StatusNotFound
 			if path == everywhere || source == "iota" && slices.Contains(iotas, path) {

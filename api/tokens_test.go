@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/api"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
@@ -13,7 +14,8 @@ func TestTokenIsNeededOnEveryProtocol(t *testing.T) {
 	t.Parallel()
 	c := harness.NewChain(t)
 	c.Pay(2)
-	s := c.Serve("--token", "old", "--token", "not+for-logs")
+	var log harness.Log
+	s := c.ServeInProcess(harness.Options{API: api.Options{Tokens: []string{"old", "not+for-logs"}}, Log: &log})
 	for _, path := range []string{"/stream", "/events", "/status"} {
 		for shown, want := range map[string]int{"": 401, "Bearer not+for": 401, "Bearer old": 200, "bearer  not+for-logs": 200} {
 			if status, _ := s.Ask(http.MethodHead, path, "", "Authorization", shown); status != want {
@@ -38,7 +40,7 @@ func TestTokenIsNeededOnEveryProtocol(t *testing.T) {
 		must(t, err)
 		client.Expect(t, want)
 	}
-	if status, _ := s.Get("/readyz"); status != http.StatusOK || strings.Contains(s.Output(), "for-logs") {
-		t.Errorf("readyz is %d, and the log is:\n%s", status, s.Output())
+	if status, _ := s.Get("/readyz"); status != http.StatusOK || strings.Contains(log.String(), "for-logs") {
+		t.Errorf("readyz is %d, and the log is:\n%s", status, log.String())
 	}
 }

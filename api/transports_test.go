@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/fanout"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 )
@@ -26,7 +27,7 @@ func TestHistoryRunsIntoLiveAndForks(t *testing.T) {
 		c := harness.NewChain(t)
 		c.FinalityLag = 30
 		c.Pay(50)
-		s := c.Serve("--history-rows", "6")
+		s := c.ServeInProcess(harness.Options{HistoryRows: 6})
 		head := harness.Follow(s, dial, "accounts=bob&start_block=1003").AwaitEntries(c.From(1003))
 		final := harness.Follow(s, dial, "accounts=bob&start_block=1003&irreversible=true")
 		stranger := harness.Follow(s, dial, "accounts=nobody").AwaitSubscribed()
@@ -60,7 +61,7 @@ func TestForkBelowTheStart(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, _ harness.Transport, dial harness.Dialer) {
 		c := harness.NewChain(t)
 		c.Pay(20)
-		s := c.Serve()
+		s := c.ServeInProcess(harness.Options{})
 		now := harness.Follow(s, dial, "accounts=bob").AwaitSubscribed()
 		// It resumes after every message, so its start has to travel in the cursor.
 		exact := (&harness.Follower{T: t, Dial: dial, Bases: []string{s.Base()}, Request: harness.ParseQuery(t, "accounts=bob&start_block=1021"), DropChance: 1}).Start(0)
@@ -78,7 +79,7 @@ func TestSlowClientFallsBackAndDelaysNobody(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, transport harness.Transport, dial harness.Dialer) {
 		c := harness.NewChain(t)
 		c.Pay(1)
-		s := c.Serve("--buffer", "512KiB")
+		s := c.ServeInProcess(harness.Options{Hub: fanout.Options{BufferBytes: 512 << 10}})
 		slow, quick := harness.Follow(s, dial, "accounts=bob&start_block=1000").AwaitEntries(c.From(0)), harness.Follow(s, harness.DialWebSocket, "from=oldest")
 		resume := slow.Stall()
 		// Far more than the sockets between the two can hold, a multi-megabyte event among it.
@@ -109,7 +110,7 @@ func TestPrunedCursorIsRefused(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, _ harness.Transport, dial harness.Dialer) {
 		c := harness.NewChain(t)
 		c.Pay(3)
-		s := c.Serve()
+		s := c.ServeInProcess(harness.Options{})
 		early := harness.Follow(s, dial, "accounts=bob&start_block=1000").AwaitEntries(c.From(0))
 		early.Stop()
 		c.Pay(30)
@@ -128,7 +129,7 @@ func TestRequestsAsPeopleTypeThem(t *testing.T) {
 		for range 30 {
 			must(t, c.Commit(t.Context(), sim.RandomBlock(random, 3)))
 		}
-		s := c.Serve()
+		s := c.ServeInProcess(harness.Options{})
 		want := sim.Select(c.Chain, sim.Selection{Accounts: []string{"alice", "bob"}, From: 1004, Through: c.Final()})
 		for _, request := range []string{
 			"accounts=alice,bob&start_block=1004&irreversible=true",

@@ -50,7 +50,7 @@ func TestLiveHistorySnapshotAndQueueAgreeOnWhere(t *testing.T) {
 	t.Parallel()
 	pgtest.Seeds(t, 2, func(t *testing.T, random *rand.Rand) {
 		db := harness.NewTenants(t)
-		s := harness.Serve(t, "table", db.URL, append(harness.WithQueues, "--public", "--history-rows", "3")...)
+		s := harness.ServeInProcess(t, "table", db, harness.Options{Queues: true, HistoryRows: 3})
 		type trial struct {
 			query, condition string
 			live, mirror     *harness.Follower
@@ -93,7 +93,7 @@ func TestWhereOnAChainWithForks(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 0))
 	w := harness.NewMementoWorld(t, pgtest.New(t), random).(harness.MementoWorld)
-	s, start := w.Serve(), w.Head+1
+	s, start := w.ServeInProcess(harness.Options{}), w.Head+1
 	const request = "accounts=alice,bob,carol&where.to=bob,exchange&start_block=%d"
 	var followers []*harness.Follower
 	for _, over := range harness.Transports {
@@ -125,8 +125,8 @@ func TestMoreFiltersThanTheHubIndexesAreAllServed(t *testing.T) {
 		columns[i] = fmt.Sprintf("c%d int DEFAULT 0", i)
 	}
 	db.Do("CREATE TABLE wide (id int PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
-	harness.MustRun(t, "track", "wide", "--database-url", db.URL)
-	s := harness.Serve(t, "table", db.URL, "--public")
+	harness.Track(t, db, "wide")
+	s := harness.ServeInProcess(t, "table", db, harness.Options{})
 	var followers []*harness.Follower
 	for i := range columns {
 		followers = append(followers, harness.Follow(s, harness.DialWebSocket, fmt.Sprintf("where.c%d=1", i)).AwaitLive())

@@ -21,7 +21,7 @@ func TestGoClientNoticesASilentLink(t *testing.T) {
 	t.Parallel()
 	c := harness.NewChain(t)
 	c.Pay(1)
-	link := pgtest.NewLink(t, c.Serve().Address)
+	link := pgtest.NewLink(t, c.ServeInProcess(harness.Options{}).Address)
 	var retries atomic.Int64
 	options := client.Options{HTTPClient: launch.HTTP, SilenceTimeout: time.Second, OnRetry: func(error, time.Duration) { retries.Add(1) }}
 
@@ -48,7 +48,7 @@ func TestGoClientTakesURLsAsPeopleHaveThem(t *testing.T) {
 	t.Parallel()
 	c := harness.NewChain(t)
 	c.Pay(20)
-	s := c.Serve()
+	s := c.ServeInProcess(harness.Options{})
 	first := func(url string) (client.Event, error) {
 		for event, err := range client.Stream(pgtest.Context(t), url, client.Options{HTTPClient: launch.HTTP}) {
 			if err != nil || event.Type == "trace" {
@@ -81,7 +81,7 @@ func TestGoClientTakesURLsAsPeopleHaveThem(t *testing.T) {
 func TestGoWorkerAcksAfterItIsCancelled(t *testing.T) {
 	t.Parallel()
 	j := harness.NewJobs(t)
-	s := j.Serve()
+	s := j.ServeInProcess(harness.Options{})
 	s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
 	j.Add(2)
 	j.AwaitItems(2)
@@ -106,7 +106,7 @@ func TestGoWorkerAcksAfterItIsCancelled(t *testing.T) {
 func TestGoWorkerLearnsThatItsLeaseIsLost(t *testing.T) {
 	t.Parallel()
 	j := harness.NewJobs(t)
-	s := j.Serve()
+	s := j.ServeInProcess(harness.Options{})
 	s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
 	j.Add(1)
 	isLost := func(err error) bool {

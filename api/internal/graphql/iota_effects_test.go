@@ -157,7 +157,7 @@ func selected(t *testing.T, fields string, transactions ...iotasim.Transaction) 
 	t.Helper()
 	chain := harness.NewIOTAChain(t, pgtest.New(t), iotasim.Of2026)
 	chain.AddCheckpoints(iotasim.Checkpoint{aPayment()}, transactions)
-	client := harness.StockClient(t, "graphql", "ws://"+chain.Serve().Address+"/subscriptions", chain.AfterFirst(fields))
+	client := harness.StockClient(t, "graphql", "ws://"+chain.ServeInProcess(harness.Options{}).Address+"/subscriptions", chain.AfterFirst(fields))
 	for range transactions {
 		results = append(results, client.Result(t, "data.transactions"))
 	}
@@ -275,7 +275,7 @@ func TestATableWithoutBalanceChangesIsStillRead(t *testing.T) {
 	t.Parallel()
 	chain := harness.NewStakingChain(t)
 	chain.DB.Do("ALTER TABLE transactions DROP COLUMN balance_changes")
-	client := harness.StockClient(t, "graphql", "ws://"+chain.Serve().Address+"/subscriptions", chain.AfterFirst("effects { lamportVersion balanceChanges { __typename } }"))
+	client := harness.StockClient(t, "graphql", "ws://"+chain.ServeInProcess(harness.Options{}).Address+"/subscriptions", chain.AfterFirst("effects { lamportVersion balanceChanges { __typename } }"))
 	if got := client.Result(t, "data.transactions.effects").Raw; got != `{"lamportVersion":2,"balanceChanges":null}` {
 		t.Errorf("got %s", got)
 	}

@@ -24,7 +24,7 @@ const (
 func TestSubscriptionsOfIOTAsRustSDKAreAnswered(t *testing.T) {
 	t.Parallel()
 	chain := harness.NewStakingChain(t)
-	address, staked := "ws://"+chain.Serve().Address+"/subscriptions", chain.Chain[1]
+	address, staked := "ws://"+chain.ServeInProcess(harness.Options{}).Address+"/subscriptions", chain.Chain[1]
 	subscribe := func(query string, filter any) *harness.NodeClient {
 		return harness.StockClient(t, "graphql", address, object{"query": query, "variables": object{"startAfter": base58.Encode(chain.Chain[0].Digest), "filter": filter}})
 	}

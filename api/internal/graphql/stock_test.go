@@ -10,6 +10,7 @@ import (
 	"github.com/mr-tron/base58"
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 )
@@ -20,7 +21,7 @@ func TestStockClientsRunTheSubscriptionsOfIOTAsOwnServer(t *testing.T) {
 		t.Run(client, func(t *testing.T) {
 			t.Parallel()
 			chain := harness.NewStakingChain(t)
-			s := chain.Serve()
+			s := chain.ServeInProcess(harness.Options{})
 			url := "ws://" + s.Address + "/subscriptions"
 			events := harness.StockClient(t, client, url, object{
 				"query": `subscription { events(filter: {emittingModule: "0x3"}) { ... on Event { bcs timestamp type { repr } } ... on Lagged { count } } }`,
@@ -54,7 +55,7 @@ func TestStockClientsRunTheSubscriptionsOfIOTAsOwnServer(t *testing.T) {
 func TestStockGraphQLClientThatStallsLosesNothing(t *testing.T) {
 	t.Parallel()
 	chain := harness.NewStakingChain(t)
-	s := chain.Serve("--buffer", "512KiB")
+	s := chain.ServeInProcess(harness.Options{Hub: fanout.Options{BufferBytes: 512 << 10}})
 	client := harness.StockClient(t, "graphql", "ws://"+s.Base()+"/graphql", chain.AfterFirst("digest bcs"))
 	client.Digests(t, chain.Chain[1:])
 	quick := harness.Follow(s, harness.DialWebSocket, "from=oldest")
@@ -83,7 +84,7 @@ func TestStockGraphQLClientThatStallsLosesNothing(t *testing.T) {
 func TestStockGraphQLClientGetsWhatItIncludes(t *testing.T) {
 	t.Parallel()
 	j := harness.NewJobs(t)
-	s := j.Serve()
+	s := j.ServeInProcess(harness.Options{})
 	j.DB.Do(`SET LOCAL pgfeed.context = '{"user":7}'; INSERT INTO jobs VALUES (1, 'a'); UPDATE jobs SET body = 'b'`)
 	j.DB.Do("ALTER TABLE jobs DROP body; DELETE FROM jobs")
 	j.DB.Do("TRUNCATE jobs")
@@ -112,7 +113,7 @@ func TestStockGraphQLClientGetsWhatItIncludes(t *testing.T) {
 
 func TestToolsFetchEachSourcesOwnSchema(t *testing.T) {
 	t.Parallel()
-	for own, s := range map[string]*harness.Server{"type Trace": harness.NewChain(t).Serve(), "type TransactionBlock": harness.NewStakingChain(t).Serve()} {
+	for own, s := range map[string]*harness.Server{"type Trace": harness.NewChain(t).ServeInProcess(harness.Options{}), "type TransactionBlock": harness.NewStakingChain(t).ServeInProcess(harness.Options{})} {
 		printed := gjson.ParseBytes(harness.StockClient(t, "introspection", "http://"+s.Base()+"/graphql").Expect(t, "schema").Value).Str
 		for _, definition := range []string{"type Trace", "type TransactionBlock", "type Change"} {
 			if strings.Contains(printed, definition) != (definition == own) {

@@ -3,6 +3,7 @@ package native_test
 import (
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/test/harness"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
@@ -11,3 +12,11 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 var must = pgtest.Must
 
 type object = map[string]any
+
+// rule runs a subtest on a chain of its own.
+func rule(t *testing.T, name string, test func(*testing.T, *harness.MementoChain)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		test(t, harness.NewChain(t))
+	})
+}

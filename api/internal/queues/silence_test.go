@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/coder/websocket"
 
+	"github.com/pgfeed/pgfeed/api"
 	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
@@ -19,7 +19,7 @@ import (
 func TestLongerLeaseKeepsASilentWatcher(t *testing.T) {
 	t.Parallel()
 	j := harness.NewJobs(t)
-	s := harness.Serve(t, "table", j.DB.URL, append(harness.WithQueues, "--public", "--stall-timeout", "1s")...)
+	s := j.ServeInProcess(harness.Options{API: api.Options{StallTimeout: time.Second}})
 	s.Manage(201, "PUT", "/work?ack_timeout=1s", "")
 	s.Manage(201, "PUT", "/other?ack_timeout=3s", "")
 	j.Add(1)
@@ -37,7 +37,7 @@ func TestLongerLeaseKeepsASilentWatcher(t *testing.T) {
 func TestFrozenWorkerLosesItsExclusiveQueue(t *testing.T) {
 	t.Parallel()
 	j := harness.NewJobs(t)
-	s := harness.Serve(t, "table", j.DB.URL, append(harness.WithQueues, "--public", "--stall-timeout", "1s")...)
+	s := j.ServeInProcess(harness.Options{API: api.Options{StallTimeout: time.Second}})
 	s.Manage(201, "PUT", "/work?exclusive=true&max_attempts=1&ack_timeout=1s", "")
 	j.Add(3)
 	s.AwaitDepth("work", 3)
@@ -54,13 +54,12 @@ func TestFrozenWorkerLosesItsExclusiveQueue(t *testing.T) {
 }
 
 // serveTLS starts a second instance, and returns a way to watch on it.
-func serveTLS(j *harness.Jobs, flags ...string) (watch func(name string) *harness.Socket) {
-	t, address, files := j.T, harness.FreeAddress(j.T), harness.NewCertificate(j.T)
-	process := harness.Background(t, harness.Pgfeed(t, append([]string{
-		"serve", "--source", "table", "--public", "--name", "wax", "--queue-token", harness.QueueToken, "--database-url", j.DB.URL,
-		"--listen", address, "--metrics-listen", "127.0.0.1:0", "--tls-cert", files.ChainFile, "--tls-key", files.KeyFile,
-	}, flags...)...))
-	eventually(t, "it serves", func() bool { return strings.Contains(process.Output(), "msg=serving") })
+func serveTLS(j *harness.Jobs, options harness.Options) (watch func(name string) *harness.Socket) {
+	t, files := j.T, harness.NewCertificate(j.T)
+	pair, err := tls.LoadX509KeyPair(files.ChainFile, files.KeyFile)
+	must(t, err)
+	options.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	address := j.ServeInProcess(options).Address
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: files.Roots, ServerName: harness.CertifiedName}}
 	return func(name string) *harness.Socket {
 		ctx, url := pgtest.Context(t), "wss://"+address+"/wax/_queue/"+name+"?access_token="+harness.QueueToken
@@ -89,8 +88,8 @@ func TestWorkerThatDoesNotReadIsKeptWhileItExtends(t *testing.T) {
 	for _, transport := range []string{"tcp", "tls", "webrtc"} {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
-			j, flags := harness.NewJobs(t), []string{"--stall-timeout", stallTimeout.String()}
-			s := harness.Serve(t, "table", j.DB.URL, append(append(harness.WithQueues, "--public"), flags...)...)
+			j, options := harness.NewJobs(t), harness.Options{API: api.Options{StallTimeout: stallTimeout}}
+			s := j.ServeInProcess(options)
 			s.Manage(201, "PUT", "/work?ack_timeout="+lease.String(), "")
 			j.Add(1)
 			j.AddLarge()
@@ -103,7 +102,7 @@ func TestWorkerThatDoesNotReadIsKeptWhileItExtends(t *testing.T) {
 				link := s.Socket("/_queue/work?access_token=" + harness.QueueToken)
 				w, ping = link.Worker(), func() { sendPing(link) }
 			case "tls":
-				link := serveTLS(j, flags...)("work")
+				link := serveTLS(j, options)("work")
 				w, ping = link.Worker(), func() { sendPing(link) }
 			default:
 				w = s.WatchByWebRTC("work")

@@ -8,73 +8,10 @@ import (
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 )
 
-func TestPartOfABatchIsSettledAndAParkedItemHasItsReason(t *testing.T) {
+func TestWatch(t *testing.T) {
 	t.Parallel()
-	for name, watch := range harness.WatchTransports {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			j := harness.NewJobs(t)
-			s := j.Serve()
-			s.Manage(201, "PUT", "/work?max_attempts=2", "")
-			j.Add(5)
-			w := watch(s, "work")
-			batch := w.Pull(5).Want("1/1 2/1 3/1 4/1 5/1")
-			w.Send(`{"type":"ack","batch":%q,"ids":[1,3]}`, batch).Expect("acked")
-			w.Send(`{"type":"ack","batch":%q,"ids":[2,3]}`, batch).Expect("lease_expired")
-			w.Send(`{"type":"nack","batch":%q,"ids":[2],"reason":"first"}`, batch)
-			w.Send(`{"type":"nack","batch":%q,"ids":[4],"delay_ms":3600000}`, batch)
-			w.Send(`{"type":"extend","batch":%q,"confirm":true}`, batch).Expect("extended")
-			s.AwaitQueue("work", "counts each state", func(q client.QueueStatus) bool { return q.Depth == 3 && q.Leases == 1 && q.Delayed == 1 })
 
-			w.Send(`{"type":"nack","batch":%q,"delay_ms":3600000,"reason":"it \"broke\" \u0000é"}`, w.Pull(5).Want("2/2"))
-			s.AwaitParked("2: it \"broke\" \x00é")
-			w.Send(`{"type":"nack","batch":%q,"delay_ms":200,"attempted":false}`, batch)
-			w.Pull(5).Want("5/1")
-			w.Close()
-			w = watch(s, "work")
-			w.Pull(5).Want("5/2")
-			w.Close()
-			s.AwaitParked("2: it \"broke\" \x00é", "5: its watcher left without settling it")
-		})
-	}
-}
-
-func TestOnlyAWorkersOwnFailureUsesUpAnAttempt(t *testing.T) {
-	harness.OverEachWatchTransport(t, func(_ *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
-		s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
-		j.Add(1)
-		w := watch("work")
-		w.Send(`{"type":"nack","batch":%q,"attempted":false}`, w.Pull(1).Want("1/1"))
-		w.Send(`{"type":"nack","batch":%q,"attempted":true}`, w.Pull(1).Want("1/1"))
-		held := w.Pull(1).Want("1/2")
-
-		j.DB.Do("ALTER TABLE pgfeed.queue_removals ADD CONSTRAINT failing CHECK (false) NOT VALID")
-		w.Tell("ack", held).Expect("unavailable")
-		w = watch("work")
-		held = w.Pull(1).Want("1/2")
-
-		w.Send(`{"type":"ack","batch":%q,"attempted":false}`, held).Expect("bad_request")
-		watch("work").Pull(1).Want("1/3")
-	})
-}
-
-func TestExtendIsAnsweredOnlyOnRequest(t *testing.T) {
-	t.Parallel()
-	j := harness.NewJobs(t)
-	s := j.Serve()
-	s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
-	j.Add(1)
-	w := s.Watch("work")
-	held := w.Pull(1).Want("1/1")
-	if answer := w.Tell("extend", held).Send(`{"type":"extend","batch":%q,"confirm":true}`, held).Expect("extended"); answer.Batch != held {
-		t.Errorf("the answer is %+v", answer)
-	}
-	w.Ack(held)
-	w.Send(`{"type":"extend","batch":%q,"confirm":true}`, held).Expect("lease_expired")
-}
-
-func TestItemsAreOfferedUntilTheyAreAcked(t *testing.T) {
-	harness.OverEachWatchTransport(t, func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
+	ruleOfEachTransport(t, "items are offered until they are acked", func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
 		s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
 		first, second := watch("work"), watch("work")
 		first.Send(`{"type":"nop"}`).WantNothing()
@@ -105,10 +42,102 @@ func TestItemsAreOfferedUntilTheyAreAcked(t *testing.T) {
 		second.Expect("not_found")
 		s.AwaitMetric(0, "pgfeed_places_taken")
 	})
-}
 
-func TestBadQueueMessagesNameTheirCause(t *testing.T) {
-	harness.OverEachWatchTransport(t, func(t *testing.T, _ *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
+	ruleOfEachTransport(t, "part of a batch is settled and a parked item has its reason", func(_ *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
+		s.Manage(201, "PUT", "/work?max_attempts=2", "")
+		j.Add(5)
+		w := watch("work")
+		batch := w.Pull(5).Want("1/1 2/1 3/1 4/1 5/1")
+		w.Send(`{"type":"ack","batch":%q,"ids":[1,3]}`, batch).Expect("acked")
+		w.Send(`{"type":"ack","batch":%q,"ids":[2,3]}`, batch).Expect("lease_expired")
+		w.Send(`{"type":"nack","batch":%q,"ids":[2],"reason":"first"}`, batch)
+		w.Send(`{"type":"nack","batch":%q,"ids":[4],"delay_ms":3600000}`, batch)
+		w.Send(`{"type":"extend","batch":%q,"confirm":true}`, batch).Expect("extended")
+		s.AwaitQueue("work", "counts each state", func(q client.QueueStatus) bool { return q.Depth == 3 && q.Leases == 1 && q.Delayed == 1 })
+
+		w.Send(`{"type":"nack","batch":%q,"delay_ms":3600000,"reason":"it \"broke\" \u0000é"}`, w.Pull(5).Want("2/2"))
+		s.AwaitParked("2: it \"broke\" \x00é")
+		w.Send(`{"type":"nack","batch":%q,"delay_ms":200,"attempted":false}`, batch)
+		w.Pull(5).Want("5/1")
+		w.Close()
+		w = watch("work")
+		w.Pull(5).Want("5/2")
+		w.Close()
+		s.AwaitParked("2: it \"broke\" \x00é", "5: its watcher left without settling it")
+	})
+
+	ruleOfEachTransport(t, "only a failure of the worker uses up an attempt", func(_ *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
+		s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
+		j.Add(1)
+		w := watch("work")
+		w.Send(`{"type":"nack","batch":%q,"attempted":false}`, w.Pull(1).Want("1/1"))
+		w.Send(`{"type":"nack","batch":%q,"attempted":true}`, w.Pull(1).Want("1/1"))
+		held := w.Pull(1).Want("1/2")
+
+		j.DB.Do("ALTER TABLE pgfeed.queue_removals ADD CONSTRAINT failing CHECK (false) NOT VALID")
+		w.Tell("ack", held).Expect("unavailable")
+		w = watch("work")
+		held = w.Pull(1).Want("1/2")
+
+		w.Send(`{"type":"ack","batch":%q,"attempted":false}`, held).Expect("bad_request")
+		watch("work").Pull(1).Want("1/3")
+	})
+
+	rule(t, "watchers share the items evenly on any instance", func(t *testing.T, j *harness.Jobs, filling *harness.Server) {
+		filling.Manage(201, "PUT", "/work?ack_timeout=1h", "")
+		j.Add(1)
+		filling.AwaitDepth("work", 1)
+		other := j.ServeInProcess(harness.Options{})
+		workers := []*harness.Worker{other.Watch("work"), other.Watch("work"), other.Watch("work")}
+		workers[0].Ack(workers[0].Pull(1).Want("1/1"))
+
+		for _, w := range workers {
+			leases := j.DB.Count("SELECT count(*) FROM pgfeed.queue_items")
+			// Messages are taken in order, so by this answer the pull has begun.
+			w.Pull(100).Tell("ack", "none").Expect("lease_expired")
+			eventually(t, "the pull has found nothing", func() bool {
+				return j.DB.Count("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state <> 'idle'") == 1+leases
+			})
+		}
+		j.Add(30)
+		for _, w := range workers {
+			if items := w.Expect("items").Items; len(items) < 7 || len(items) > 15 {
+				t.Errorf("one of three watchers got %d of 30 items", len(items))
+			}
+		}
+	})
+
+	rule(t, "a waiting pull hears of a lost position after the last ack", func(_ *testing.T, j *harness.Jobs, s *harness.Server) {
+		s.Manage(201, "PUT", "/work", "")
+		j.Add(2)
+		j.DB.Do("TRUNCATE jobs")
+		s.AwaitQueue("work", "has failed", func(q client.QueueStatus) bool { return q.Error != nil && q.Error.Code == "generation_changed" })
+		w := s.Watch("work")
+		held := w.Pull(9).Want("1/1 2/1")
+		w.WantNothing()
+		w.Pull(9).Ack(held)
+		w.Expect("generation_changed")
+	})
+
+	rule(t, "a full queue shows in its status", func(_ *testing.T, j *harness.Jobs, s *harness.Server) {
+		s.Manage(201, "PUT", "/work?max_depth=3", "")
+		j.Add(8)
+		s.AwaitQueue("work", "is full", func(q client.QueueStatus) bool { return q.Full && q.Depth == 3 && q.Lag > 0 })
+	})
+
+	rule(t, "extend is answered only on request", func(t *testing.T, j *harness.Jobs, s *harness.Server) {
+		s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
+		j.Add(1)
+		w := s.Watch("work")
+		held := w.Pull(1).Want("1/1")
+		if answer := w.Tell("extend", held).Send(`{"type":"extend","batch":%q,"confirm":true}`, held).Expect("extended"); answer.Batch != held {
+			t.Errorf("the answer is %+v", answer)
+		}
+		w.Ack(held)
+		w.Send(`{"type":"extend","batch":%q,"confirm":true}`, held).Expect("lease_expired")
+	})
+
+	ruleOfEachTransport(t, "bad messages name their cause", func(t *testing.T, _ *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
 		s.Manage(201, "PUT", "/work", "")
 		watch("work").Send(`{"type":"PULL", "max":"5", "wait_ms":null}`).Expect("nop")
 		for message, mentions := range map[string]string{

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/pgfeed/pgfeed/api"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
@@ -65,9 +67,9 @@ func narrowLink(s *harness.Server, bytesPerSecond int) (base string) {
 // Each backlog takes it over one and a half times as long.
 func TestSlowStockClientStaysConnected(t *testing.T) {
 	t.Parallel()
-	flags, scale := []string{"--stall-timeout", "5s"}, 1
+	stallTimeout, scale := 5*time.Second, 1
 	if pgtest.Long() {
-		flags, scale = nil, 9
+		stallTimeout, scale = 0, 9
 	}
 	// A trace has its memo three times.
 	for name, tc := range map[string]struct{ events, memoBytes, handlerMs, bytesPerSecond int }{
@@ -80,7 +82,8 @@ func TestSlowStockClientStaysConnected(t *testing.T) {
 			c := harness.NewChain(t)
 			payment := sim.Transfer("alice", "bob", "1.00000000 WAX", strings.Repeat("m", tc.memoBytes))
 			must(t, c.Commit(t.Context(), slices.Repeat(sim.Block{payment}, tc.events)))
-			s, node := c.Serve(flags...), harness.NewBridge(t)
+			// The slow handler blocks its whole process.
+			s, node := c.ServeInProcess(harness.Options{API: api.Options{StallTimeout: stallTimeout}}), harness.OwnBridge(t)
 			ctx, cancel := context.WithTimeout(t.Context(), 3*pgtest.Patience)
 			defer cancel()
 			socket, err := node.Open(ctx, object{"client": "socketio", "base": narrowLink(s, tc.bytesPerSecond), "acks": true, "handlerMs": tc.handlerMs})

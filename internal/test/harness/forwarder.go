@@ -9,9 +9,10 @@ import (
 	"github.com/pgfeed/pgfeed/internal/test/launch"
 )
 
-// Forwarder is "pgfeed queue forward".
+// Forwarder is a running forwarder. Its Process is nil unless it is "pgfeed queue forward".
 type Forwarder struct {
 	*launch.Process
+	Log            func() string
 	T              *testing.T
 	MetricsAddress string
 }
@@ -22,19 +23,25 @@ func (s *Server) Forward(t *testing.T, queue, destination string, flags ...strin
 	f.Process = Background(t, Pgfeed(t, append([]string{
 		"queue", "forward", s.Base() + "/_queue/" + queue, destination, "--token", QueueToken, "--metrics-listen", f.MetricsAddress,
 	}, flags...)...))
+	f.Log = f.Output
 	t.Cleanup(func() {
 		if err := f.End(syscall.SIGTERM); err != nil && !strings.Contains(err.Error(), "killed") {
 			t.Errorf("the forwarder ended with %v", err)
 		}
-		if strings.Contains(f.Output(), "hush") {
-			t.Error("the forwarder has logged a secret")
-		}
-		if t.Failed() {
-			t.Logf("the forwarder's log:\n%s", f.Output())
-		}
+		f.CheckLog()
 	})
 	must(t, f.AwaitHTTP(t.Context(), "http://"+f.MetricsAddress+"/metrics"))
 	return f
+}
+
+// CheckLog is for the end of a test.
+func (f *Forwarder) CheckLog() {
+	if strings.Contains(f.Log(), "hush") {
+		f.T.Error("the forwarder has logged a secret")
+	}
+	if f.T.Failed() {
+		f.T.Logf("the forwarder's log:\n%s", f.Log())
+	}
 }
 
 // Metric is -1 until the forwarder has it.
@@ -51,7 +58,7 @@ func (f *Forwarder) AwaitOutage(cause string) {
 	f.T.Helper()
 	stillDown := regexp.MustCompile("the destination is still down.*" + cause)
 	eventually(f.T, "the forwarder reports an outage with "+cause, func() bool {
-		return stillDown.MatchString(f.Output()) && f.Metric("destination_up") == 0
+		return stillDown.MatchString(f.Log()) && f.Metric("destination_up") == 0
 	})
 }
 

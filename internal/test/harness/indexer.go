@@ -44,7 +44,7 @@ func (w *IndexerWorld) Step() {
 	}
 }
 
-// Every client's stream ends in this block, so none can be done early.
+// Settle ends every client's stream in one block, so that none can be done early.
 func (w *IndexerWorld) Settle() {
 	var last indexersim.Block
 	for _, account := range indexersim.Accounts {

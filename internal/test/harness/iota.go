@@ -62,7 +62,7 @@ func (w *IOTAWorld) Step() {
 	}
 }
 
-// Every client's stream ends in this checkpoint, so none can be done early.
+// Settle ends every client's stream in one checkpoint, so that none can be done early.
 func (w *IOTAWorld) Settle() {
 	var last iotasim.Checkpoint
 	for _, user := range iotasim.Users {
@@ -102,7 +102,7 @@ func (w *IOTAWorld) WholeSubscription() *Subscription {
 	return &Subscription{Request: "from=oldest", Events: func() []ledger.Entry { return iotasim.Select(w.Chain, nil, 0) }}
 }
 
-// A transaction has one event on average, and a step one and a half checkpoints.
+// Enlarge reckons with one event in a transaction, and one and a half checkpoints in a step.
 func (w *IOTAWorld) Enlarge() { w.most = 2 * largeStep / 3 }
 
 func (w *IOTAWorld) Trim() {
@@ -126,7 +126,7 @@ func (i *IOTAChain) Stake() {
 	i.AddCheckpoints(iotasim.Checkpoint{iotasim.Trade(iotasim.Users[1], 2), iotasim.Stake(iotasim.Users[0])})
 }
 
-func (i *IOTAChain) AfterFirst(fields string) object {
+func (i *IOTAChain) AfterFirst(fields string) map[string]any {
 	return object{"query": fmt.Sprintf(`subscription($cursor: String) { transactions(startAfter: %q, cursor: $cursor) { ... on TransactionBlock { %s } } }`,
 		base58.Encode(i.Chain[0].Digest), fields)}
 }

@@ -26,7 +26,7 @@ func nodeWithClient(t *testing.T, args ...string) *exec.Cmd {
 type ClientBridge struct{ Bridge }
 
 func NewClientBridge(t *testing.T) ClientBridge {
-	return ClientBridge{StartBridge(t, nodeWithClient(t, "test/bridge.js"))}
+	return ClientBridge{clientBridge.get(t, nodeWithClient(t, "test/bridge.js"))}
 }
 
 func javaScriptClient(t *testing.T) Dialer { return NewClientBridge(t).Dialer(nil) }

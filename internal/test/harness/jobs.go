@@ -17,7 +17,7 @@ func NewJobs(t *testing.T) *Jobs { return NewJobsIn(t, pgtest.New(t)) }
 
 func NewJobsIn(t *testing.T, db *pgtest.Database) *Jobs {
 	db.Do("CREATE TABLE jobs (id int PRIMARY KEY, body text)")
-	MustRun(t, "track", "jobs", "--database-url", db.URL)
+	Track(t, db, "jobs")
 	return &Jobs{T: t, DB: db}
 }
 

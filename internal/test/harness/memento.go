@@ -102,7 +102,7 @@ func (w MementoWorld) WholeSubscription() *Subscription {
 	return &Subscription{Request: "from=oldest", Events: func() []ledger.Entry { return w.From(0) }}
 }
 
-// Some steps are many blocks.
+// Enlarge allows for steps that are many blocks.
 func (w MementoWorld) Enlarge() { w.mischief.MostTraces = 3 * largeStep / 2 }
 
 func (w MementoWorld) Trim() {

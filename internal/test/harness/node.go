@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/mr-tron/base58"
@@ -42,15 +43,43 @@ func NodeCommand(t *testing.T, args ...string) *exec.Cmd {
 // client: lines to it are commands, and lines from it are what the client saw.
 type Bridge struct{ Address string }
 
-func NewBridge(t *testing.T) Bridge { return StartBridge(t, NodeCommand(t, "bridge.js")) }
+// NewBridge returns the one that the package's tests share, since its libraries take long to load.
+func NewBridge(t *testing.T) Bridge { return stockBridge.get(t, NodeCommand(t, "bridge.js")) }
+
+// OwnBridge is for a client that would hold up the others.
+func OwnBridge(t *testing.T) Bridge { return StartBridge(t, NodeCommand(t, "bridge.js")) }
+
+var stockBridge, clientBridge sharedBridge
+
+// sharedBridge starts on first use, and runs until the package's tests have ended.
+type sharedBridge struct {
+	once    sync.Once
+	process *launch.Process
+	err     error
+}
+
+func (b *sharedBridge) get(t *testing.T, command *exec.Cmd) Bridge {
+	b.once.Do(func() { b.process, b.err = startShared(command) })
+	must(t, b.err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the bridge's log:\n%.4000s", b.process.Output())
+		}
+	})
+	return awaitBridge(t, b.process)
+}
 
 func StartBridge(t *testing.T, command *exec.Cmd) Bridge {
-	process := Background(t, command)
+	return awaitBridge(t, Background(t, command))
+}
+
+func awaitBridge(t *testing.T, process *launch.Process) Bridge {
 	eventually(t, "the bridge listens", func() bool { return strings.Contains(process.Output(), "\n") })
 	if !strings.HasPrefix(process.Output(), "127.0.0.1:") {
 		t.Fatalf("the bridge failed; run `npm ci` in its folder:\n%s", process.Output())
 	}
-	return Bridge{Address: strings.TrimSpace(process.Output())}
+	address, _, _ := strings.Cut(process.Output(), "\n")
+	return Bridge{Address: address}
 }
 
 type NodeClient struct {

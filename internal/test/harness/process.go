@@ -139,3 +139,18 @@ func InOwnGroup(t *testing.T, command *exec.Cmd) *launch.Process {
 	t.Cleanup(func() { _ = syscall.Kill(-process.Pid, syscall.SIGTERM) })
 	return process
 }
+
+// startShared runs a command until the package's tests have ended.
+func startShared(command *exec.Cmd) (*launch.Process, error) {
+	folder, err := os.MkdirTemp("", "pgfeed-test-")
+	if err != nil {
+		return nil, err
+	}
+	pgtest.AtExit(func() { _ = os.RemoveAll(folder) })
+	process, err := launch.Start(command, folder)
+	if err != nil {
+		return nil, err
+	}
+	pgtest.AtExit(func() { _ = process.End(syscall.SIGTERM) })
+	return process, noteSources()
+}

@@ -54,12 +54,12 @@ func (s *Server) Drain(name string, count int) (drained ledger.Ledger) {
 	return drained
 }
 
-type queueState struct {
+type QueueState struct {
 	Stalled bool
 	Error   *client.Error
 }
 
-func (s *Server) QueueStatus(name string) (state queueState) {
+func (s *Server) QueueState(name string) (state QueueState) {
 	s.T.Helper()
 	_, body := s.Ask("GET", "/_queue/"+name, "", "Authorization", "Bearer "+QueueToken)
 	must(s.T, json.Unmarshal([]byte(body), &state))
@@ -70,7 +70,7 @@ func (s *Server) QueueStatus(name string) (state queueState) {
 func (s *Server) AwaitStall(name, mentions string) {
 	s.T.Helper()
 	eventually(s.T, name+" is stalled by "+mentions, func() bool {
-		state := s.QueueStatus(name)
+		state := s.QueueState(name)
 		return state.Stalled && state.Error.Retry && strings.Contains(state.Error.Message, mentions)
 	})
 	s.AwaitMetric(1, "pgfeed_queue_stalled", fmt.Sprintf("queue=%q", name))

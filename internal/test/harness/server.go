@@ -14,12 +14,16 @@ import (
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
-// Server is "pgfeed serve" under the name wax. It keeps its addresses through restarts.
+// Server serves a source under the name wax.
 type Server struct {
-	*launch.Process
 	T                       *testing.T
-	Args                    []string
 	Address, MetricsAddress string
+
+	// Process and Args are those of "pgfeed serve", which keeps its addresses through restarts.
+	*launch.Process
+	Args []string
+	// Stop takes their place for a server in the test's own process. It returns when that has shut down.
+	Stop func()
 }
 
 func Serve(t *testing.T, source, databaseURL string, flags ...string) *Server {

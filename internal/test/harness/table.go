@@ -35,7 +35,7 @@ type tableWorld struct {
 
 func newTableWorld(t *testing.T, db *pgtest.Database, random *rand.Rand) World {
 	db.Do(ShopSQL)
-	MustRun(t, "track", "docs", "public.notes", "--database-url", db.URL)
+	Track(t, db, "docs", "public.notes")
 	w := &tableWorld{t: t, db: db, random: random, rows: ledger.Rows{}, most: 3, start: "from=oldest", nextStart: "from=oldest"}
 	w.Step()
 	return w
@@ -99,7 +99,7 @@ func (w *tableWorld) WholeSubscription() *Subscription {
 // The table visits is tracked beside the model's, and has its losses.
 func (w *tableWorld) Enlarge() {
 	w.db.Do(BankSQL)
-	MustRun(w.t, "track", "visits", "--database-url", w.db.URL)
+	Track(w.t, w.db, "visits")
 	w.most, w.tables = 2*largeStep, "&tables=docs,notes"
 }
 
@@ -142,6 +142,6 @@ const tenantsSQL = `
 func NewTenants(t *testing.T) *pgtest.Database {
 	db := pgtest.New(t)
 	db.Do(tenantsSQL)
-	MustRun(t, "track", "orders", "payroll", "--database-url", db.URL)
+	Track(t, db, "orders", "payroll")
 	return db
 }

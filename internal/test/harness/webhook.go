@@ -16,7 +16,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/client"
 )
 
-// Every secret in these tests has "hush" in it, which no log or reason may have.
+// WebhookSecret, like every secret in these tests, has "hush" in it, which no log or reason may have.
 const WebhookSecret = "whsec_hushhushhushhushhushhushhushhush"
 
 func JobOf(item client.Item) int {

@@ -181,15 +181,3 @@ func (w *Worker) Ack(batch string) {
 		w.t.Fatalf("%s was acked, not %s", acked.Batch, batch)
 	}
 }
-
-func OverEachWatchTransport(t *testing.T, test func(t *testing.T, j *Jobs, s *Server, watch func(string) *Worker)) {
-	t.Parallel()
-	for name, watch := range WatchTransports {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			j := NewJobs(t)
-			s := j.Serve()
-			test(t, j, s, func(queue string) *Worker { return watch(s, queue) })
-		})
-	}
-}

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -34,11 +35,11 @@ var (
 )
 
 // Main runs a package's tests, stops its Postgres, and fails if a goroutine survives.
-func Main(m *testing.M, cleanups ...func()) {
+func Main(m *testing.M) {
 	// Tests with a database spend much of their time waiting. The command line still has the last word.
 	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+2))
 	code := m.Run()
-	for _, cleanup := range cleanups {
+	for _, cleanup := range slices.Backward(exit.cleanups) {
 		cleanup()
 	}
 	if shared != nil {
@@ -51,6 +52,18 @@ func Main(m *testing.M, cleanups ...func()) {
 		code = 1
 	}
 	os.Exit(code)
+}
+
+var exit struct {
+	sync.Mutex
+	cleanups []func()
+}
+
+// AtExit has [Main] call a function after the last test. The last one added is called first.
+func AtExit(cleanup func()) {
+	exit.Lock()
+	defer exit.Unlock()
+	exit.cleanups = append(exit.cleanups, cleanup)
 }
 
 // Missing skips a test that lacks something from outside, but fails it in CI.

@@ -10,6 +10,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/pgfeed/pgfeed/internal/test/harness"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 func TestCapsGoByTheSubject(t *testing.T) {
@@ -68,4 +69,11 @@ func TestServerRefusesWhatIsNoSecret(t *testing.T) {
 			t.Errorf("%.40s got %d %s, want %d", path, status, body, want)
 		}
 	}
+}
+
+func TestTailEndsAtATokenThatHasExpired(t *testing.T) {
+	t.Parallel()
+	s := harness.NewChain(t).Serve(harness.WithSigning...)
+	token := harness.SignToken(t, time.Now().Add(-time.Second), object{"accounts": []string{"alice"}})
+	harness.MustFail(t, string(reader.CodeTokenExpired), "tail", s.Base(), "--token", token)
 }

@@ -49,15 +49,29 @@ func TestSecretsComeFromFiles(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 		return "@" + filepath.Join(folder, name)
 	}
-	s := harness.Serve(t, "memento", file("url", c.DB.URL+"\n"), "--token", file("tokens", "\uFEFFold\r\n\r\nnew \r\n"))
-	for token, want := range map[string]int{"old": 200, "new": 200, "": 401} {
+	s := harness.Serve(t, "memento", file("url", c.DB.URL+"\n"), "--token", file("tokens", "\uFEFFold\r\n\r\nnew \r\n"), "--token", "not+for-logs")
+	for token, want := range map[string]int{"old": 200, "new": 200, "not%2Bfor-logs": 200, "": 401} {
 		if status, _ := s.Get("/wax/status?access_token=" + token); status != want {
 			t.Errorf("%q got %d", token, status)
 		}
+	}
+	if log := s.Output(); strings.Contains(log, "for-logs") {
+		t.Errorf("a token is in the log:\n%s", log)
 	}
 	harness.MustFail(t, "is empty", append(s.Args, "--token", file("empty", " \n"))...)
 	harness.MustFail(t, "no such file", append(s.Args, "--queue-token", "@"+filepath.Join(folder, "absent"))...)
 	if version := harness.MustRun(t, "--version"); !strings.HasPrefix(version, "pgfeed ") {
 		t.Errorf("the version is %q", version)
+	}
+}
+
+func TestMaxSubscribersCapsTheServer(t *testing.T) {
+	t.Parallel()
+	c := harness.NewChain(t)
+	c.Pay(1)
+	s := c.Serve("--max-subscribers", "1")
+	s.Socket("/stream?from=now").Expect("subscribed")
+	if status, body := s.Get("/wax/events"); !strings.Contains(body, "too_many_subscribers") {
+		t.Errorf("a second subscriber got %d %s", status, body)
 	}
 }

@@ -166,7 +166,7 @@ func (s *cluster) failWrites() {
 	s.db.Do(harness.RefuseItems + " EXECUTE FUNCTION refuse()")
 	// The last fault's stall may still show, and must not end the writing before an insert has failed.
 	s.writeUntil("the queue stalls", func() bool {
-		state := s.far.QueueStatus("work")
+		state := s.far.QueueState("work")
 		return state.Stalled && strings.Contains(state.Error.Message, "out of disk")
 	})
 	s.near.AwaitStall("work", "out of disk")

@@ -202,7 +202,7 @@ func TestEmbeddingGuideServesOneCustomerAndResumes(t *testing.T) {
 }
 
 func TestEVMGuideCreditsConfirmedDepositsAndRecovers(t *testing.T) {
-	followGoGuide(t, "evm", func(t *testing.T, g *guide) {
+	followGoGuide(t, "evm", func(_ *testing.T, g *guide) {
 		g.sql("tables.sql")
 		g.save("indexer.yaml")
 		g.serve("serve.sh")

@@ -48,9 +48,12 @@ func TestManualNamesOnlyTestsThatExist(t *testing.T) {
 		return err
 	}))
 	for page, text := range harness.ManualPages(t) {
-		for _, name := range regexp.MustCompile("`((?:Test|Fuzz)\\w+)`").FindAllStringSubmatch(text, -1) {
-			if !bytes.Contains(sources, []byte("func "+name[1]+"(")) {
-				t.Errorf("%s names %s, which does not exist", page, name[1])
+		for _, name := range regexp.MustCompile("`((?:Test|Fuzz)\\w+)(?:/(\\w+))?`").FindAllStringSubmatch(text, -1) {
+			_, rest, exists := bytes.Cut(sources, []byte("func "+name[1]+"("))
+			body, _, _ := bytes.Cut(rest, []byte("\n}\n"))
+			subtest := `"` + strings.ReplaceAll(name[2], "_", " ") + `"`
+			if !exists || name[2] != "" && !bytes.Contains(body, []byte(subtest)) {
+				t.Errorf("%s names %s, which does not exist", page, name[0])
 			}
 		}
 	}

@@ -115,47 +115,6 @@ func TestQueueIsResumedAfterALossAndMendedAfterARename(t *testing.T) {
 	}
 }
 
-func TestQueueThatIsBehindKeepsItsBacklogThroughAChange(t *testing.T) {
-	t.Parallel()
-	for name, test := range map[string]struct{ sql, change string }{
-		"of table and group": {"INSERT INTO accounts VALUES (1, 'a')", `{"tables":["accounts"],"where.body":null,"group_by":"owner"}`},
-		"after a rename":     {"ALTER TABLE jobs ADD note text; ALTER TABLE jobs RENAME body TO kind", `{"where.body":null,"where.kind":["a"]}`},
-		"after a drop":       {"ALTER TABLE jobs DROP body", `{"where.body":null}`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			j := harness.NewJobs(t)
-			j.DB.Do("CREATE TABLE accounts (id int PRIMARY KEY, owner text); ALTER TABLE jobs ALTER body TYPE varchar(9)")
-			harness.MustRun(t, "track", "--database-url", j.DB.URL, "accounts")
-			s := j.Serve()
-			s.Manage(201, "PUT", "/work?tables=jobs&where.body=a&max_depth=2", "")
-			j.AddTo("aabaaba")
-			s.AwaitDepth("work", 2)
-			j.DB.Do(test.sql)
-			s.Manage(400, "PATCH", "/work", `{"where.bodi":null}`)
-			s.Manage(200, "PATCH", "/work", test.change)
-			if got := positionsOf(s.Drain("work", 5)); !slices.Equal(got, []int64{1, 2, 4, 5, 7}) {
-				t.Errorf("the queue got %v", got)
-			}
-		})
-	}
-}
-
-func TestQueueStallsWhereTheColumnOfItsGroupsIsRenamed(t *testing.T) {
-	t.Parallel()
-	j := harness.NewJobs(t)
-	s := j.Serve()
-	s.Manage(201, "PUT", "/work?group_by=where.body", "")
-	j.DB.Do("INSERT INTO jobs VALUES (1, 'a'), (2, NULL); ALTER TABLE jobs RENAME body TO kind; UPDATE jobs SET kind = 'a' WHERE id = 1")
-	s.AwaitQueue("work", "is stalled", func(q client.QueueStatus) bool { return q.Stalled && strings.Contains(q.Error.Message, "group_by") })
-	w := s.Watch("work")
-	w.Ack(w.Pull(9).Want("1/1 2/1"))
-	s.Manage(200, "PATCH", "/work?group_by=kind", "")
-	if items := w.Pull(9).Expect("items").Items; len(items) != 1 || items[0].Group != "a" {
-		t.Errorf("the queue went on with %+v", items)
-	}
-}
-
 func TestExchangeEditsNinetyFiveThousandAddresses(t *testing.T) {
 	t.Parallel()
 	j := harness.NewJobs(t)

@@ -182,21 +182,3 @@ func TestEveryItemIsAckedThroughRandomKills(t *testing.T) {
 		seen.audit(j.Last)
 	})
 }
-
-func TestTwoFillersAddEachItemOnce(t *testing.T) {
-	t.Parallel()
-	j := harness.NewJobs(t)
-	first := j.Serve()
-	first.Manage(201, "PUT", "/work", "")
-	second := j.Serve()
-	// A filler learns that it has lost its queue only at its next upkeep, and both run until then.
-	eventually(t, "both instances have added items", func() bool {
-		j.DB.Do("UPDATE pgfeed.queues SET filler = (SELECT id FROM pgfeed.instances WHERE id <> filler)")
-		j.Add(3)
-		return first.Metric("pgfeed_queue_added_total") > 20 && second.Metric("pgfeed_queue_added_total") > 20
-	})
-	first.AwaitDepth("work", int64(j.Last))
-	if wrong := j.DB.Count("SELECT count(*) FROM pgfeed.queue_items WHERE convert_from(message, 'UTF8')::json #>> '{key,id}' <> id::text"); wrong != 0 {
-		t.Errorf("%d items are out of step with their jobs", wrong)
-	}
-}

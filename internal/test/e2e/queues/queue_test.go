@@ -15,7 +15,7 @@ import (
 )
 
 func TestLargeItemsAndShutdown(t *testing.T) {
-	harness.OverEachWatchTransport(t, func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
+	overEachWatchTransport(t, func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
 		s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
 		j.DB.Do("INSERT INTO jobs SELECT generate_series(1, 4), repeat('é', 1500000)")
 		s.AwaitDepth("work", 4)
@@ -31,33 +31,6 @@ func TestLargeItemsAndShutdown(t *testing.T) {
 		s.Start()
 		watch("work").Pull(2).Want("1/1 2/1")
 	})
-}
-
-func TestWatchersShareTheItemsEvenlyOnAnyInstance(t *testing.T) {
-	t.Parallel()
-	j := harness.NewJobs(t)
-	filling := j.Serve()
-	filling.Manage(201, "PUT", "/work?ack_timeout=1h", "")
-	j.Add(1)
-	filling.AwaitDepth("work", 1)
-	other := j.Serve()
-	workers := []*harness.Worker{other.Watch("work"), other.Watch("work"), other.Watch("work")}
-	workers[0].Ack(workers[0].Pull(1).Want("1/1"))
-
-	for _, w := range workers {
-		leases := j.DB.Count("SELECT count(*) FROM pgfeed.queue_items")
-		// Messages are taken in order, so by this answer the pull has begun.
-		w.Pull(100).Tell("ack", "none").Expect("lease_expired")
-		eventually(t, "the pull has found nothing", func() bool {
-			return j.DB.Count("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state <> 'idle'") == 1+leases
-		})
-	}
-	j.Add(30)
-	for _, w := range workers {
-		if items := w.Expect("items").Items; len(items) < 7 || len(items) > 15 {
-			t.Errorf("one of three watchers got %d of 30 items", len(items))
-		}
-	}
 }
 
 func TestExclusiveQueueHasOneWatcherAndOneBatch(t *testing.T) {
@@ -83,29 +56,6 @@ func TestExclusiveQueueHasOneWatcherAndOneBatch(t *testing.T) {
 	w.Ack(w.Pull(9).Want("2/2 3/2 4/1"))
 	j.Add(1)
 	w.Pull(9).Want("5/1")
-}
-
-func TestFullQueueDropsNothingAndSaysWhenItsStreamHasEnded(t *testing.T) {
-	t.Parallel()
-	j := harness.NewJobs(t)
-	s := j.Serve()
-	s.Manage(201, "PUT", "/work?max_depth=3", "")
-	j.Add(8)
-	isFull := func(q client.QueueStatus) bool { return q.Full && q.Depth == 3 && q.Lag > 0 }
-	w := s.Watch("work")
-	s.AwaitQueue("work", "is full", isFull)
-	w.Ack(w.Pull(9).Want("1/1 2/1 3/1"))
-	s.AwaitQueue("work", "is full again", isFull)
-
-	harness.MustRun(t, "reset", "--database-url", j.DB.URL)
-	// What was captured before the loss still comes, although the queue had no room for it then.
-	w.Ack(w.Pull(9).Want("4/1 5/1 6/1"))
-	s.AwaitQueue("work", "has failed", func(q client.QueueStatus) bool { return q.Error != nil && q.Error.Code == "generation_changed" })
-	held := w.Pull(9).Want("7/1 8/1")
-	w.WantNothing()
-	w.Pull(9).Ack(held)
-	w.Expect("generation_changed")
-	s.AwaitMetric(1, "pgfeed_queue_failed")
 }
 
 func TestQueueRoutes(t *testing.T) {

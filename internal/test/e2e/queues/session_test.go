@@ -14,7 +14,7 @@ import (
 )
 
 func TestShutdownTakesAcksAndUsesUpNoAttempt(t *testing.T) {
-	harness.OverEachWatchTransport(t, func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
+	overEachWatchTransport(t, func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
 		s.Manage(201, "PUT", "/work?ack_timeout=1h&max_attempts=1", "")
 		j.Add(4)
 		j.AddLarge()
@@ -81,5 +81,17 @@ func TestPeekConsumesNothing(t *testing.T) {
 	s.Manage(404, "GET", "/nothing/items", "")
 	if status, _ := s.Get("/wax/_queue/work/items"); status != http.StatusUnauthorized {
 		t.Errorf("without the token it got %d", status)
+	}
+}
+
+func overEachWatchTransport(t *testing.T, test func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker)) {
+	t.Parallel()
+	for name, watch := range harness.WatchTransports {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j := harness.NewJobs(t)
+			s := j.Serve()
+			test(t, j, s, func(queue string) *harness.Worker { return watch(s, queue) })
+		})
 	}
 }

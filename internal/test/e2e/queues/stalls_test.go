@@ -1,12 +1,10 @@
 package queues_test
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
@@ -66,46 +64,6 @@ func awaitLockWaiter(j *harness.Jobs, table string) {
 	})
 }
 
-func TestLeaseBeginsWhenTheWaitForALockEnds(t *testing.T) {
-	t.Parallel()
-	j := harness.NewJobs(t)
-	s := j.Serve()
-	s.Manage(201, "PUT", "/work?ack_timeout=3s", "")
-	j.Add(1)
-	s.AwaitDepth("work", 1)
-	waiting, other := s.Watch("work"), s.Watch("work")
-	release := j.DB.Hold("LOCK pgfeed.queue_items")
-	waiting.Pull(1)
-	// The status needs the same table, and says what it can. By then the pull has waited longer than its lease.
-	for began := time.Now(); time.Since(began) < 4*time.Second; {
-		s.AwaitStall("work", "lock")
-	}
-	releasedAt := j.DB.Count("SELECT extract(epoch FROM clock_timestamp())::bigint")
-	release()
-
-	batch := waiting.Want("1/1")
-	if endsAt := j.DB.Count("SELECT extract(epoch FROM leased_until)::bigint FROM pgfeed.queue_items"); endsAt < releasedAt+3 {
-		t.Errorf("the lease ends %d s after the lock did", endsAt-releasedAt)
-	}
-	other.WantNothing()
-	waiting.Ack(batch)
-}
-
-func TestLeaseOutlastsASlowCommit(t *testing.T) {
-	t.Parallel()
-	j := harness.NewJobs(t)
-	s := j.Serve()
-	s.Manage(201, "PUT", "/work?ack_timeout=2s&max_attempts=1", "")
-	j.Add(1)
-	s.AwaitDepth("work", 1)
-	// A synchronous standby that pauses would do the same.
-	j.DB.Do(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2.5); RETURN NULL; END $$;
-		CREATE CONSTRAINT TRIGGER slow AFTER UPDATE ON pgfeed.queue_items INITIALLY DEFERRED FOR EACH ROW
-		WHEN (OLD.batch IS NULL) EXECUTE FUNCTION slow()`)
-	w := s.Watch("work")
-	w.Ack(w.Pull(1).Want("1/1"))
-}
-
 func TestShutdownDoesNotWaitForALock(t *testing.T) {
 	t.Parallel()
 	j := harness.NewJobs(t)
@@ -132,32 +90,4 @@ func TestCrashUsesUpNoLastAttempt(t *testing.T) {
 	s.Restart(syscall.SIGKILL)
 	s.AwaitQueue("work", "has lost its watcher", func(q client.QueueStatus) bool { return q.Watchers == 0 })
 	s.Watch("work").Pull(2).Want("1/1 2/1")
-}
-
-func TestQuietMementoDatabaseKeepsItsQueue(t *testing.T) {
-	t.Parallel()
-	c := harness.NewChain(t)
-	c.KeepLog = 0
-	pass := func(blocks int64) {
-		c.Head += blocks
-		c.Finalise()
-	}
-	c.Pay(1)
-	pass(345_600)
-	harness.MustRun(t, "migrate", "--source", "memento", "--database-url", c.DB.URL)
-	s := c.Serve(harness.WithQueues...)
-	s.Manage(201, "PUT", "/deposits?accounts=bob", "")
-	awaitTip := func() {
-		s.AwaitQueue("deposits", fmt.Sprint("has reached ", c.Final()), func(q client.QueueStatus) bool { return q.Position == c.Final() })
-	}
-
-	must(t, s.End(syscall.SIGTERM))
-	pass(4)
-	must(t, c.Prune(t.Context(), 1001))
-	s.Start()
-	awaitTip()
-	pass(20_000)
-	c.Pay(1)
-	c.Finalise()
-	s.Watch("deposits").Pull(9).Want("1/1")
 }
