@@ -14,7 +14,7 @@ import (
 
 // mountGraphQL does nothing for a kind of source that has no schema.
 func mountGraphQL(mux *http.ServeMux, sessions *session.Engine, prefix string, tokens access.Tokens) {
-	served, exists := schema.Of(sessions.Hub.Kind())
+	served, exists := schema.Of(sessions.Hub.Source().Kind())
 	if !exists {
 		return
 	}

@@ -7,13 +7,13 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 type health struct {
-	hub    *fanout.Hub
+	hub    *hub.Hub
 	tokens access.Tokens
 	name   string
 }
@@ -52,7 +52,7 @@ func (h health) status(w http.ResponseWriter, r *http.Request) {
 	}
 	subscribers, delivered := h.hub.Activity()
 	wire.WriteJSON(w, http.StatusOK, statusBody{
-		Name: h.name, Source: h.hub.Kind(),
+		Name: h.name, Source: h.hub.Source().Kind(),
 		Head: status.Head, Final: status.Final, Oldest: status.Oldest, Generation: status.Generation,
 		Lag: lag, Wake: status.Wake,
 		Stalled: status.Stall != nil, Error: status.Stall,

@@ -44,7 +44,7 @@ func newRoutes(sessions *session.Engine, tokens access.Tokens, options Options) 
 		mux.Handle(prefix+"/socket.io/{$}", sockets)
 	}
 	mountGraphQL(mux, sessions, prefix, tokens)
-	console.Mount(mux, options.Name, hub.Kind(), clientSource, "client/js/src")
+	console.Mount(mux, options.Name, hub.Source().Kind(), clientSource, "client/js/src")
 	// A proxy that forwards only the prefix can reach these too.
 	for _, base := range []string{"", prefix} {
 		mux.HandleFunc("GET "+base+"/healthz", health.alive)

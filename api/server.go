@@ -19,7 +19,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/hub"
 )
 
 // Options configure [Serve]. A zero takes the default.
@@ -73,8 +73,9 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // Serve answers on a listener until ctx ends. It then tells every client to
 // resume, closes the listener and all connections, and returns nil.
-func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options Options) error {
-	options.Name = cmp.Or(options.Name, hub.Kind())
+func Serve(ctx context.Context, listener net.Listener, h *fanout.Hub, options Options) error {
+	inner := (*hub.Hub)(h)
+	options.Name = cmp.Or(options.Name, inner.Source().Kind())
 	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	defer func() { _ = listener.Close() }()
@@ -84,7 +85,7 @@ func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options 
 	if !namePattern.MatchString(options.Name) {
 		return fmt.Errorf("the name %q is not one path segment of letters, digits, dots, dashes and underscores", options.Name)
 	}
-	sessions := session.NewEngine(hub, options.StallTimeout)
+	sessions := session.NewEngine(inner, options.StallTimeout)
 	defer sessions.Shutdown(ctx)
 	requests, endRequests := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer endRequests(nil)
@@ -96,7 +97,7 @@ func Serve(ctx context.Context, listener net.Listener, hub *fanout.Hub, options 
 	}
 	tokens := access.NewTokens(options.Tokens).OrSigned(signed)
 	routes := newRoutes(sessions, tokens, options)
-	gate, err := newGate(listener.Addr(), reader.TraitsOf(hub.Source()), tokens, options, routes)
+	gate, err := newGate(listener.Addr(), inner.Source().Traits(), tokens, options, routes)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -66,7 +68,7 @@ func (s *shop) read(ctx context.Context, query string) (changes, cursor string, 
 		if err != nil {
 			return changes, cursor, err
 		}
-		if cursor = event.Cursor.String(); string(event.CursorText()) != cursor {
+		if cursor = event.Cursor.String(); gjson.GetBytes(event.JSON, "cursor").Str != cursor {
 			s.t.Errorf("%s has the cursor %s", event.JSON, cursor)
 		}
 		if change, isChange := event.Value.(*changelog.Change); isChange {

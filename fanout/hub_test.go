@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -35,6 +37,12 @@ func newRig(t *testing.T, options fanout.Options) *rig {
 	r.hub = fanout.New(r.db.Pool, memento.New(r.db.Pool, memento.Options{}), options)
 	r.stop = pgtest.Run(t, r.hub.Run)
 	return r
+}
+
+func (r *rig) inner() *hub.Hub { return (*hub.Hub)(r.hub) }
+
+func (r *rig) newSource() driver.Source {
+	return memento.New(r.db.Pool, memento.Options{}).(driver.Source)
 }
 
 func (r *rig) pay(blocks int) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/params"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
@@ -31,7 +33,7 @@ func TestConcurrentClosesHarmNobody(t *testing.T) {
 		}
 		calls.Wait()
 	}
-	if open, _ := r.hub.Activity(); open != 1 {
+	if open, _ := r.inner().Activity(); open != 1 {
 		t.Errorf("%d subscriptions count as open", open)
 	}
 	r.pay(1)
@@ -43,7 +45,7 @@ func TestReleasedSlotCannotPassTheCap(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fanout.Options{MaxSubscribers: 1})
 	r.pay(1)
-	slot, err := r.hub.Reserve(t.Context())
+	slot, err := r.inner().Reserve(t.Context())
 	must(t, err)
 	slot.Release()
 	subscription, err := slot.Subscribe(t.Context(), nil)
@@ -95,32 +97,32 @@ func TestChannelFreesItsSlotAndLeavesNoGap(t *testing.T) {
 
 // paced lets a test decide when each read of a tail may return.
 type paced struct {
-	reader.Source
+	driver.Source
 	release chan struct{}
 }
 
-type pacedReader struct {
-	reader.Reader
+type pacedTail struct {
+	driver.Tail
 	release chan struct{}
 }
 
-func (p paced) Tail(reversible bool) reader.Reader {
-	return pacedReader{p.Source.Tail(reversible), p.release}
+func (p paced) Tail(reversible bool) driver.Tail {
+	return pacedTail{p.Source.Tail(reversible), p.release}
 }
 
-func (p pacedReader) Read(ctx context.Context, after reader.Cursor, _ int) (reader.Batch, error) {
+func (p pacedTail) Read(ctx context.Context, after reader.Cursor, _ int) (driver.Batch, error) {
 	select {
 	case <-p.release:
 	case <-ctx.Done():
 	}
-	return p.Reader.Read(ctx, after, 1)
+	return p.Tail.Read(ctx, after, 1)
 }
 
 func TestReachingTheTipWakesWhoWaitsForLive(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fanout.Options{})
 	r.pay(10)
-	source := paced{memento.New(r.db.Pool, memento.Options{}), make(chan struct{})}
+	source := paced{r.newSource(), make(chan struct{})}
 	r.hub = fanout.New(r.db.Pool, source, fanout.Options{Heartbeat: noHeartbeat, PollInterval: 5 * time.Millisecond})
 	pgtest.Run(t, r.hub.Run)
 	first := r.subscribe(reader.Request{"irreversible": {"true"}})
@@ -151,9 +153,9 @@ func TestHubThatIsNotRunningIsNeverLive(t *testing.T) {
 		return reports == 3
 	})
 	must(t, err)
-	slot, err := r.hub.Reserve(t.Context())
+	slot, err := r.inner().Reserve(t.Context())
 	must(t, err)
-	if page, err := slot.Page(t.Context(), reader.Request{"from": {"oldest"}}, 10); err != nil || page.Live || len(page.Events) != 2 {
+	if page, err := slot.Page(t.Context(), params.Values{"from": {"oldest"}}, 10); err != nil || page.Live || len(page.Events) != 2 {
 		t.Errorf("the page is %+v, with %v", page, err)
 	}
 
@@ -170,10 +172,10 @@ func TestPageRefusesALimitBelowOne(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fanout.Options{})
 	r.pay(2)
-	slot, err := r.hub.Reserve(t.Context())
+	slot, err := r.inner().Reserve(t.Context())
 	must(t, err)
 	for _, limit := range []int{0, -1} {
-		_, err = slot.Page(t.Context(), reader.Request{"from": {"oldest"}}, limit)
+		_, err = slot.Page(t.Context(), params.Values{"from": {"oldest"}}, limit)
 		wantCode(t, err, reader.CodeBadRequest, false)
 	}
 }

@@ -1,31 +1,41 @@
 package fanout_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/memento"
 )
 
 // pacedReplays holds back the reads that subscribers make for themselves.
 type pacedReplays struct {
-	reader.Source
+	driver.Source
 	release chan struct{}
 }
 
-func (p pacedReplays) Open(request reader.Request) (reader.Reader, error) {
-	own, err := p.Source.Open(request)
+type pacedReader struct {
+	driver.Reader
+	release chan struct{}
+}
+
+func (p pacedReplays) Open(query driver.Query) (driver.Reader, error) {
+	own, err := p.Source.Open(query)
 	return pacedReader{own, p.release}, err
+}
+
+func (p pacedReader) Read(ctx context.Context, after reader.Cursor, maxBytes int) (driver.Batch, error) {
+	return pacedTail{p.Reader, p.release}.Read(ctx, after, maxBytes)
 }
 
 func TestSubscriberThatIsBehindHearsThatItsStallHasEnded(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fanout.Options{})
 	r.pay(40)
-	source := pacedReplays{memento.New(r.db.Pool, memento.Options{}), make(chan struct{})}
+	source := pacedReplays{r.newSource(), make(chan struct{})}
 	r.hub = fanout.New(r.db.Pool, source, fanout.Options{Heartbeat: time.Second, PollInterval: 5 * time.Millisecond})
 	pgtest.Run(t, r.hub.Run)
 	behind := r.subscribe(reader.Request{"from": {"oldest"}, "irreversible": {"true"}})
@@ -41,7 +51,7 @@ func TestSubscriberThatWaitsForItsTurnHearsOfAStall(t *testing.T) {
 	r := newRig(t, fanout.Options{})
 	r.pay(2)
 	// No read ends, the tail's or a subscriber's, since none is released or meets its deadline.
-	source := pacedReplays{Source: paced{Source: memento.New(r.db.Pool, memento.Options{})}}
+	source := pacedReplays{Source: paced{Source: r.newSource()}}
 	r.hub = fanout.New(r.db.Pool, source, fanout.Options{CatchUpReads: 1, QueryTimeout: time.Hour, Heartbeat: time.Second, PollInterval: 5 * time.Millisecond})
 	pgtest.Run(t, r.hub.Run)
 	// Only one of the two gets a turn.

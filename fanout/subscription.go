@@ -2,13 +2,18 @@ package fanout
 
 import (
 	"context"
+	"errors"
+	"iter"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/reader"
 )
+
+// ErrEnded follows the message "end" of a stream that has asked for end_at. It is no failure.
+var ErrEnded = reader.ErrEnded
 
 // Subscription is one client's stream. One goroutine at a time may take its
 // messages, and any may close it.
@@ -16,61 +21,15 @@ import (
 // It has no goroutine and no timer. It advances only while its consumer asks
 // for messages, and the hub wakes that consumer when asking is worthwhile.
 type Subscription struct {
-	hub     *Hub
-	tail    *tail
-	reader  reader.Reader
-	filter  reader.Filter
-	visitor string
-	seal    string
-	// slot is set if the subscription gives it back on closing.
-	slot *Slot
-
-	// onWake is the consumer's callback, or nil before it has asked for one.
-	onWake atomic.Pointer[func()]
-	// watchdog watches the subscription's own reads.
-	watchdog  watchdog.Watchdog
-	heartbeat heartbeat
-
-	// mu guards all that follows. It is taken before the tail's mutex, and never held while waiting.
-	mu    sync.Mutex
-	state state
-	// Each of these is set in one state only: reading, following and ended.
-	read     *ownRead
-	bookmark *bookmark
-	err      error
-
-	position
-	catchUp  catchUp
-	progress progress
-	ending   *ending
-	// reservedBytes is its share of the memory for reads, and tier its label in the metrics.
-	reservedBytes int
-	tier          tier
-
-	// out has the messages of the last call, and unread those that the next returns without a step.
+	inner *hub.Subscription
+	// out has the messages of the last call, and unread those that a break from All has left.
 	out, unread []*reader.Event
-	// committedAt is when the commit behind the last live events was noticed.
-	committedAt time.Time
-	// awake is what Next waits on, and pump the goroutine behind Chan. They are made on first use.
-	awake chan struct{}
-	pump  *pump
-}
+	isClosed    atomic.Bool
 
-func newSubscription(hub *Hub, visitor string, opened opening) *Subscription {
-	start := opened.start.batch
-	s := &Subscription{hub: hub, visitor: visitor, reader: opened.reader, filter: opened.reader.Filter(), position: newPosition(start.End)}
-	s.tail, s.ending, s.seal = hub.useTail(s.filter, visitor), opened.ending, opened.seal
-	s.enter(s.noteRead(opened.start))
-	s.startProgress(opened.quiet)
-	s.unread = []*reader.Event{reader.NewSubscribed(s.cursor,
-		reader.Progress{Head: s.head, Final: s.cursor.Final, Live: s.isLive(), EndAt: s.ending.position()}, start.Status.Generation)}
-	hub.subscriptions.add(s)
-	return s
+	// mu guards pump, which is made by the first call of Chan.
+	mu   sync.Mutex
+	pump *pump
 }
-
-// Selection returns the subscription's filters in canonical form. It is empty
-// if there are none, or if the source does not say.
-func (s *Subscription) Selection() reader.Selection { return s.filter.Selection }
 
 // Next waits for the next messages: first "subscribed", then events, forks and
 // "progress". The slice is valid until the next call; the events stay valid.
@@ -78,34 +37,33 @@ func (s *Subscription) Selection() reader.Selection { return s.filter.Selection 
 // If ctx ends, Next returns its error and may be called again. Any other error
 // ends the stream, and is a [*reader.Error] unless it is [ErrEnded] or the subscription was closed.
 func (s *Subscription) Next(ctx context.Context) ([]*reader.Event, error) {
-	awake, hasUnread := s.prepareToWait()
-	for ; hasUnread || ctx.Err() == nil; hasUnread = false {
-		events, err := s.Poll()
-		if len(events) > 0 || err != nil {
-			return events, err
-		}
-		select {
-		case <-awake:
-		case <-ctx.Done():
-		}
+	if unread := s.takeUnread(); unread != nil {
+		return unread, nil
 	}
-	return nil, ctx.Err()
+	return s.sealed(s.inner.Next(ctx))
 }
 
-func (s *Subscription) prepareToWait() (awake <-chan struct{}, hasUnread bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.awake == nil {
-		signal := make(chan struct{}, 1)
-		s.awake = signal
-		s.OnWake(func() {
-			select {
-			case signal <- struct{}{}:
-			default:
-			}
-		})
+// Poll is [Subscription.Next] without the wait. It returns no messages and no error if there are none yet.
+func (s *Subscription) Poll() ([]*reader.Event, error) {
+	if unread := s.takeUnread(); unread != nil {
+		return unread, nil
 	}
-	return s.awake, len(s.unread) > 0 || s.state == ended
+	return s.sealed(s.inner.Poll())
+}
+
+func (s *Subscription) takeUnread() (unread []*reader.Event) {
+	if len(s.unread) > 0 && !s.isClosed.Load() {
+		unread, s.unread = s.unread, nil
+	}
+	return unread
+}
+
+func (s *Subscription) sealed(events []*driver.Event, err error) ([]*reader.Event, error) {
+	s.out = hub.Emptied(s.out)
+	for _, event := range events {
+		s.out = append(s.out, &event.WithSeal(s.inner.Seal()).Event)
+	}
+	return s.out, err
 }
 
 // OnWake serves a server with too many subscribers to give each a goroutine.
@@ -114,78 +72,28 @@ func (s *Subscription) prepareToWait() (awake <-chan struct{}, hasUnread bool) {
 //
 // The hub's own goroutines call wake, possibly several at once. It may poll and
 // write what it gets, but must never block, since other subscribers wait meanwhile.
-func (s *Subscription) OnWake(wake func()) { s.onWake.Store(&wake) }
+func (s *Subscription) OnWake(wake func()) { s.inner.OnWake(wake) }
 
-// wake must be called without the subscription's or the tail's mutex.
-func (s *Subscription) wake() {
-	if wake := s.onWake.Load(); wake != nil {
-		(*wake)()
-	}
-}
-
-// Poll is [Subscription.Next] without the wait. It returns no messages and no error if there are none yet.
-func (s *Subscription) Poll() ([]*reader.Event, error) {
-	events, err := s.PollShared()
-	sealAll(events, s.seal)
-	return events, err
-}
-
-// Seal returns the [reader.Cursor.Seal] of all the subscription's cursors.
-func (s *Subscription) Seal() string { return s.seal }
-
-// PollShared is [Subscription.Poll] for a protocol that adds the [Subscription.Seal] to each
-// cursor as it writes. That spares a subscription under a grant a copy of each message.
-func (s *Subscription) PollShared() ([]*reader.Event, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.state == ended {
-		return nil, s.err
-	}
-	if unread := s.unread; len(unread) > 0 {
-		s.unread = nil
-		return unread, nil
-	}
-	s.forgetLastMessages()
-	if s.ending != nil && s.ending.isSent {
-		s.end(ErrEnded)
-		return nil, ErrEnded
-	}
-
-	for advanced := true; advanced && len(s.out) == 0; {
-		var err error
-		advanced, err = s.step()
-		if s.ending.excuses(err, s.cursor) {
-			return append(s.out, s.ending.message()), nil
+// All yields the messages of [Subscription.Next] one by one, and last its
+// error, unless that is [ErrEnded]. After a break, it goes on with the next message.
+func (s *Subscription) All(ctx context.Context) iter.Seq2[*reader.Event, error] {
+	return func(yield func(*reader.Event, error) bool) {
+		for {
+			events, err := s.Next(ctx)
+			if errors.Is(err, ErrEnded) {
+				return
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i, event := range events {
+				if !yield(event, nil) {
+					s.unread = events[i+1:]
+					return
+				}
+			}
 		}
-		if err != nil {
-			s.hub.metrics.countError(s.hub.metrics.failures, err)
-			s.end(err)
-			return nil, err
-		}
-		s.out = s.ending.cut(s.applyFloor(s.out), s.cursor)
-		if len(s.out) > 0 {
-			s.hub.delivered.Add(int64(len(s.out)))
-		}
-		s.appendProgress()
-		if s.ending.isReached(&s.position) {
-			s.out = append(s.out, s.ending.message())
-		}
-	}
-	return s.out, nil
-}
-
-// forgetLastMessages runs when the consumer comes back for more, having written the last.
-func (s *Subscription) forgetLastMessages() {
-	if !s.committedAt.IsZero() {
-		s.hub.metrics.wakeToWrite.Observe(time.Since(s.committedAt).Seconds())
-		s.committedAt = time.Time{}
-	}
-	// The room that a replay needed would otherwise stay with an idle subscriber for good.
-	const keptRoom = 128
-	clear(s.out)
-	s.out = s.out[:0]
-	if cap(s.out) > keptRoom {
-		s.out = nil
 	}
 }
 
@@ -199,19 +107,6 @@ func (s *Subscription) Close() {
 		p.stop()
 		<-p.done
 	}
-	s.release()
-}
-
-func (s *Subscription) release() {
-	s.mu.Lock()
-	s.end(errClosed)
-	awake := s.awake
-	s.mu.Unlock()
-	if s.slot != nil {
-		s.slot.Release()
-	}
-	select {
-	case awake <- struct{}{}:
-	default:
-	}
+	s.isClosed.Store(true)
+	s.inner.Close()
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/listener"
@@ -42,7 +43,7 @@ func newRigIn(t *testing.T, db *pgtest.Database, mode listener.Mode) *rig {
 	var address string
 	address, r.link = r.db.Via()
 	pool := pgtest.Open(t, address+"&application_name=heard").Pool
-	r.Listener = listener.New(pool, memento.New(pool, memento.Options{}), listener.Options{
+	r.Listener = listener.New(pool, memento.New(pool, memento.Options{}).(driver.Source), listener.Options{
 		Mode: mode, PollInterval: time.Hour, Logger: pgtest.Logger(t),
 	})
 	r.Follow("head", func(context.Context, time.Time) (bool, error) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -103,7 +104,7 @@ func TestWALThatCannotWorkNamesTheStatementThatMendsIt(t *testing.T) {
 			r.db.Do("DROP PUBLICATION pgfeed")
 		}
 		pool := r.db.As().Pool
-		err := listener.New(pool, memento.New(pool, memento.Options{}), listener.Options{Mode: listener.WAL}).Run(pgtest.Context(t))
+		err := listener.New(pool, memento.New(pool, memento.Options{}).(driver.Source), listener.Options{Mode: listener.WAL}).Run(pgtest.Context(t))
 		if err == nil || !strings.Contains(err.Error(), remedy) {
 			t.Errorf("got %v, want %s", err, remedy)
 		}

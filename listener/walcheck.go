@@ -19,7 +19,7 @@ func (l *Listener) checkWAL(ctx context.Context) error {
 		cannotDecode, hasSlots       bool
 	)
 	tables := []string{l.source.CommitTable()}
-	if described, ok := l.source.(reader.Describer); ok {
+	if described, ok := l.source.(interface{ Traits() reader.Traits }); ok {
 		tables = append(tables, described.Traits().MoreCommitTables...)
 	}
 	err := l.pool.QueryRow(ctx, `

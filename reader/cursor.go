@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"math"
 	"strings"
@@ -64,9 +65,10 @@ type Cursor struct {
 }
 
 // String returns the URL-safe form that clients store.
-func (c Cursor) String() string { return string(c.appendText(nil)) }
+func (c Cursor) String() string { return string(c.Append(nil)) }
 
-func (c Cursor) appendText(text []byte) []byte {
+// Append adds what String returns to some text.
+func (c Cursor) Append(text []byte) []byte {
 	raw := append(make([]byte, 0, 96), cursorVersion, c.Source)
 	raw = binary.BigEndian.AppendUint64(raw, c.Branch)
 	// Seq+1 wraps around at the end of a block, and the mask makes that a zero.
@@ -79,7 +81,7 @@ func (c Cursor) appendText(text []byte) []byte {
 // ParseCursor checks the form alone. The checksum catches a cursor that was cut or
 // mistyped; what a forged one claims is for its source to verify, and its seal for the hub.
 func ParseCursor(text string) (Cursor, error) {
-	damaged := BadRequest("cursor", "it is damaged or is not a pgfeed cursor; pass it exactly as it was received")
+	damaged := badCursor("it is damaged or is not a pgfeed cursor; pass it exactly as it was received")
 	if len(text) > maxCursorLength {
 		return Cursor{}, damaged
 	}
@@ -96,7 +98,7 @@ func ParseCursor(text string) (Cursor, error) {
 		return Cursor{}, damaged
 	}
 	if raw[0] != cursorVersion {
-		return Cursor{}, BadRequest("cursor", "it has format %d, which needs a newer pgfeed", raw[0])
+		return Cursor{}, badCursor(fmt.Sprintf("it has format %d, which needs a newer pgfeed", raw[0]))
 	}
 
 	c := Cursor{Source: raw[1], Branch: binary.BigEndian.Uint64(raw[2:]), Seal: seal}
@@ -116,3 +118,7 @@ const maxPosition = 1<<53 - 1
 
 // inRange admits -1, the end of the block before the first.
 func inRange(position int64) bool { return position >= -1 && position <= maxPosition }
+
+func badCursor(reason string) *Error {
+	return &Error{Code: CodeBadRequest, Field: "cursor", Reason: reason, Message: "cursor: " + reason}
+}

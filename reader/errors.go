@@ -3,8 +3,6 @@ package reader
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 )
 
 // Code says why a stream was refused or ended.
@@ -32,6 +30,8 @@ type Error struct {
 	Code Code `json:"code"`
 	// Message gives the cause and the remedy.
 	Message string `json:"message"`
+	// Field is the name in the request that is at fault, if one is.
+	Field string `json:"field,omitempty"`
 	// Retry says that the same request may succeed later.
 	Retry bool `json:"retry"`
 	// Oldest is the first position still held, with [CodeHistoryUnavailable].
@@ -49,9 +49,9 @@ type Error struct {
 	IsBlocked bool `json:"-"`
 	// HasOrphans says that events which were delivered from BlockNum on may be gone.
 	HasOrphans bool `json:"-"`
-	// Cause is the message of a lost position without its advice. Resume, unless it is
-	// empty, is the start that goes on right after what was lost, as a query string.
-	Cause  string `json:"-"`
+	// Reason is the message without its field and, for a lost position, without its advice. It may be empty.
+	Reason string `json:"-"`
+	// Resume, unless it is empty, is the start that goes on right after what was lost, as a query string.
 	Resume string `json:"-"`
 }
 
@@ -59,11 +59,6 @@ type Error struct {
 var ErrEnded = errors.New("the stream has reached its end_at")
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
-
-// BadRequest returns an error that names the field at fault.
-func BadRequest(field, format string, args ...any) *Error {
-	return &Error{Code: CodeBadRequest, Message: field + ": " + fmt.Sprintf(format, args...)}
-}
 
 // Class says what to do about an error.
 type Class uint8
@@ -102,7 +97,7 @@ func Classify(err error) Class {
 			return Transient
 		}
 	case CodeBadRequest:
-		if strings.HasPrefix(coded.Message, "cursor: ") {
+		if coded.Field == "cursor" {
 			return LostPosition
 		}
 	}

@@ -15,17 +15,3 @@ func ExampleClassify() {
 	// true
 	// true
 }
-
-func ExampleRequest_Lists() {
-	request := reader.Request{"accounts": {"alice, bob,", "carol"}}
-	lists, err := request.Lists("accounts", "actions")
-	fmt.Println(lists, err)
-	// Output: map[accounts:[alice bob carol]] <nil>
-}
-
-func ExampleSelection() {
-	one := reader.NewSelection(map[string][]string{"accounts": {"bob", "alice", "bob"}})
-	other := reader.NewSelection(map[string][]string{"accounts": {"alice", "bob"}, "actions": nil})
-	fmt.Println(one.Equal(other), one)
-	// Output: true accounts=alice&accounts=bob
-}

@@ -2,11 +2,9 @@ package reader
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/url"
-	"slices"
 	"testing"
 )
 
@@ -19,12 +17,8 @@ var cursors = []Cursor{
 func TestCursorsSurviveAURL(t *testing.T) {
 	for _, cursor := range cursors {
 		text := cursor.String()
-		parsed, err := Request{"cursor": {" " + text + "\n"}}.Cursor('m')
-		if err != nil || *parsed != cursor || url.QueryEscape(text) != text {
+		if parsed, err := ParseCursor(text); err != nil || parsed != cursor || url.QueryEscape(text) != text {
 			t.Errorf("%+v became %s and then %+v, %v", cursor, text, parsed, err)
-		}
-		if _, err := (Request{"cursor": {text}}).Cursor('t'); err == nil {
-			t.Errorf("another source took %s", text)
 		}
 	}
 }
@@ -39,31 +33,6 @@ func TestDamagedCursorsAreRefused(t *testing.T) {
 				t.Errorf("%s passed for %s", damaged, text)
 			}
 		}
-	}
-}
-
-func TestListsSplitOnlyAtBareCommas(t *testing.T) {
-	lists, err := Request{"a": {` x , 0x2::m::Pair<u8, Coin<a,b>>,`, `"my,table",y`}}.Lists("a", "missing")
-	want := []string{"x", "0x2::m::Pair<u8, Coin<a,b>>", `"my,table"`, "y"}
-	if err != nil || !slices.Equal(lists["a"], want) || lists["missing"] != nil {
-		t.Errorf("got %q, %v", lists, err)
-	}
-}
-
-func TestEventWithAnotherCursorKeepsTheRest(t *testing.T) {
-	original := NewEvent("trace", cursors[0], nil, []byte(`,"seq":7`), []byte(`{"cursor":"x"}`))
-	before := string(original.JSON)
-	copied := original.WithCursor(cursors[1])
-	var decoded struct {
-		Seq    int
-		Cursor string
-		Data   json.RawMessage
-	}
-	if err := json.Unmarshal(copied.JSON, &decoded); err != nil || string(original.JSON) != before {
-		t.Fatalf("%s became %s: %v", original.JSON, copied.JSON, err)
-	}
-	if decoded.Seq != 7 || decoded.Cursor != cursors[1].String() || decoded.Cursor != string(copied.CursorText()) || string(decoded.Data) != string(copied.Data) {
-		t.Errorf("got %s", copied.JSON)
 	}
 }
 
@@ -86,9 +55,9 @@ func TestOnlyWhatNoOperatorCanMendIsALostPosition(t *testing.T) {
 	for want, errs := range map[Class][]error{
 		Transient: {io.ErrUnexpectedEOF, context.DeadlineExceeded, &Error{Code: CodeShuttingDown, Retry: true}, &Error{Code: CodeUnavailable, Retry: true}},
 		Ended:     {ErrEnded, context.Canceled},
-		Blocked:   {&Error{Code: CodeUnavailable}, &Error{Code: CodeUnavailable, Retry: true, IsBlocked: true}, BadRequest("tables", "it could be two")},
+		Blocked:   {&Error{Code: CodeUnavailable}, &Error{Code: CodeUnavailable, Retry: true, IsBlocked: true}, &Error{Code: CodeBadRequest, Field: "tables", Message: "cursor: only its field counts"}},
 		LostPosition: {
-			&Error{Code: CodeHistoryUnavailable}, BadRequest("cursor", "its block was orphaned"),
+			&Error{Code: CodeHistoryUnavailable}, badCursor("its block was orphaned"),
 			fmt.Errorf("wrapped: %w", &Error{Code: CodeGenerationChanged}),
 		},
 	} {

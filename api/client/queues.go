@@ -7,45 +7,15 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 // A queue's URL is like http://localhost:8080/wax/_queue/deposits. Without its
 // last segment, or its last two, it stands for the server's queues as a whole.
 
 // QueueStatus describes a queue.
-type QueueStatus struct {
-	ID string `json:"id"`
-	// Depth counts the items that wait or are leased. Parked ones are apart.
-	Depth  int64 `json:"depth"`
-	Leases int64 `json:"leases"`
-	// Delayed counts those of them that wait out a back-off or a nack's delay.
-	Delayed  int64 `json:"delayed"`
-	Parked   int64 `json:"parked"`
-	Watchers int64 `json:"watchers"`
-	// OldestAge is that of the first item, in seconds.
-	OldestAge float64 `json:"oldest_age"`
-	// Position is how far the source has been added, and Lag how much has yet
-	// to be, or -1 if that is not known.
-	Position int64 `json:"position"`
-	Lag      int64 `json:"lag"`
-	// Full says that the queue has stopped filling until there is room.
-	Full bool `json:"full"`
-	// Error says why the queue has stopped filling. That is for good, unless
-	// Stalled is set: then it carries on by itself once the cause has gone.
-	Error   *Error `json:"error"`
-	Stalled bool   `json:"stalled"`
-
-	// These are its settings. Backoff and GroupBy are empty if it has none.
-	Exclusive   bool   `json:"exclusive"`
-	IdleTTL     string `json:"idle_ttl"`
-	AckTimeout  string `json:"ack_timeout"`
-	MaxAttempts int64  `json:"max_attempts"`
-	MaxDepth    int64  `json:"max_depth"`
-	Backoff     string `json:"backoff"`
-	GroupBy     string `json:"group_by"`
-	// Filter is in canonical form. In a list of all queues it is nil if it is large.
-	Filter *url.Values `json:"filter"`
-}
+type QueueStatus = reader.QueueStatus
 
 // CreateQueue makes the queue that a URL names, or an anonymous one if it names
 // none, and returns its id. The subscription and the settings come from the

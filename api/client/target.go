@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // target is where to connect, and what to ask for there.
@@ -115,5 +115,5 @@ func (t target) renewToken(ctx context.Context, options Options) error {
 func Where(values ...string) []string {
 	const name = "where.NAME"
 	// The list is never nil, which would be sent as no filter at all.
-	return append([]string{}, reader.NewSelection(map[string][]string{name: values}).Request()[name]...)
+	return params.Lists{name: values}.Values()[name]
 }

@@ -45,7 +45,7 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 		return err
 	}
 	chosen := sourceFlags{Source: c.Source, Indexer: indexerFile{show.Indexer}}
-	options := migrations.Options{WAL: c.Wake == listener.WAL, CommitTable: kind.open(writer, chosen, &c.serveFlags).CommitTable()}
+	options := migrations.Options{WAL: c.Wake == listener.WAL, CommitTable: kind.source(writer, chosen, &c.serveFlags).CommitTable()}
 	if err := install(ctx, writer, kind.migrations, options); err != nil {
 		return err
 	}

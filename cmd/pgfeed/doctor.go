@@ -29,7 +29,7 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 	return c.withPool(ctx, func(pool *pgxpool.Pool) error {
 		return c.withState(ctx, c.databaseFlags, func(state *pgxpool.Pool) error {
 			return doctor.Examine(ctx, os.Stdout, &doctor.Patient{
-				Pool: pool, State: state, Source: kind.open(pool, c.sourceFlags, &serveFlags{Retain: keepAll}), Wake: c.Wake, Pooled: avoidsNamedStatements(pool),
+				Pool: pool, State: state, Source: kind.source(pool, c.sourceFlags, &serveFlags{Retain: keepAll}), Wake: c.Wake, Pooled: avoidsNamedStatements(pool),
 			})
 		})
 	})

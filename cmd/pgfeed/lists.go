@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // filterFlags are for a command whose query string may be too long for a command line.
@@ -42,6 +43,14 @@ func valuesOrFile(name, text string) ([]string, error) {
 	return []string{text}, nil
 }
 
+// splitList takes a flag that may be repeated, and may have commas outside quotes. It returns nil if that is not given.
+func splitList(flag string, given []string) ([]string, error) {
+	if given == nil {
+		return nil, nil
+	}
+	return params.Values{flag: given}.List(flag)
+}
+
 // maxListBytes is the most that a queue's filter holds.
 const maxListBytes = 16 << 20
 
@@ -57,7 +66,7 @@ func readList(name, path string) (values []string, err error) {
 		return nil, err
 	}
 	// The values of where may be any text.
-	isText := strings.HasPrefix(name, "where.")
+	isText := params.IsWhere(name)
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		switch line = strings.TrimSpace(line); {
 		case line == "" || commentLine.MatchString(line):

@@ -12,7 +12,6 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/migrations"
-	"github.com/pgfeed/pgfeed/reader"
 )
 
 type migrateCommand struct {
@@ -39,8 +38,8 @@ func (c *migrateCommand) Run(ctx context.Context) error {
 		return err
 	}
 	own := func(pool *pgxpool.Pool) target {
-		source := kind.open(pool, c.sourceFlags, &serveFlags{})
-		return target{kind.migrations, pool, append([]string{source.CommitTable()}, reader.TraitsOf(source).MoreCommitTables...)}
+		source := kind.source(pool, c.sourceFlags, &serveFlags{})
+		return target{kind.migrations, pool, append([]string{source.CommitTable()}, source.Traits().MoreCommitTables...)}
 	}
 	return c.withState(ctx, c.databaseFlags, func(state *pgxpool.Pool) error {
 		queues := target{set: migrations.Queues, pool: state, commitTables: []string{""}}

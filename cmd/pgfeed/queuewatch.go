@@ -7,9 +7,9 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/lease"
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
 )
 
@@ -45,34 +45,19 @@ func (c *queueWatchCommand) Run(ctx context.Context) error {
 // printWhileExtending keeps a batch's lease until its items have been read. If
 // the lease is lost it prints no more of them, since another worker may have them.
 func printWhileExtending(ctx context.Context, out output, batch *client.Batch) (leaseErr, err error) {
-	leased, stopPrinting := context.WithCancel(ctx)
-	defer stopPrinting()
+	leased, stop := lease.Keep(ctx, batch)
 	printed := make(chan error, 1)
 	go func() { printed <- printItems(leased, out, batch.Items) }()
-
-	interval := batch.Lease / 3
-	// The first comes early, since a large batch may have spent most of its lease on the way.
-	extension := time.NewTimer(min(interval, 100*time.Millisecond))
-	defer extension.Stop()
-	for {
-		select {
-		case err := <-printed:
-			if leaseErr != nil && errors.Is(err, context.Canceled) {
-				err = nil
-			}
-			return leaseErr, err
-		case <-extension.C:
-			leaseErr = batch.Extend()
-			if leaseErr == nil {
-				extension.Reset(interval)
-			} else {
-				stopPrinting()
-			}
-		case <-ctx.Done():
-			// Nothing interrupts a write to standard output, so the exit that follows ends it.
-			return leaseErr, ctx.Err()
-		}
+	select {
+	case err = <-printed:
+	case <-ctx.Done():
+		// Nothing interrupts a write to standard output, so the exit that follows ends it.
+		return stop(), ctx.Err()
 	}
+	if leaseErr = stop(); leaseErr != nil && errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	return leaseErr, err
 }
 
 // printItems returns nil once the reader has taken every item. The last goes

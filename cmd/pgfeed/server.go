@@ -16,18 +16,19 @@ import (
 	"github.com/pgfeed/pgfeed/api"
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 // server is the wiring that serve and demo share.
 type server struct {
-	name     string
-	flags    *serveFlags
-	logger   *slog.Logger
-	registry *prometheus.Registry
-	pools    []*pgxpool.Pool
-	hub      *fanout.Hub
+	name, kind string
+	flags      *serveFlags
+	logger     *slog.Logger
+	registry   *prometheus.Registry
+	pools      []*pgxpool.Pool
+	hub        *fanout.Hub
 	// queues is nil while they are off.
 	queues *queue.Store
 	ports
@@ -37,7 +38,7 @@ type server struct {
 
 // newServer checks the databases and takes the ports. Only run gives them back.
 func newServer(ctx context.Context, chosen sourceFlags, databaseURL secret, flags *serveFlags) (*server, error) {
-	s := &server{name: cmp.Or(flags.Name, chosen.Source), flags: flags, registry: prometheus.NewRegistry()}
+	s := &server{kind: chosen.Source, name: cmp.Or(flags.Name, chosen.Source), flags: flags, registry: prometheus.NewRegistry()}
 	s.logger = flags.logger().With("name", s.name)
 
 	err := s.readSecrets()
@@ -75,7 +76,7 @@ func (s *server) openHub(ctx context.Context, chosen sourceFlags, databaseURL se
 		return err
 	}
 	limits := s.flags.Limits
-	pool, err := connect(ctx, databaseURL, int(limits.CatchUpReads)+fanout.ReservedConnections)
+	pool, err := connect(ctx, databaseURL, int(limits.CatchUpReads)+hub.ReservedConnections)
 	if err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func (s *server) openQueues(ctx context.Context, databaseURL secret) error {
 // run serves, beside any further tasks, until ctx ends or one of them fails.
 func (s *server) run(ctx context.Context, tasks ...func(context.Context) error) error {
 	defer s.close()
-	s.logger.Info("serving", "source", s.hub.Kind(), "listen", s.clients.Addr().String(), "metrics", s.scrapers.Addr().String())
+	s.logger.Info("serving", "source", s.kind, "listen", s.clients.Addr().String(), "metrics", s.scrapers.Addr().String())
 	defer s.logger.Info("stopped")
 
 	group, ctx := errgroup.WithContext(ctx)

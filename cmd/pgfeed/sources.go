@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/demo"
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
@@ -100,6 +101,11 @@ func (f *indexerFile) UnmarshalText(path []byte) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+// source opens the source with all that the commands need of it.
+func (k sourceKind) source(pool *pgxpool.Pool, own sourceFlags, flags *serveFlags) driver.Source {
+	return k.open(pool, own, flags).(driver.Source)
 }
 
 func sourceNames() string { return strings.Join(slices.Sorted(maps.Keys(sources)), ",") }

@@ -13,8 +13,9 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/secrets"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 type tokenCommand struct {
@@ -27,7 +28,7 @@ type tokenCommand struct {
 }
 
 func (c *tokenCommand) Run() error {
-	var grants []map[string][]string
+	var grants []params.Lists
 	for _, typed := range c.Grants {
 		grant, err := parseGrant(typed)
 		if err != nil {
@@ -69,7 +70,7 @@ var (
 	notFilter   = regexp.MustCompile(`^(?:cursor|from|generation|progress|limit|end_at|access_token|(?:start|after)_\w+)$`)
 )
 
-func parseGrant(typed string) (map[string][]string, error) {
+func parseGrant(typed string) (params.Lists, error) {
 	query, err := url.ParseQuery(beforeQuery.ReplaceAllString(strings.TrimSpace(typed), ""))
 	if err != nil {
 		return nil, fmt.Errorf("a grant is not a query string: %w", err)
@@ -81,11 +82,17 @@ func parseGrant(typed string) (map[string][]string, error) {
 	if i := slices.IndexFunc(names, notFilter.MatchString); i >= 0 {
 		return nil, fmt.Errorf("%s is not a filter, and a grant has only filters; leave it to the subscription", names[i])
 	}
-	grant, err := reader.Request(query).Lists(names...)
-	for _, word := range grant["allow"] {
-		if !slices.Contains([]string{"history", "old", "context"}, strings.ToLower(word)) {
-			return nil, fmt.Errorf("allow: %q is not one of history, old, context", word)
+	grant, err := params.Values(query).Lists(names...)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if len(grant[name]) == 0 {
+			return nil, params.EmptyList(name)
 		}
 	}
-	return grant, err
+	if _, err := driver.ParseAllowance(grant[driver.NameAllow]); err != nil {
+		return nil, err
+	}
+	return grant, nil
 }

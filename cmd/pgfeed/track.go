@@ -1,17 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/migrations"
-	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
@@ -45,18 +44,17 @@ func (c *trackCommand) Run(ctx context.Context) error {
 	if c.List {
 		return c.withPool(ctx, func(pool *pgxpool.Pool) error { return listTables(ctx, pool) })
 	}
-	request := reader.Request{"--columns": c.Columns, "--schema": c.Schema}
-	maps.DeleteFunc(request, func(_ string, given []string) bool { return given == nil })
-	lists, err := request.Lists("--columns", "--schema")
-	if err != nil {
+	columns, badColumns := splitList("--columns", c.Columns)
+	schemas, badSchemas := splitList("--schema", c.Schema)
+	if err := cmp.Or(badColumns, badSchemas); err != nil {
 		return err
 	}
 	return c.withPool(ctx, func(pool *pgxpool.Pool) error {
 		if err := prepareLog(ctx, pool); err != nil {
 			return err
 		}
-		err := forEach(c.Tables, "Tracking %s.\n", func(table string) (string, error) { return c.track(ctx, pool, table, lists["--columns"]) })
-		for _, schema := range lists["--schema"] {
+		err := forEach(c.Tables, "Tracking %s.\n", func(table string) (string, error) { return c.track(ctx, pool, table, columns) })
+		for _, schema := range schemas {
 			err = errors.Join(err, trackSchema(ctx, pool, schema))
 		}
 		return err

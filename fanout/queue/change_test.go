@@ -11,6 +11,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -27,17 +28,17 @@ func teams(count int) string {
 	return "where.team=" + strings.Join(names, ",")
 }
 
-// countedSource counts the reads of a queue's stream that start at its cursor.
+// countedSource counts the streams that have an end.
 type countedSource struct {
-	reader.Source
+	driver.Source
 	opened atomic.Int64
 }
 
-func (s *countedSource) Open(request reader.Request) (reader.Reader, error) {
-	if request["cursor"] != nil {
+func (s *countedSource) Open(query driver.Query) (driver.Reader, error) {
+	if query.End != nil {
 		s.opened.Add(1)
 	}
-	return s.Source.Open(request)
+	return s.Source.Open(query)
 }
 
 func TestFillerThatLagsAChangeOfFilterQueuesNoFork(t *testing.T) {
@@ -57,7 +58,7 @@ func TestFillerThatLagsAChangeOfFilterQueuesNoFork(t *testing.T) {
 	}
 	finalise(pay("nobody"))
 	standby := db.On(pgtest.Standby(t, primary))
-	source := &countedSource{Source: memento.New(standby.Pool, memento.Options{})}
+	source := &countedSource{Source: memento.New(standby.Pool, memento.Options{}).(driver.Source)}
 	lagging := start(t, db, source)
 	lagging.create("accounts=bob")
 	// The standby stops while it has a deposit that is not final.
@@ -72,8 +73,8 @@ func TestFillerThatLagsAChangeOfFilterQueuesNoFork(t *testing.T) {
 	lagging.await("is being filled", func(queue.Status) bool { return db.Count("SELECT count(filler) FROM pgfeed.queues") == 1 })
 	opened := source.opened.Load()
 	current := queue.New(db.Pool, fanout.New(db.Pool, memento.New(db.Pool, memento.Options{}), fanout.Options{}), queue.Options{})
-	must(t, current.Update(t.Context(), "work", request("accounts=carol")))
-	pgtest.Eventually(t, "the filler has subscribed with an end", func() bool { return source.opened.Load() > opened+1 })
+	must(t, current.Change(t.Context(), "work", queue.Change{Set: request("accounts=carol")}))
+	pgtest.Eventually(t, "the filler has subscribed with an end", func() bool { return source.opened.Load() > opened })
 	standby.Do("SELECT pg_wal_replay_resume()")
 	pay("bob")
 	last := pay("carol")
@@ -93,7 +94,7 @@ func TestChangeAndStartLieAfterAllThatWaitsToBeNumbered(t *testing.T) {
 	r.Do("INSERT INTO bulk SELECT generate_series(1, 24000)")
 	r.Do("INSERT INTO jobs VALUES (1, 'a'), (2, 'b')")
 	var calls errgroup.Group
-	calls.Go(func() error { return r.store.Update(t.Context(), "work", request("where.team=b")) })
+	calls.Go(func() error { return r.store.Change(t.Context(), "work", queue.Change{Set: request("where.team=b")}) })
 	calls.Go(func() error {
 		_, err := r.store.Create(t.Context(), "new", request("tables=jobs"))
 		return err
@@ -156,7 +157,7 @@ func TestEditCostsTheSameWhateverTheList(t *testing.T) {
 		r.create(teams(length))
 		return r.PagesRead(func() {
 			must(t, r.edit("where.team=new", "where.team=t1"))
-			_, err := r.store.BriefStatus(t.Context(), "work")
+			_, err := r.store.List(t.Context(), "work")
 			must(t, err)
 		})
 	}
@@ -207,7 +208,7 @@ func TestUnsetSettingGetsTheDefaultOfItsKindOfQueue(t *testing.T) {
 	for name, want := range map[string]string{"": "1h0m0s", "named": "0s"} {
 		id, err := r.store.Create(t.Context(), name, request("idle_ttl=5m"))
 		must(t, err)
-		must(t, r.store.Update(t.Context(), id, reader.Request{"idle_ttl": nil}))
+		must(t, r.store.Change(t.Context(), id, queue.Change{Set: reader.Request{"idle_ttl": nil}}))
 		if status, err := r.store.Status(t.Context(), id); err != nil || status.IdleTTL != want {
 			t.Errorf("the queue %q has %s and %v, want %s", name, status.IdleTTL, err, want)
 		}

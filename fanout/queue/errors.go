@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"context"
 	"errors"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
@@ -27,14 +26,6 @@ func unavailable(message string) *reader.Error {
 	return &reader.Error{Code: reader.CodeUnavailable, Retry: true, Message: message}
 }
 
-func (s *Store) forClient(err error) error {
-	if _, coded := errors.AsType[*reader.Error](err); coded || err == nil || errors.Is(err, context.Canceled) {
-		return err
-	}
-	s.logFailure(err)
-	return unavailable(cause(err) + "; try again")
-}
-
-func (s *Store) logFailure(err error) {
-	s.failureLog.Do(func() { s.options.Logger.Warn("a statement failed", "error", err) })
+var errNotFound = &reader.Error{
+	Code: reader.CodeNotFound, Message: "there is no such queue: it was never made, was deleted, or went unwatched for its idle_ttl",
 }

@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
-// A queue's filter is stored as a row for each value, with the positions for which that holds.
+// A queue's filter is stored as a row for each value, spelled as in a request and with the positions for which that holds.
 // So a change writes only what it changes, and a queue that is behind still has its earlier filters.
 
 // beginning comes before every position, and never after all of them.
@@ -30,22 +30,22 @@ type filterValue struct {
 type filterHistory []filterValue
 
 // after returns the filter for what follows a position.
-func (h filterHistory) after(position int64) reader.Request {
-	filter := reader.Request{}
+func (h filterHistory) after(position int64) params.Values {
+	lists := params.Values{}
 	for _, v := range h {
 		if v.addedAfter <= position && position < v.removedAfter {
-			filter[v.name] = append(filter[v.name], v.text)
+			lists[v.name] = append(lists[v.name], v.text)
 		}
 	}
-	return filter
+	return lists
 }
 
-func (h filterHistory) latest() reader.Request { return h.after(never - 1) }
+func (h filterHistory) latest() params.Values { return h.after(never - 1) }
 
 // filterChange has the values that are added or removed after one position.
 type filterChange struct {
 	after  int64
-	values reader.Request
+	values params.Values
 	// growth is how many more are added than removed.
 	growth int
 }
@@ -59,7 +59,7 @@ func (h filterHistory) changesAfter(position int64) []filterChange {
 		}
 		change, isKnown := changes[after]
 		if !isKnown {
-			change = filterChange{after: after, values: reader.Request{}}
+			change = filterChange{after: after, values: params.Values{}}
 		}
 		change.values[v.name], change.growth = append(change.values[v.name], v.text), change.growth+growth
 		changes[after] = change
@@ -84,13 +84,13 @@ const (
 )
 
 // readFilter takes one of the two queries above.
-func (s *Store) readFilter(ctx context.Context, query string, queue int64) (history filterHistory, err error) {
+func (db *database) readFilter(ctx context.Context, query string, queue int64) (history filterHistory, err error) {
 	var (
 		v            filterValue
 		name, text   []byte
 		removedAfter *int64
 	)
-	err = s.fetch(ctx, pgtx.Query{SQL: query, Arguments: []any{queue}, Read: forEach([]any{&name, &text, &v.addedAfter, &removedAfter}, func() {
+	err = db.fetch(ctx, pgtx.Query{SQL: query, Arguments: []any{queue}, Read: forEach([]any{&name, &text, &v.addedAfter, &removedAfter}, func() {
 		// The values of one list come together, and share its name.
 		if v.name != string(name) {
 			v.name = string(name)
@@ -105,32 +105,34 @@ func (s *Store) readFilter(ctx context.Context, query string, queue int64) (hist
 }
 
 // latestFilter is readFilter for a caller who is waiting.
-func (s *Store) latestFilter(ctx context.Context, query string, queue int64) (latest reader.Request, err error) {
-	err = s.persist(ctx, patience, func() error {
-		history, err := s.readFilter(ctx, query, queue)
+func (db *database) latestFilter(ctx context.Context, query string, queue int64) (latest params.Values, err error) {
+	err = db.persist(ctx, patience, func() error {
+		history, err := db.readFilter(ctx, query, queue)
 		latest = history.latest()
 		return err
 	})
-	return latest, s.forClient(err)
+	return latest, db.forClient(err)
 }
 
 // valueColumns has values as arrays for unnest.
 type valueColumns struct {
 	names, texts [][]byte
 	isAdded      []bool
+	bytes        int
 }
 
-func (c *valueColumns) add(lists reader.Request, isAdded bool) {
+func (c *valueColumns) add(lists params.Values, isAdded bool) {
 	for name, list := range lists {
 		for _, text := range list {
 			c.names, c.texts, c.isAdded = append(c.names, []byte(name)), append(c.texts, []byte(text)), append(c.isAdded, isAdded)
+			c.bytes += len(text)
 		}
 	}
 }
 
 // without returns the values of some lists that others lack.
-func without(lists, others reader.Request) reader.Request {
-	rest := reader.Request{}
+func without(lists, others params.Values) params.Values {
+	rest := params.Values{}
 	for name, list := range lists {
 		other := slices.Sorted(slices.Values(others[name]))
 		for _, text := range list {
@@ -148,3 +150,13 @@ const moveChangesSQL = `
 	       removed_after = CASE WHEN removed_after BETWEEN $2 AND $3 THEN $4 ELSE removed_after END
 	WHERE queue = $1 AND (added_after BETWEEN $2 AND $3 OR removed_after BETWEEN $2 AND $3)
 	  AND EXISTS (SELECT FROM pgfeed.queues WHERE id = $1 AND filter_revision = $5)`
+
+// merge returns some lists with some of their names replaced.
+func merge(lists, replaced params.Values) params.Values {
+	merged := params.Values{}
+	maps.Copy(merged, lists)
+	maps.Copy(merged, replaced)
+	return merged
+}
+
+func isSame(a, b params.Values) bool { return maps.EqualFunc(a, b, slices.Equal) }

@@ -2,9 +2,9 @@ package queue
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 )
@@ -20,18 +20,26 @@ type Feed struct {
 
 // Inspect describes a database's queues of one kind of source, and needs no running [Store].
 func Inspect(ctx context.Context, pool *pgxpool.Pool, source string) (feeds []Feed, err error) {
-	s := &Store{pool: pool, retrySlots: semaphore.NewWeighted(1)}
 	var name string
-	err = s.fetch(ctx, pgtx.Query{
+	err = newDatabase(pool, "", source, slog.Default()).fetch(ctx, pgtx.Query{
 		SQL: `SELECT DISTINCT feed FROM pgfeed.queues WHERE source = $1 ORDER BY 1`, Arguments: []any{source},
 		Read: forEach([]any{&name}, func() { feeds = append(feeds, Feed{Name: name}) }),
 	})
 	for i := 0; err == nil && i < len(feeds); i++ {
-		var r roster
-		if err = s.fetch(ctx, r.queryInstances(feeds[i].Name, source)); err == nil {
-			feeds[i].Served = len(r.instances) > 0
-			feeds[i].Queues, err = s.describe(ctx, feeds[i].Name, source, selector{})
-		}
+		feeds[i], err = inspectFeed(ctx, newDatabase(pool, feeds[i].Name, source, slog.Default()))
 	}
 	return feeds, err
+}
+
+func inspectFeed(ctx context.Context, db *database) (Feed, error) {
+	var r roster
+	if err := db.fetch(ctx, r.queryInstances(db.feed, db.kind)); err != nil {
+		return Feed{}, err
+	}
+	feed := Feed{Name: db.feed, Served: len(r.instances) > 0}
+	stored, err := db.describe(ctx, selector{})
+	for _, q := range stored {
+		feed.Queues = append(feed.Queues, q.Status)
+	}
+	return feed, err
 }

@@ -17,12 +17,9 @@ import (
 	"github.com/pgfeed/pgfeed/reader"
 )
 
-// An item whose lease has run out waits for its back-off too.
-const readySQL = `leased_until <= now() AND NOT is_last_attempt AND (pause IS NULL OR leased_until + pause <= now())`
-
 var (
-	// itemsSQL takes a queue and its front.
-	itemsSQL = `FROM pgfeed.queue_items WHERE queue = $1 AND ` + fromFrontSQL("$2", "$3")
+	// itemsSQL takes a queue and its scanStart.
+	itemsSQL = `FROM pgfeed.queue_items WHERE queue = $1 AND ` + fromStartSQL("$2", "$3")
 	freshSQL = itemsSQL + ` AND (SELECT group_by = '' FROM q) AND NOT is_scheduled AND ` + readySQL + ` ORDER BY place`
 	// Several items of a group can be scheduled only if they were out as it was formed.
 	dueSQL = `FROM pgfeed.queue_items i WHERE queue = $1 AND is_scheduled AND ` + readySQL + ` AND leased_until >= %s
@@ -36,10 +33,7 @@ var (
 		WITH q AS (
 			SELECT ack_timeout, max_attempts, backoff_first, backoff_longest, group_by, grouped_through FROM pgfeed.queues WHERE id = $1 AND revision = $7
 		), %s, leased AS (
-			UPDATE pgfeed.queue_items SET batch = $6, leased_until = (SELECT clock_timestamp() + ack_timeout FROM q), (attempts, is_last_attempt, pause) = (
-				SELECT attempts + 1, max_attempts > 0 AND attempts + 1 >= max_attempts, CASE WHEN backoff_first > '0' THEN least(
-					backoff_first * ($8 * 2 ^ least(attempts, ln(extract(epoch FROM backoff_longest) / extract(epoch FROM backoff_first)) / ln(2))::float8),
-					greatest(backoff_first, backoff_longest / $8)) END FROM q)
+			UPDATE pgfeed.queue_items SET ` + toLeasedSQL + `
 			WHERE queue = $1 AND place = ANY (ARRAY(
 				SELECT place FROM (SELECT place, sum(bytes) OVER (ORDER BY place) - bytes AS before FROM picked) sized WHERE before < ` + strconv.Itoa(maxBatchBytes) + `))
 			RETURNING place, id, attempts, message, group_key, event_id, is_scheduled, leased_until
@@ -73,15 +67,15 @@ var (
 			SELECT place, bytes, NULL::timestamptz AS due FROM first_items WHERE (place < (SELECT min(place) FROM first_items WHERE NOT is_ready)) IS NOT FALSE
 		)`)
 
-	// A queue with groups does not go by its front, and leaves it at the start.
-	frontSQL = `
+	// A queue with groups does not go by places, and leaves it at the start.
+	scanStartSQL = `
 		SELECT CASE WHEN group_by = '' THEN coalesce((SELECT place ` + itemsSQL + ` AND (q.exclusive OR NOT is_scheduled) ORDER BY place LIMIT 1), last_place + 1) ELSE 0 END,
 		       pg_postmaster_start_time(), now() - interval '1 second', revision, ` + settingsColumns + `
 		FROM pgfeed.queues q WHERE id = $1 AND feed <> ''`
 
 	// outlookSQL says why a pull has found nothing: the queue has ended, an item is ready all the same, or one will be.
 	outlookSQL = `
-		WITH q AS (SELECT exclusive, group_by, grouped_through, failure FROM pgfeed.queues WHERE id = $1)
+		WITH q AS (SELECT exclusive, group_by, grouped_through, failure FROM pgfeed.queues WHERE id = $1 AND feed <> '')
 		SELECT CASE WHEN failure IS NOT NULL THEN CASE WHEN NOT EXISTS (SELECT FROM pgfeed.queue_items WHERE queue = $1) THEN failure END END,
 		       coalesce(NOT exclusive AND (SELECT true ` + fmt.Sprintf(dueSQL, "'-infinity'") + ` LIMIT 1), false),
 		       coalesce(group_by = '' AND (SELECT ` + readySQL + ` ` + itemsSQL + ` ORDER BY place LIMIT 1), false),
@@ -96,7 +90,7 @@ var (
 			WHERE queue = $1 AND is_scheduled AND leased_until BETWEEN $4 AND $4 AND batch = $5 ORDER BY leased_until, place)
 		ORDER BY place`
 	// recallLargeSQL takes the same, and a NULL.
-	recallLargeSQL = changeSQL(releaseSQL("NULL::interval", "false")+`, `+unattemptedSQL,
+	recallLargeSQL = changeSQL(toReleasedSQL("NULL::interval", "false")+`, `+unattemptedSQL,
 		`queue = $1 AND batch = $5 AND place = ANY (ARRAY(SELECT place FROM (`+largeBatchSQL+`) large))`)
 )
 
@@ -105,7 +99,7 @@ var errItemsLocked = unavailable("another transaction has locked them")
 // attempt is one try of a pull, and what it leaves for the next.
 type attempt struct {
 	most, sharers int
-	front         front
+	start         scanStart
 
 	batch    Batch
 	ordinals []int64
@@ -117,8 +111,8 @@ type attempt struct {
 // lease takes a batch, if it can.
 func (w *Watcher) lease(ctx context.Context, a *attempt) error {
 	began, leasing := time.Now(), work{w.queue, cannotLease}
-	from, seesAll := a.front.usable(w.rules.Load().revision)
-	a.front, a.batch, a.ordinals, a.isStale, a.dueIn = from, Batch{ID: w.newBatchID()}, nil, false, 0
+	from, seesAll := a.start.usable(w.settings.Load().revision)
+	a.start, a.batch, a.ordinals, a.isStale, a.dueIn = from, Batch{ID: w.newBatchID()}, nil, false, 0
 	err := w.take(ctx, a)
 	if err == nil && a.ordinals == nil && !a.isStale {
 		err = w.lookAhead(ctx, a, seesAll)
@@ -129,12 +123,12 @@ func (w *Watcher) lease(ctx context.Context, a *attempt) error {
 	switch _, isRefusal := errors.AsType[*reader.Error](err); {
 	case errors.Is(err, errItemsLocked):
 		// Mostly another pull is taking them just now, and a success follows at once.
-		w.store.note(leasing, err)
+		w.all.failures.note(leasing, err)
 		return nil
 	case isRefusal:
-		w.store.note(leasing, nil)
+		w.all.failures.note(leasing, nil)
 	default:
-		w.store.note(leasing, err)
+		w.all.failures.note(leasing, err)
 	}
 	if err != nil || a.ordinals == nil {
 		return err
@@ -152,29 +146,29 @@ func (w *Watcher) lease(ctx context.Context, a *attempt) error {
 
 func (w *Watcher) take(ctx context.Context, a *attempt) error {
 	var (
-		known, present       = w.rules.Load(), &rules{revision: -1}
-		next                 = a.front
+		known, present       = w.settings.Load(), &revisedSettings{revision: -1}
+		next                 = a.start
 		ordinal, lastOrdinal int64
 		until, lastDue       pgtype.Timestamptz
 		item                 Item
 		event                []byte
 	)
 	collect := func() {
-		item.setEventID(event)
+		item.EventID = spellEventID(event)
 		a.ordinals, a.batch.Items = append(a.ordinals, ordinal), append(a.batch.Items, item)
 	}
 	columns := []any{&ordinal, &item.ID, &item.Attempt, &item.Message, &item.Group, &event}
 	// The items of one batch share their jitter, so that they come back together.
 	jitter := 1 + rand.Float64()/4
-	arguments := []any{w.queue, a.front.ordinal, a.front.startedAt, a.most, a.sharers, a.batch.ID, known.revision, jitter}
-	err := w.store.transact(ctx, func(tx *pgx.Batch) {
+	arguments := []any{w.queue, a.start.ordinal, a.start.startedAt, a.most, a.sharers, a.batch.ID, known.revision, jitter}
+	err := w.all.db.transact(ctx, func(tx *pgx.Batch) {
 		read := forEach(slices.Concat(columns, []any{&lastOrdinal, &until, &lastDue}), collect)
 		if known.exclusive {
-			tx.Queue(exclusiveLeaseSQL, append(arguments, w.store.instance, w.number)...).Query(read)
+			tx.Queue(exclusiveLeaseSQL, append(arguments, w.all.members.id, w.number)...).Query(read)
 		} else {
-			tx.Queue(sharedLeaseSQL, append(arguments, a.front.due)...).Query(read)
+			tx.Queue(sharedLeaseSQL, append(arguments, a.start.due)...).Query(read)
 		}
-		tx.Queue(frontSQL, arguments[:3]...).Query(scanInto(append([]any{&next.ordinal, &next.startedAt, &next.due, &present.revision}, present.fields()...)...))
+		tx.Queue(scanStartSQL, arguments[:3]...).Query(scanInto(append([]any{&next.ordinal, &next.startedAt, &next.due, &present.revision}, present.fields()...)...))
 	})
 	switch {
 	case err != nil:
@@ -182,27 +176,27 @@ func (w *Watcher) take(ctx context.Context, a *attempt) error {
 	case present.revision < 0:
 		return errNotFound
 	case present.revision != known.revision:
-		w.rules.Store(present)
+		w.settings.Store(present)
 		a.isStale = true
 	default:
 		if lastDue.Valid {
 			next.due = lastDue
 		}
-		a.front = next
+		a.start = next
 	}
 	if !until.Valid {
 		return nil
 	}
 	large := []any{w.queue, ordinal, lastOrdinal, until, a.batch.ID}
-	err = w.store.persist(ctx, patience, func() error {
+	err = w.all.db.persist(ctx, patience, func() error {
 		a.ordinals, a.batch.Items = nil, nil
-		return w.store.fetch(ctx, pgtx.Query{SQL: largeBatchSQL, Arguments: large, Read: forEach(columns, collect)})
+		return w.all.db.fetch(ctx, pgtx.Query{SQL: largeBatchSQL, Arguments: large, Read: forEach(columns, collect)})
 	})
 	if err != nil {
 		finishing, cancel := pause.Grace(ctx, finishingTime)
 		defer cancel()
 		// No worker has seen the items. If this fails too, their lease runs out.
-		_ = w.store.transact(finishing, func(tx *pgx.Batch) { tx.Queue(recallLargeSQL, append(large, nil)...) })
+		_ = w.all.db.transact(finishing, func(tx *pgx.Batch) { tx.Queue(recallLargeSQL, append(large, nil)...) })
 	}
 	return err
 }
@@ -213,16 +207,16 @@ func (w *Watcher) lookAhead(ctx context.Context, a *attempt, sawAllDues bool) er
 		failure             *lostPosition
 		isDue, firstIsReady bool
 	)
-	err := w.store.transact(ctx, func(tx *pgx.Batch) {
-		tx.Queue(outlookSQL, w.queue, a.front.ordinal, a.front.startedAt).Query(scanInto(&failure, &isDue, &firstIsReady, &a.dueIn))
+	err := w.all.db.transact(ctx, func(tx *pgx.Batch) {
+		tx.Queue(outlookSQL, w.queue, a.start.ordinal, a.start.startedAt).Query(scanInto(&failure, &isDue, &firstIsReady, &a.dueIn))
 	})
 	switch {
 	case err != nil:
 		return err
-	case failure != nil && reader.Classify(&failure.Error) == reader.LostPosition:
+	case failure != nil:
 		return failure.shown()
 	case isDue && !sawAllDues:
-		a.front.sawAllDuesAt, a.isStale = time.Time{}, true
+		a.start.sawAllDuesAt, a.isStale = time.Time{}, true
 	case isDue || firstIsReady:
 		// It may also have come due between the two statements.
 		a.dueIn = lockedPause
@@ -241,12 +235,12 @@ func (w *Watcher) renewIfLate(ctx context.Context, batch string, began time.Time
 		return nil
 	}
 	began = time.Now()
-	err := w.settle(ctx, batch, &renewal, Nack{})
+	err := w.settle(ctx, batch, nil, renewal(w.AckTimeout()))
 	if err == nil && time.Since(began) > max(unnoticeable, w.AckTimeout()) {
 		err = errLeaseExpired
 	}
 	if err != nil {
-		_ = w.settle(ctx, batch, &recall, Nack{}) // If this fails too, the lease runs out.
+		_ = w.settle(ctx, batch, nil, recall) // If this fails too, the lease runs out.
 	}
 	return err
 }

@@ -2,11 +2,13 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sort"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -23,17 +25,15 @@ const (
 )
 
 // countHarmless returns how many of a filter's next changes can be made at once, with the same items as a result.
-func (f *filler) countHarmless(ctx context.Context, filter reader.Request, changes []filterChange) (harmless int) {
-	name, changes := editsOfOneList(filter, changes)
+func (f *filler) countHarmless(ctx context.Context, stored params.Values, changes []filterChange) (harmless int) {
+	name, changes := editsOfOneList(stored, changes)
 	ctx, cancel := context.WithTimeout(ctx, lookAheadTime)
 	defer cancel()
 	for harmless < len(changes) {
-		touching := merge(filter, reader.Request{name: nil})
+		touching := merge(stored, params.Values{name: nil})
 		for _, change := range changes[harmless:] {
 			touching[name] = append(touching[name], change.values[name]...)
 		}
-		// A value can also decide as which op an update arrives.
-		delete(touching, nameOps)
 		position, err := f.firstPosition(ctx, touching, changes[len(changes)-1].after)
 		// The event may have a value that had been changed by then, which the next look leaves out.
 		before := sort.Search(len(changes), func(i int) bool { return changes[i].after >= position })
@@ -46,12 +46,12 @@ func (f *filler) countHarmless(ctx context.Context, filter reader.Request, chang
 }
 
 // editsOfOneList returns the first changes for as long as they concern one long list, and leave something in it.
-func editsOfOneList(filter reader.Request, changes []filterChange) (name string, edits []filterChange) {
+func editsOfOneList(stored params.Values, changes []filterChange) (name string, edits []filterChange) {
 	if len(changes) == 0 {
 		return "", nil
 	}
 	name = slices.Collect(maps.Keys(changes[0].values))[0]
-	length, values := len(filter[name]), 0
+	length, values := len(stored[name]), 0
 	for i, change := range changes {
 		values += len(change.values[name])
 		if length < longList || length+change.growth == 0 || len(change.values) > 1 || change.values[name] == nil || values > lookAheadValues {
@@ -63,23 +63,33 @@ func editsOfOneList(filter reader.Request, changes []filterChange) (name string,
 }
 
 // firstPosition returns that of a filter's first event after the cursor, or never if it has none up to a position.
-func (f *filler) firstPosition(ctx context.Context, filter reader.Request, until int64) (int64, error) {
-	subscription, err := f.subscribe(ctx, filter, &until)
+func (f *filler) firstPosition(ctx context.Context, stored params.Values, until int64) (int64, error) {
+	selection, err := f.source.syntax.ParseSelection(stored)
+	if err != nil {
+		return 0, err
+	}
+	// A value can also decide as which op an update arrives.
+	selection.Filter = withoutDerived(selection.Filter)
+	subscription, err := f.subscribe(ctx, selection, &until)
 	if err != nil {
 		return 0, err
 	}
 	defer subscription.Close()
-	for event, err := range subscription.All(ctx) {
-		if err != nil {
+	for {
+		events, err := subscription.Next(ctx)
+		if errors.Is(err, reader.ErrEnded) {
+			return never, nil
+		} else if err != nil {
 			return 0, err
 		}
-		if f.plan.takes(event) {
-			return event.Cursor.Block, nil
-		}
-		// The rest is waiting for its confirmations, and may have any event.
-		if progress, _ := event.Value.(reader.Progress); progress.Live && progress.Final < until && f.plan.latest[nameConfirmations] != nil {
-			return progress.Final + 1, nil
+		for _, event := range events {
+			if f.plan.takes(event) {
+				return event.Cursor.Block, nil
+			}
+			// The rest is waiting for its confirmations, and may have any event.
+			if progress, _ := event.Value.(reader.Progress); progress.Live && progress.Final < until && f.plan.latest.Confirmations > 0 {
+				return progress.Final + 1, nil
+			}
 		}
 	}
-	return never, nil
 }

@@ -75,10 +75,7 @@ func (c collector) Collect(collected chan<- prometheus.Metric) {
 	statuses, err := c.store.List(ctx)
 	report(upMetric, oneIf(err == nil))
 	if err != nil {
-		c.store.mu.Lock()
-		lastKnown := c.store.roster.queues
-		c.store.mu.Unlock()
-		for _, q := range lastKnown {
+		for _, q := range c.store.members.roster().queues {
 			report(stalledMetric, 1, q.name)
 		}
 	}

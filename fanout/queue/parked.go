@@ -9,46 +9,6 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 )
 
-const (
-	spentSQL = `is_last_attempt AND leased_until <= now()`
-	// holderSQL is the name of an item's last watcher, or NULL for a lease that the first release has stored.
-	holderSQL = `CASE WHEN batch LIKE '%.%' THEN split_part(batch, '.', 1) END`
-
-	// parkSQL sets aside each item whose last attempt has been nacked, or has run
-	// out in the hands of one of the watchers $1.
-	parkSQL = `
-		WITH spent AS (
-			DELETE FROM pgfeed.queue_items WHERE ctid = ANY (ARRAY(
-				SELECT ctid FROM pgfeed.queue_items i
-				WHERE ` + spentSQL + ` AND (leased_until = '-infinity' OR coalesce(` + holderSQL + ` = ANY ($1), true))
-				  AND (SELECT true FROM pgfeed.queues WHERE id = i.queue FOR KEY SHARE SKIP LOCKED)
-				FOR UPDATE SKIP LOCKED))
-			RETURNING queue, id, added_at, attempts, message, group_key, CASE leased_until WHEN '-infinity' THEN reason ELSE 'its lease ran out' END, event_id, position)
-		INSERT INTO pgfeed.queue_parked SELECT * FROM spent`
-
-	// A watcher that went without a word lost its server or its database, and the item is not to blame.
-	pardonSQL = `
-		UPDATE pgfeed.queue_items SET leased_until = '-infinity', ` + unattemptedSQL + ` WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM pgfeed.queue_items i WHERE ` + spentSQL + ` AND leased_until > '-infinity' AND batch LIKE '%.%'
-			  AND NOT EXISTS (SELECT FROM pgfeed.queue_watchers WHERE queue = i.queue AND instance || '-' || number = ` + holderSQL + `)
-			FOR UPDATE SKIP LOCKED))`
-)
-
-// endLastAttempts parks the items whose last lease has run out, or offers them once more.
-func (s *Store) endLastAttempts(ctx context.Context, watchers map[int64]*Watcher) error {
-	names := []string{}
-	for _, w := range watchers {
-		// Its ack may be what is waiting for the database.
-		if w.settling.Load() == 0 && w.life.Err() == nil {
-			names = append(names, w.name())
-		}
-	}
-	return s.transact(ctx, func(tx *pgx.Batch) {
-		tx.Queue(parkSQL, names)
-		tx.Queue(pardonSQL)
-	})
-}
-
 const queueByName = `(SELECT id FROM pgfeed.queues WHERE feed = $1 AND name = $2)`
 
 // Parked lists up to limit parked items whose ids follow one. Large items make the list end early.
@@ -63,34 +23,33 @@ func (s *Store) Peek(ctx context.Context, name string, limit int) ([]Item, error
 }
 
 func (s *Store) list(ctx context.Context, name, from, order string, limit int, arguments ...any) (items []Item, err error) {
-	if err := s.onQueue(ctx, name, func(*pgx.Batch) {}); err != nil {
+	if err := s.db.onQueue(ctx, name, func(*pgx.Batch) {}); err != nil {
 		return nil, err
 	}
 	var (
 		item          Item
 		event, reason []byte
 	)
-	err = s.persist(ctx, patience, func() error {
+	err = s.db.persist(ctx, patience, func() error {
 		items = nil
-		return s.fetch(ctx, pgtx.Query{
+		return s.db.fetch(ctx, pgtx.Query{
 			SQL: pgtx.WithinBytes("id, attempts, message, group_key, event_id, reason",
 				`SELECT *, length(message) AS bytes FROM `+from+` ORDER BY `+order+` LIMIT $3`, order, strconv.Itoa(maxBatchBytes)),
-			Arguments: append([]any{s.options.Feed, name, limit}, arguments...),
+			Arguments: append([]any{s.db.feed, name, limit}, arguments...),
 			Read: forEach([]any{&item.ID, &item.Attempt, &item.Message, &item.Group, &event, &reason}, func() {
-				item.setEventID(event)
-				item.Reason = string(reason)
+				item.EventID, item.Reason = spellEventID(event), string(reason)
 				items = append(items, item)
 			}),
 		})
 	})
-	return items, s.forClient(err)
+	return items, s.db.forClient(err)
 }
 
 // Retry puts parked items at the end of their queue, with their attempts at
 // zero, and returns how many. Nil stands for all.
 func (s *Store) Retry(ctx context.Context, name string, ids []int64) (retried int64, err error) {
-	err = s.onQueue(ctx, name, func(tx *pgx.Batch) {
-		tx.Queue(`SELECT FROM pgfeed.queues WHERE feed = $1 AND name = $2 FOR NO KEY UPDATE`, s.options.Feed, name)
+	err = s.db.onQueue(ctx, name, func(tx *pgx.Batch) {
+		tx.Queue(`SELECT FROM pgfeed.queues WHERE feed = $1 AND name = $2 FOR NO KEY UPDATE`, s.db.feed, name)
 		tx.Queue(`
 			WITH taken AS (
 				DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName+` AND coalesce(id = ANY ($3), true) RETURNING *
@@ -100,7 +59,7 @@ func (s *Store) Retry(ctx context.Context, name string, ids []int64) (retried in
 				FROM taken JOIN pgfeed.queues q ON q.id = queue
 			)
 			UPDATE pgfeed.queues SET last_place = last_place + (SELECT count(*) FROM taken) WHERE feed = $1 AND name = $2
-			RETURNING (SELECT count(*) FROM taken)`, s.options.Feed, name, ids).Query(scanInto(&retried))
+			RETURNING (SELECT count(*) FROM taken)`, s.db.feed, name, ids).Query(scanInto(&retried))
 		tx.Queue(announceSQL)
 	})
 	// In a queue with groups, they have yet to get theirs.
@@ -110,17 +69,17 @@ func (s *Store) Retry(ctx context.Context, name string, ids []int64) (retried in
 
 // Discard deletes parked items, and returns how many.
 func (s *Store) Discard(ctx context.Context, name string, ids []int64) (discarded int64, err error) {
-	err = s.onQueue(ctx, name, func(tx *pgx.Batch) {
+	err = s.db.onQueue(ctx, name, func(tx *pgx.Batch) {
 		tx.Queue(removalSQL(`DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName+` AND id = ANY ($3)`),
-			s.options.Feed, name, ids).Query(scanInto(&discarded))
+			s.db.feed, name, ids).Query(scanInto(&discarded))
 	})
 	return discarded, err
 }
 
 // DiscardAll deletes all of a queue's parked items, and returns how many.
 func (s *Store) DiscardAll(ctx context.Context, name string) (discarded int64, err error) {
-	err = s.onQueue(ctx, name, func(tx *pgx.Batch) {
-		tx.Queue(removalSQL(`DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName), s.options.Feed, name).Query(scanInto(&discarded))
+	err = s.db.onQueue(ctx, name, func(tx *pgx.Batch) {
+		tx.Queue(removalSQL(`DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName), s.db.feed, name).Query(scanInto(&discarded))
 	})
 	return discarded, err
 }

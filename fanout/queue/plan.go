@@ -6,11 +6,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sort"
-	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -31,9 +32,10 @@ func (s fillState) doneAt(cursor reader.Cursor) int64 {
 // fillPlan is what a filler subscribes to.
 type fillPlan struct {
 	fillState
-	// request is nil until the plan has been made. Latest is the filter that the queue was given last, which is the one that groupBy fits.
-	request, latest reader.Request
-	// The request is that for what follows the position from. It holds up to until, or for nil until the filter is changed again.
+	isMade bool
+	// latest is what the queue was given last, which is the one that groupBy fits.
+	selection, latest driver.Selection
+	// The selection is that for what follows the position from. It holds up to until, or for nil until the filter is changed again.
 	from  int64
 	until *int64
 	// block is that of the cursor for which the plan was made. It holds for any later one.
@@ -42,8 +44,8 @@ type fillPlan struct {
 
 // takes reports whether a message becomes an item. The cursor at which one filter
 // ends may lie before its last position, and what follows it there was not for this one.
-func (p fillPlan) takes(event *reader.Event) bool {
-	if _, isProgress := event.Value.(reader.Progress); isProgress || event.Type == reader.TypeEnd {
+func (p fillPlan) takes(event *driver.Event) bool {
+	if event.IsProgress() || event.Type == reader.TypeEnd {
 		return false
 	}
 	// A notice has no data, and has the position of the change before it.
@@ -55,7 +57,7 @@ func (f *filler) load(ctx context.Context) error {
 	var state fillState
 	f.room = 0
 	err := f.inTurn(ctx, func() error {
-		return f.store.transact(ctx, func(tx *pgx.Batch) {
+		return f.db.transact(ctx, func(tx *pgx.Batch) {
 			tx.Queue(`SELECT cursor, `+roomSQL+`, begins, revision, filter_revision, filtered_after, group_by, is_canonical FROM pgfeed.queues q WHERE id = $1 AND failure IS NULL`, f.queue).
 				Query(forEach([]any{&f.cursor, &f.room, &f.begins, &state.revision, &state.filterRevision, &state.filteredAfter, &state.groupBy, &state.isCanonical}, func() {
 					f.revision.Store(state.revision)
@@ -70,18 +72,18 @@ func (f *filler) load(ctx context.Context) error {
 		return err
 	}
 	// A failover that loses commits can take any of these back.
-	cursor, err := reader.ParseCursor(f.cursor)
-	if err != nil || f.plan.request != nil && f.plan.fillState == state && f.plan.block <= cursor.Block {
+	f.at, err = reader.ParseCursor(f.cursor)
+	if err != nil || f.plan.isMade && f.plan.fillState == state && f.plan.block <= f.at.Block {
 		return err
 	}
-	f.plan = fillPlan{fillState: state, block: cursor.Block}
+	f.plan = fillPlan{fillState: state, block: f.at.Block}
 	if !state.isCanonical {
 		// If this fails, the queue is filled all the same. Otherwise its revision has changed.
-		if q, err := f.store.load(ctx, f.name); err == nil && f.store.respell(ctx, q) == nil {
+		if q, err := f.db.load(ctx, f.name); err == nil && f.editor.respell(ctx, q) == nil {
 			return errReplanned
 		}
 	}
-	return f.makePlan(ctx, state.doneAt(cursor))
+	return f.makePlan(ctx, state.doneAt(f.at))
 }
 
 // dropRemovedSQL deletes the values that were removed up to a position.
@@ -93,11 +95,11 @@ const dropRemovedSQL = `
 func (f *filler) makePlan(ctx context.Context, from int64) error {
 	var history filterHistory
 	err := f.inTurn(ctx, func() (err error) {
-		history, err = f.store.readFilter(ctx, historySQL, f.queue)
+		history, err = f.db.readFilter(ctx, historySQL, f.queue)
 		if err != nil || !slices.ContainsFunc(history, func(v filterValue) bool { return v.removedAfter <= from }) {
 			return err
 		}
-		return f.store.transact(ctx, func(tx *pgx.Batch) {
+		return f.db.transact(ctx, func(tx *pgx.Batch) {
 			tx.Queue(lockQueueSQL, f.queue)
 			tx.Queue(dropRemovedSQL, f.queue, f.plan.revision, from)
 		})
@@ -107,7 +109,9 @@ func (f *filler) makePlan(ctx context.Context, from int64) error {
 	}
 
 	changes := history.changesAfter(from)
-	f.plan.latest = history.latest()
+	if f.plan.latest, err = f.source.syntax.ParseSelection(history.latest()); err != nil {
+		return err
+	}
 	early := f.countHarmless(ctx, history.after(from), changes)
 	if early > 0 {
 		from = changes[early-1].after
@@ -119,16 +123,21 @@ func (f *filler) makePlan(ctx context.Context, from int64) error {
 		// Changes come faster than it can subscribe. None can disturb a plan that ends before it.
 		f.plan.until = &from
 	}
-	f.plan.from, f.plan.request = from, history.after(from)
-	return nil
+	f.plan.from, f.plan.selection = from, f.plan.latest
+	if early < len(changes) {
+		f.plan.selection, err = f.source.syntax.ParseSelection(history.after(from))
+	}
+	f.plan.isMade = err == nil
+	return err
 }
 
 // groupingAt checks group_by for the events after a cursor.
-func (f *filler) groupingAt(ctx context.Context, cursor string) (reader.Grouping, error) {
-	request := merge(f.plan.latest, reader.Request{nameCursor: {cursor}})
+func (f *filler) groupingAt(ctx context.Context, cursor reader.Cursor) (driver.Grouping, error) {
+	query := driver.Query{Selection: f.plan.latest, Start: driver.After(cursor)}
 	// Whether rows can move between groups depends on the ops that are being queued.
-	copyName(request, f.plan.request, nameOps)
-	grouping, err := f.store.group(ctx, request, f.plan.groupBy)
+	queued, _ := f.plan.selection.Filter.Split(filter.IsDerived)
+	query.Filter = withoutDerived(query.Filter).With(queued...)
+	grouping, err := f.source.group(ctx, query, f.plan.groupBy)
 	if err != nil {
 		return grouping, groupingError{err}
 	}
@@ -141,10 +150,10 @@ type groupingError struct{ error }
 func (e groupingError) Unwrap() error { return e.error }
 
 // groupable returns the events before the one at which the column of group_by is gone, and fails if that is the first.
-func (f *filler) groupable(ctx context.Context, events []*reader.Event) ([]*reader.Event, error) {
+func (f *filler) groupable(ctx context.Context, events []*driver.Event) ([]*driver.Event, error) {
 	var err error
 	isGone := func(i int) bool {
-		_, failure := f.groupingAt(ctx, events[i].Cursor.String())
+		_, failure := f.groupingAt(ctx, events[i].Cursor)
 		err = cmp.Or(failure, err)
 		return failure != nil
 	}
@@ -158,14 +167,19 @@ func (f *filler) groupable(ctx context.Context, events []*reader.Event) ([]*read
 }
 
 // subscribe starts at the queue's cursor. It takes nil for a subscription without an end.
-func (f *filler) subscribe(ctx context.Context, filter reader.Request, until *int64) (*fanout.Subscription, error) {
-	request := merge(f.store.resolve(ctx, filter), reader.Request{nameCursor: {f.cursor}})
+func (f *filler) subscribe(ctx context.Context, selection driver.Selection, until *int64) (*hub.Subscription, error) {
+	query := driver.Query{Selection: f.source.resolve(ctx, selection), Start: driver.After(f.at)}
 	// Confirmations decide when an event comes and not whether, so the latest hold at once.
-	copyName(request, f.plan.latest, nameConfirmations)
+	query.Confirmations = f.plan.latest.Confirmations
 	if until != nil {
-		request[nameEndAt] = []string{strconv.FormatInt(*until, 10)}
+		query.End = &driver.End{Position: *until}
 	}
-	return f.store.hub.SubscribeFinal(ctx, request)
+	return f.source.hub.SubscribeToStore(ctx, query)
+}
+
+func withoutDerived(f filter.Filter) filter.Filter {
+	_, rest := f.Split(filter.IsDerived)
+	return rest
 }
 
 // finishPlan notes that the queue has all up to the plan's end.
@@ -179,14 +193,13 @@ func (f *filler) finishPlan(ctx context.Context) error {
 // abandonPlan lets the next filter take over at the cursor.
 func (f *filler) abandonPlan(ctx context.Context, cause error) error {
 	filterRevision := rand.Int64()
-	cursor, _ := reader.ParseCursor(f.cursor) // The plan was made from it.
-	here := f.plan.doneAt(cursor)
+	here := f.plan.doneAt(f.at)
 	// Without a later change, the error is that of the latest filter.
 	if *f.plan.until <= f.plan.from {
 		f.plan, f.wasLive = fillPlan{}, true
 		return cause
 	}
-	f.store.options.Logger.Warn("a queue's earlier filter no longer works, so the next takes over where it stands", "error", cause)
+	f.db.logger.Warn("a queue's earlier filter no longer works, so the next takes over where it stands", "error", cause)
 	return f.replan(ctx, func(tx *pgx.Batch) {
 		tx.Queue(`UPDATE pgfeed.queues SET filter_revision = $4, revision = `+nextRevisionSQL+` WHERE `+unchangedSQL+` AND cursor = $3`,
 			f.queue, f.plan.revision, f.cursor, filterRevision)
@@ -195,7 +208,7 @@ func (f *filler) abandonPlan(ctx context.Context, cause error) error {
 }
 
 func (f *filler) replan(ctx context.Context, write func(*pgx.Batch)) error {
-	if err := f.inTurn(ctx, func() error { return f.store.transact(ctx, write) }); err != nil {
+	if err := f.inTurn(ctx, func() error { return f.db.transact(ctx, write) }); err != nil {
 		return err
 	}
 	f.plan = fillPlan{}

@@ -7,26 +7,12 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 // A batch ends with the item that brings it to this size.
 const maxBatchBytes = 8 << 20
-
-// Item is a stored message of a stream.
-type Item struct {
-	// ID is the same each time that the item is offered, and unique in its queue.
-	ID int64
-	// EventID names its event, the same in any of the feed's queues. Receivers recognise duplicates by it.
-	EventID string
-	// Attempt counts the times that it has been leased, from 1.
-	Attempt int
-	Message []byte
-	// Group is nil unless its queue has group_by.
-	Group []byte
-	// Reason is the last failure of an item that is listed, if it has had one.
-	Reason string
-}
 
 // Batch is the items of one lease, oldest first.
 type Batch struct {
@@ -40,10 +26,8 @@ type Batch struct {
 // A queue whose stream has ended gives that error once it is drained.
 // While the database refuses to lease, a pull keeps trying for at least 10 s.
 func (w *Watcher) Pull(ctx context.Context, most int, wait time.Duration) (Batch, error) {
-	s := w.store
-	if most < 1 || most > s.options.MaxBatch {
-		// The forwarder knows this error by the name of the flag.
-		return Batch{}, reader.BadRequest("max", "it must be from 1 to %d (--max-batch)", s.options.MaxBatch)
+	if most < 1 || most > w.all.maxBatch {
+		return Batch{}, params.BadRequest("max", "it must be from 1 to %d (--max-batch)", w.all.maxBatch)
 	}
 	if err := cmp.Or(w.checkOpen(), context.Cause(w.life), w.checkRoomForLease()); err != nil {
 		return Batch{}, err
@@ -58,23 +42,22 @@ func (w *Watcher) Pull(ctx context.Context, most int, wait time.Duration) (Batch
 		err = cmp.Or(ctx.Err(), w.checkOpen(), context.Cause(w.life), err)
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	w.line.leave(turn, len(batch.Items) > 0)
-	if err == nil && len(batch.Items) == 0 && batch.Stall == nil && s.roster.instances != nil {
-		batch.Stall = s.roster.stallOf(w.queue)
+	w.all.mu.Lock()
+	w.pulls.leave(turn, len(batch.Items) > 0)
+	w.all.mu.Unlock()
+	if known := w.all.members.roster(); err == nil && len(batch.Items) == 0 && batch.Stall == nil && known.instances != nil {
+		batch.Stall = known.stallOf(w.queue)
 	}
 	return batch, err
 }
 
 // pull tries to lease, and again whenever its turn comes, until it has items or its time is up.
 func (w *Watcher) pull(ctx context.Context, turn signal, most int, until time.Time) (Batch, error) {
-	s := w.store
-	for isInLine := false; ; isInLine = true {
-		s.mu.Lock()
-		wakes, a := w.line.wakes, attempt{most: most, front: w.line.front, sharers: len(w.line.waiting)}
-		s.mu.Unlock()
-		if !isInLine {
+	for isWaiting := false; ; isWaiting = true {
+		w.all.mu.Lock()
+		wakes, a := w.pulls.wakes, attempt{most: most, start: w.pulls.start, sharers: len(w.pulls.waiting)}
+		w.all.mu.Unlock()
+		if !isWaiting {
 			a.sharers++
 		}
 		batch, err := w.leasePatiently(ctx, &a, until)
@@ -82,15 +65,15 @@ func (w *Watcher) pull(ctx context.Context, turn signal, most int, until time.Ti
 			return batch, err
 		}
 
-		s.mu.Lock()
-		w.line.front = a.front
+		w.all.mu.Lock()
+		w.pulls.start = a.start
 		if len(batch.Items) == 0 {
-			if f := s.fillers[w.queue]; f != nil {
-				f.emptied.send()
-			}
-			w.line.join(turn, wakes)
+			w.pulls.join(turn, wakes)
 		}
-		s.mu.Unlock()
+		w.all.mu.Unlock()
+		if len(batch.Items) == 0 {
+			w.all.onEmptied(w.queue)
+		}
 		if len(batch.Items) > 0 || !time.Now().Before(until) {
 			return batch, nil
 		}
@@ -115,7 +98,7 @@ func (w *Watcher) leasePatiently(ctx context.Context, a *attempt, until time.Tim
 	// A lease that is cut short might be taken without anyone knowing.
 	leasing, cancel := pause.Grace(ctx, finishingTime)
 	defer cancel()
-	err := w.store.persist(ctx, max(patience, time.Until(until)), func() error {
+	err := w.all.db.persist(ctx, max(patience, time.Until(until)), func() error {
 		err := w.lease(leasing, a)
 		for err == nil && a.isStale && len(a.batch.Items) == 0 && ctx.Err() == nil {
 			err = w.lease(leasing, a)
@@ -125,11 +108,11 @@ func (w *Watcher) leasePatiently(ctx context.Context, a *attempt, until time.Tim
 	switch {
 	case wasRefused(err):
 		// The worker keeps its connection, and with it the batches that it holds.
-		w.store.logFailure(err)
+		w.all.db.logFailure(err)
 		return Batch{Stall: unavailable(cannotLease + ": " + cause(err))}, nil
 	case ctx.Err() != nil:
-		_ = w.settle(leasing, a.batch.ID, &recall, Nack{}) // If it fails, the lease runs out.
+		_ = w.settle(leasing, a.batch.ID, nil, recall) // If it fails, the lease runs out.
 		return Batch{}, ctx.Err()
 	}
-	return a.batch, w.store.forClient(err)
+	return a.batch, w.all.db.forClient(err)
 }

@@ -70,7 +70,7 @@ func (r *rig) create(query string) {
 
 func (r *rig) update(query string) {
 	r.t.Helper()
-	must(r.t, r.store.Update(r.t.Context(), "work", request(query)))
+	must(r.t, r.store.Change(r.t.Context(), "work", queue.Change{Set: request(query)}))
 }
 
 func (r *rig) edit(add, remove string) error {
@@ -87,7 +87,7 @@ func (r *rig) status() queue.Status {
 func (r *rig) await(what string, holds func(queue.Status) bool) {
 	r.t.Helper()
 	pgtest.Eventually(r.t, "the queue "+what, func() bool {
-		status, err := r.store.BriefStatus(r.t.Context(), "work")
+		status, err := r.store.Status(r.t.Context(), "work")
 		return err == nil && holds(status)
 	})
 }

@@ -12,7 +12,8 @@ import (
 
 	"github.com/xhit/go-str2duration/v2"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // settings are what a queue's request has beside its subscription.
@@ -53,14 +54,14 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$`)
 
 func checkName(name string) error {
 	if !namePattern.MatchString(name) {
-		return reader.BadRequest("queue", "%.64q is not a name: up to 128 letters, digits, dots, colons, dashes and underscores", name)
+		return params.BadRequest("queue", "%.64q is not a name: up to 128 letters, digits, dots, colons, dashes and underscores", name)
 	}
 	return nil
 }
 
 // take replaces the settings that a request names, and returns the rest of it. A name without values takes its default.
-func (s *settings) take(request reader.Request, defaults settings) (rest reader.Request, err error) {
-	rest = reader.Request{}
+func (s *settings) take(request params.Values, defaults settings) (rest params.Values, err error) {
+	rest = params.Values{}
 	maps.Copy(rest, request)
 	for _, setting := range []struct {
 		name  string
@@ -87,7 +88,7 @@ func (s *settings) take(request reader.Request, defaults settings) (rest reader.
 		}
 	}
 	if s.exclusive && s.groupBy != "" {
-		return nil, reader.BadRequest("group_by", "an exclusive queue keeps all its items in order already; give one of the two")
+		return nil, params.BadRequest("group_by", "an exclusive queue keeps all its items in order already; give one of the two")
 	}
 	return rest, nil
 }
@@ -95,7 +96,7 @@ func (s *settings) take(request reader.Request, defaults settings) (rest reader.
 // longestDelay bounds a back-off and a nack's delay.
 const longestDelay = 30 * 24 * time.Hour
 
-func readBackoff(request reader.Request, name string, value *backoffRange) error {
+func readBackoff(request params.Values, name string, value *backoffRange) error {
 	text, err := request.Text(name)
 	if err != nil || slices.Contains([]string{"", "0", "0s", "none"}, strings.ToLower(text)) {
 		return err
@@ -109,44 +110,40 @@ func readBackoff(request reader.Request, name string, value *backoffRange) error
 	// A third dot would otherwise turn 5m into .5m.
 	value.longest, badLongest = str2duration.ParseDuration(strings.TrimPrefix(longest, "."))
 	if badFirst != nil || badLongest != nil || value.first < time.Millisecond || value.longest < value.first || value.longest > longestDelay {
-		return reader.BadRequest(name, "%.64q is not the first and the longest wait, from 1ms to 30d, such as 1s..5m", text)
+		return params.BadRequest(name, "%.64q is not the first and the longest wait, from 1ms to 30d, such as 1s..5m", text)
 	}
 	return nil
 }
 
-func readGroupBy(request reader.Request, name string, value *string) (err error) {
+func readGroupBy(request params.Values, name string, value *string) (err error) {
 	const longest = 256
 	*value, err = request.Text(name)
 	if err == nil && (len(*value) > longest || !utf8.ValidString(*value) || strings.ContainsFunc(*value, unicode.IsControl)) {
-		return reader.BadRequest(name, "it must be key, or a name of up to %d bytes as in where", longest)
+		return params.BadRequest(name, "it must be key, or a name of up to %d bytes as in where", longest)
 	}
-	if strings.EqualFold(*value, "key") {
-		*value = "key"
-	} else if column := strings.TrimPrefix(*value, wherePrefix); column != "" && !strings.EqualFold(column, "key") {
-		*value = column
-	}
+	*value = driver.ParseGroupBy(*value).String()
 	return err
 }
 
-func readDuration(request reader.Request, name string, least time.Duration, value *time.Duration) error {
+func readDuration(request params.Values, name string, least time.Duration, value *time.Duration) error {
 	text, err := request.Text(name)
 	if err != nil || text == "" {
 		return err
 	}
 	if *value, err = str2duration.ParseDuration(text); err != nil || *value < least {
-		return reader.BadRequest(name, "%.64q is not a duration of at least %s with its unit, such as 30s, 5m or 1h", text, least)
+		return params.BadRequest(name, "%.64q is not a duration of at least %s with its unit, such as 30s, 5m or 1h", text, least)
 	}
 	return nil
 }
 
-func readNumber(request reader.Request, name string, least, most int64, value *int64) error {
+func readNumber(request params.Values, name string, least, most int64, value *int64) error {
 	number, given, err := request.Number(name)
 	if err != nil || !given {
 		return err
 	}
 	*value = number
 	if number < least || number > most {
-		return reader.BadRequest(name, "it must be from %d to %d", least, most)
+		return params.BadRequest(name, "it must be from %d to %d", least, most)
 	}
 	return nil
 }

@@ -2,90 +2,94 @@ package queue
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"sync"
-	"time"
 
-	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/params"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
-const (
-	probeInterval = time.Second
-	// lagLimit is how long this instance's database may stay behind another's,
-	// as a standby does that has lost its primary.
-	lagLimit = 10 * time.Second
-)
-
-var (
-	errSourceSilent = unavailable("the source's database does not answer")
-	errSourceLags   = unavailable("the source's database has fallen behind another server's")
-)
-
-// sourceHealth is whether this instance can fill queues from its source. The
-// queues may be in another database, so its heartbeat says nothing of that.
-type sourceHealth struct {
-	answers watchdog.Watchdog
-
-	mu    sync.Mutex
-	final int64
-	// target is how far another instance was at behindSince, which is zero unless this one has yet to get there.
-	target      int64
-	behindSince time.Time
+// source is the hub as queues use it. Its errors are fit for a client.
+type source struct {
+	hub    *hub.Hub
+	syntax driver.Syntax
+	traits reader.Traits
+	db     *database
 }
 
-func (s *Store) keepProbing(ctx context.Context) {
-	every(ctx, probeInterval, nil, func() {
-		s.mu.Lock()
-		known := s.roster
-		s.mu.Unlock()
-		// The final block of another chain would make the others seem behind.
-		if !slices.ContainsFunc(known.queues, func(q rosterEntry) bool { return !q.isOfOtherOrigin }) {
-			s.source.answers.End(nil)
-			return
-		}
-		s.source.answers.Begin()
-		status, err := s.hub.Status(ctx)
-		s.source.answers.End(err)
-		if err == nil {
-			s.source.note(status.Final, known.furthestFinal())
-		}
-	})
+func newSource(h *hub.Hub, db *database) *source {
+	return &source{hub: h, syntax: h.Source().Syntax(), traits: h.Source().Traits(), db: db}
 }
 
-func (h *sourceHealth) note(final, furthest int64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.final = final
+// parse reads the subscription of a queue, and refuses what only a stream can have.
+func (s *source) parse(request params.Values) (driver.Query, error) {
+	query, err := s.syntax.Parse(request)
 	switch {
-	case final >= furthest:
-		h.behindSince = time.Time{}
-	case h.behindSince.IsZero() || final >= h.target:
-		h.target, h.behindSince = furthest, time.Now()
+	case err != nil:
+	case query.End != nil:
+		err = params.BadRequest(driver.NameEndAt, "only a stream has an end; leave it out")
+	case query.Include.Has(driver.IncludeCommits):
+		err = params.BadRequest(driver.NameInclude, "a queue's items are settled one by one, so it cannot have commits; each change has its tx")
+	case query.Quiet:
+		err = params.BadRequest(driver.NameProgress, "only a stream has progress messages; leave it out")
+	case query.Finality == driver.Reversible:
+		err = params.BadRequest(driver.NameIrreversible, "only final events can be had here; leave it out")
 	}
+	query.Finality = driver.Final
+	return query, err
 }
 
-// failure returns why the source is of no use, or nil.
-func (h *sourceHealth) failure() error {
-	if err := h.answers.Stall(watchdog.Grace); errors.Is(err, watchdog.ErrNoAnswer) {
-		return errSourceSilent
-	} else if err != nil {
-		return err
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.behindSince.IsZero() && time.Since(h.behindSince) > lagLimit {
-		return errSourceLags
-	}
-	return nil
+// locate has the source check a query. It returns where that starts, and its selection as it is stored.
+func (s *source) locate(ctx context.Context, query driver.Query) (start reader.Cursor, stored params.Values, err error) {
+	start, query.Filter, err = s.hub.Locate(ctx, query)
+	return start, storedForm(query.Selection), err
 }
 
-// usableFinal is what the heartbeat says of the source.
-func (h *sourceHealth) usableFinal() *int64 {
-	if h.failure() != nil {
-		return nil
+// locateNow is locate for the text of a selection, and a start from now.
+func (s *source) locateNow(ctx context.Context, selection params.Values) (start reader.Cursor, stored params.Values, err error) {
+	query, err := s.parse(selection)
+	if err != nil {
+		return reader.Cursor{}, nil, err
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return new(h.final)
+	return s.locate(ctx, query)
+}
+
+func storedForm(selection driver.Selection) params.Values { return selection.Lists().Values() }
+
+// resolve gives the names in a stored selection the meaning that they had first. If it cannot, whatever uses the selection says why.
+func (s *source) resolve(ctx context.Context, selection driver.Selection) driver.Selection {
+	if resolved, err := s.hub.Resolve(ctx, selection.Filter); err == nil {
+		selection.Filter = resolved
+	}
+	return selection
+}
+
+// load parses a stored selection, and resolves it.
+func (s *source) load(ctx context.Context, stored params.Values) (driver.Selection, error) {
+	selection, err := s.syntax.ParseSelection(stored)
+	return s.resolve(ctx, selection), err
+}
+
+// group has the source check group_by. For a queue without that, the result has no Of.
+func (s *source) group(ctx context.Context, query driver.Query, groupBy string) (driver.Grouping, error) {
+	if groupBy == "" {
+		return driver.Grouping{}, nil
+	}
+	grouper, ok := s.hub.Source().(driver.Grouper)
+	if !ok {
+		return driver.Grouping{}, params.BadRequest("group_by", "this source's events have no groups; for order, make the queue exclusive")
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	grouping, err := grouper.Group(ctx, query, driver.ParseGroupBy(groupBy))
+	return grouping, s.db.forClient(err)
+}
+
+// checkGroupBy is group for a stored selection.
+func (s *source) checkGroupBy(ctx context.Context, stored params.Values, groupBy string) error {
+	selection, err := s.syntax.ParseSelection(stored)
+	if err == nil {
+		_, err = s.group(ctx, driver.Query{Selection: selection}, groupBy)
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
@@ -44,8 +45,13 @@ const (
 	cannotRegroup = "items cannot be given their groups"
 )
 
-// failures are those of some work since its last success.
+// failures has the work on each queue that has failed since it last succeeded.
 type failures struct {
+	mu     sync.Mutex
+	byWork map[work]failure
+}
+
+type failure struct {
 	first, last time.Time
 	err         error
 }
@@ -54,48 +60,38 @@ type failures struct {
 const forgetAfter = 20 * time.Second
 
 // note takes the outcome of one attempt.
-func (s *Store) note(done work, err error) {
+func (f *failures) note(done work, err error) {
 	if errors.Is(err, context.Canceled) {
 		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if err == nil {
-		delete(s.failing, done)
+		delete(f.byWork, done)
 		return
 	}
-	seen, known := s.failing[done]
+	seen, known := f.byWork[done]
 	if !known {
 		seen.first = time.Now()
 	}
 	seen.last, seen.err = time.Now(), err
-	s.failing[done] = seen
+	f.byWork[done] = seen
 }
 
-// ownStalls returns what this instance has to report.
-func (s *Store) ownStalls() []stallReport {
-	sourceFailure := s.source.failure()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	queues := map[stall][]int64{}
-	for queue, f := range s.fillers {
-		if found, stalled := f.stall(sourceFailure); stalled {
-			queues[found] = append(queues[found], queue)
-			if found.Filling {
-				s.stalledAt[queue] = time.Now()
-			}
-		} else {
-			delete(s.stalledAt, queue)
-		}
-	}
-	maps.DeleteFunc(s.failing, func(_ work, seen failures) bool { return time.Since(seen.last) > forgetAfter })
-	for done, seen := range s.failing {
+// addStalls adds the queues whose work has kept failing.
+func (f *failures) addStalls(queues map[stall][]int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.byWork, func(_ work, seen failure) bool { return time.Since(seen.last) > forgetAfter })
+	for done, seen := range f.byWork {
 		if seen.last.Sub(seen.first) >= watchdog.Grace {
 			found := stall{Reason: done.failing + ": " + cause(seen.err)}
 			queues[found] = append(queues[found], done.queue)
 		}
 	}
+}
 
+func reportsOf(queues map[stall][]int64) []stallReport {
 	reports := make([]stallReport, 0, len(queues))
 	for found, ids := range queues {
 		reports = append(reports, stallReport{stall: found, Queues: ids})

@@ -1,15 +1,10 @@
-// Package queue keeps durable work queues in Postgres. A queue is a
-// subscription whose events are stored as items, until a watcher acks them.
-// Any number of instances may share the queues.
 package queue
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,12 +12,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -46,68 +40,66 @@ type Options struct {
 
 // Store is one instance's way to the queues. It is safe for concurrent use.
 type Store struct {
-	pool     *pgxpool.Pool
-	hub      *fanout.Hub
-	options  Options
-	listener *listener.Listener
-	metrics  metrics
-	instance string
+	options   Options
+	db        *database
+	source    *source
+	editor    *editor
+	upkeepDue signal
 
-	// A store is new until Run is called, and then runs until life ends. A new
+	members   *membership
+	health    *sourceHealth
+	origins   *origins
+	watchers  *watchers
+	regrouper *regrouper
+	upkeep    *upkeep
+	listener  *listener.Listener
+
+	// A store is new until Run is called, and then runs until it stops. A new
 	// one takes watchers but fills no queue. Once it has stopped, every watcher fails.
 	hasRun atomic.Bool
-	life   context.Context
 	stop   context.CancelCauseFunc
-
-	// These start a round of upkeep, a heartbeat or a round of regrouping before its time.
-	upkeepDue, beatDue, regroupDue signal
-	failureLog                     rate.Sometimes
-
-	// Fillers get only a share of the pool, and whoever repeats a statement
-	// that has failed gets less still. So a locked queue cannot crowd out the rest.
-	fillSlots, fillRetrySlots, retrySlots *semaphore.Weighted
-	// adding watches the fillers' inserts as a whole.
-	adding watchdog.Watchdog
-	source sourceHealth
-	// origin names the source's database and chain. IsStranger says that the feed's queues are of another.
-	origin     atomic.Pointer[string]
-	isStranger atomic.Bool
-	beats      beats
-
-	mu sync.Mutex
-	// lines has the queues that are watched here, and fillers those that are filled here.
-	lines       map[int64]*line
-	fillers     map[int64]*filler
-	watchers    map[int64]*Watcher
-	lastWatcher int64
-	// roster is as the last round of upkeep found it.
-	roster roster
-	// failing has the work on each queue that has failed since it last succeeded.
-	failing map[work]failures
-	// stalledAt is when each queue was last stalled in this instance's hands.
-	stalledAt map[int64]time.Time
 }
 
 // New returns a store, which serves while [Store.Run] and the hub run. The
 // pool's database needs the migrations for queues; it need not be the source's.
 // The store makes two more connections like the pool's, to listen and for its heartbeat.
-func New(pool *pgxpool.Pool, hub *fanout.Hub, options Options) *Store {
-	options.Feed = cmp.Or(options.Feed, hub.Kind())
+func New(pool *pgxpool.Pool, h *fanout.Hub, options Options) *Store {
+	inner := (*hub.Hub)(h)
+	options.Feed = cmp.Or(options.Feed, inner.Source().Kind())
 	options.MaxQueues = cmp.Or(options.MaxQueues, 1000)
 	options.MaxDepth = cmp.Or(options.MaxDepth, 1_000_000)
 	options.MaxBatch = cmp.Or(options.MaxBatch, 10_000)
 	options.Logger = cmp.Or(options.Logger, slog.Default()).With("part", "queues")
-	connections := int64(pool.Config().MaxConns)
+	db, upkeepDue := newDatabase(pool, options.Feed, inner.Source().Kind(), options.Logger), newSignal()
+	source, members, failures := newSource(inner, db), newMembership(db), &failures{byWork: map[work]failure{}}
+	life, stop := context.WithCancelCause(context.Background())
 	s := &Store{
-		pool: pool, hub: hub, options: options, instance: rand.Text(), upkeepDue: newSignal(), beatDue: newSignal(), regroupDue: newSignal(),
-		fillSlots: semaphore.NewWeighted(max(1, connections/2)), fillRetrySlots: semaphore.NewWeighted(1),
-		retrySlots: semaphore.NewWeighted(max(1, connections/4)), failing: map[work]failures{}, stalledAt: map[int64]time.Time{},
-		lines: map[int64]*line{}, fillers: map[int64]*filler{}, watchers: map[int64]*Watcher{},
+		options: options, db: db, source: source, upkeepDue: upkeepDue, members: members, stop: stop,
+		editor:   &editor{db: db, source: source},
+		health:   &sourceHealth{hub: inner, members: members},
+		origins:  &origins{db: db, source: source, members: members, upkeepDue: upkeepDue},
 		listener: listener.New(pool, itemChannel{}, listener.Options{Logger: options.Logger}),
 	}
-	s.life, s.stop = context.WithCancelCause(context.Background())
-	s.failureLog.Interval = 10 * time.Second
-	s.metrics = newMetrics(s)
+	metrics := newMetrics(s)
+	s.watchers = &watchers{
+		db: db, members: members, failures: failures, metrics: metrics, maxBatch: options.MaxBatch, life: life,
+		byNumber: map[int64]*Watcher{}, waitLists: map[int64]*waitList{},
+	}
+	fillers := &fillers{
+		db: db, source: source, editor: s.editor, members: members, health: s.health, origins: s.origins, failures: failures,
+		metrics: metrics, upkeepDue: upkeepDue, onAdded: s.watchers.wake,
+		slots: semaphore.NewWeighted(max(1, int64(pool.Config().MaxConns)/2)), retrySlots: semaphore.NewWeighted(1),
+		byQueue: map[int64]*filler{}, stalledAt: map[int64]time.Time{},
+	}
+	s.regrouper = &regrouper{db: db, source: source, members: members, failures: failures, due: newSignal(), onRegrouped: s.watchers.wake}
+	s.upkeep = &upkeep{db: db, members: members, origins: s.origins, fillers: fillers, watchers: s.watchers, regrouper: s.regrouper, due: upkeepDue}
+	s.watchers.onEmptied = fillers.noteEmptied
+	members.report = func() (*int64, []stallReport) {
+		stalled := map[stall][]int64{}
+		fillers.addStalls(stalled)
+		failures.addStalls(stalled)
+		return s.health.usableFinal(), reportsOf(stalled)
+	}
 	return s
 }
 
@@ -124,48 +116,46 @@ func (s *Store) Run(ctx context.Context) error {
 	defer s.stop(errStopped)
 
 	// However busy the pool is, the others must not take this instance for dead.
-	config := s.pool.Config()
+	config := s.db.pool.Config()
 	config.MaxConns, config.MinConns, config.MinIdleConns = 1, 0, 0
 	own, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return err
 	}
 	defer pgtx.ClosePool(own)
-	if err := s.beat(ctx, own); pgcode.Is(err, pgcode.OtherFormat) {
+	if err := s.members.beat(ctx, own); pgcode.Is(err, pgcode.OtherFormat) {
 		return errors.New(pgcode.Message(err))
 	} else if pgcode.Is(err, pgcode.NoSuchSchema, pgcode.NoSuchFunction, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoPrivilege, pgcode.ReadOnlyTransaction) {
 		return errors.New("queues cannot be kept here: " + pgcode.Message(err) + "; run `pgfeed migrate` and grant pgfeed's role " +
 			"its tables in the schema pgfeed, or keep the queues in a writable database with --state-url")
 	}
-	defer s.leave(ctx, own)
-	if err := s.checkFeed(ctx); err != nil {
+	defer s.members.leave(ctx, own)
+	if err := s.origins.checkFeed(ctx); err != nil {
 		return err
 	}
 
-	waiting := s.listener.Follow("watchers", s.wakeWaiting)
+	waiting := s.listener.Follow("watchers", s.watchers.wakeWaiting)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.listener.Run(ctx) })
-	group.Go(func() error { s.keepBeating(ctx, own); return nil })
-	group.Go(func() error { s.keepProbing(ctx); return nil })
-	group.Go(func() error { s.keepProving(ctx); return nil })
-	group.Go(func() error { s.keepUp(ctx, waiting); return nil })
-	group.Go(func() error { s.keepRegrouping(ctx); return nil })
+	group.Go(func() error { s.members.run(ctx, own); return nil })
+	group.Go(func() error { s.health.run(ctx); return nil })
+	group.Go(func() error { s.origins.run(ctx); return nil })
+	// Nothing announces a lease that has run out, so the pulls look after each round.
+	group.Go(func() error { s.upkeep.run(ctx, waiting.Wake); return nil })
+	group.Go(func() error { s.regrouper.run(ctx); return nil })
 	return group.Wait()
 }
 
-// every calls round at once, and then after each interval or signal until ctx ends.
-//
-//nolint:unparam // The intervals are equal, but each has its own reason.
-func every(ctx context.Context, interval time.Duration, early signal, round func()) {
-	for {
-		round()
-		select {
-		case <-ctx.Done():
-			return
-		case <-early:
-		case <-time.After(interval):
-		}
+// Watch begins to watch a queue. On an exclusive one that has a watcher, it
+// fails with [reader.CodeConflict]. Ctx bounds this call alone.
+func (s *Store) Watch(ctx context.Context, name string) (*Watcher, error) {
+	if s.watchers.life.Err() != nil {
+		return nil, errStopped
 	}
+	if err := s.origins.checkChain(); err != nil {
+		return nil, err
+	}
+	return s.watchers.add(ctx, name)
 }
 
 // itemChannel tells every instance that some queue has items to give.
@@ -177,15 +167,3 @@ func (itemChannel) Kind() string        { return "queues" }
 func (itemChannel) CommitTable() string { return "pgfeed.queues" }
 
 func (itemChannel) Channels(context.Context) ([]string, error) { return []string{"pgfeed_queues"}, nil }
-
-// signal wakes one goroutine, and merges what comes before it has woken.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}

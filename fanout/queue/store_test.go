@@ -105,7 +105,7 @@ func TestQueueIsFilledAfterAFailoverHasLostItsChange(t *testing.T) {
 		pgtest.Eventually(t, "the queue is filled", func() bool { return db.Count("SELECT count(*) FROM pgfeed.queue_items") == count })
 	}
 	awaitItems(1)
-	must(t, store.Update(t.Context(), "work", reader.Request{"max_attempts": {"2"}}))
+	must(t, store.Change(t.Context(), "work", queue.Change{Set: reader.Request{"max_attempts": {"2"}}}))
 	db.Do("INSERT INTO jobs VALUES (2)")
 	awaitItems(2)
 	db.Do("UPDATE pgfeed.queues SET revision = 0, max_attempts = 1; INSERT INTO jobs VALUES (3)")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -108,7 +109,7 @@ func TestWritersSettingsDoNotSpellTheKey(t *testing.T) {
 	}
 	// One row to a read makes every key travel through a cursor.
 	rebuilt := s.subscribe("from=snapshot")
-	for rebuilt.State == reader.More {
+	for rebuilt.State == driver.More {
 		must(t, rebuilt.Read(1, 1))
 		must(t, rebuilt.Reconnect())
 	}
@@ -239,7 +240,7 @@ func TestTwoPhaseCommitsKeepWorking(t *testing.T) {
 	s.write("INSERT INTO docs VALUES (2)")
 	s.write("COMMIT PREPARED 'p'")
 	wantChanges(t, client, "insert 2", "insert 1")
-	_, err := s.source.Channels(t.Context())
+	_, err := s.source.(driver.Source).Channels(t.Context())
 	wantError(t, err, reader.CodeUnavailable, "--wake wal")
 }
 

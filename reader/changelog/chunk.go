@@ -3,27 +3,27 @@ package changelog
 import (
 	"bytes"
 	"encoding/json"
-	"math/bits"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 // chunk gathers the events of one read: changes, rows of a snapshot, or one notice.
 type chunk struct {
-	stream            *stream
+	scan
+	reader            *logReader
 	view              view
 	maxRows, maxBytes int
 
 	// from is where the read began, and at is moved to each event before it is added.
 	from, at position
-	events   []*reader.Event
+	events   []*driver.Event
 	// bytes is never less than SQL has counted, so a result that SQL has cut short is a full chunk.
 	bytes int
 }
@@ -36,28 +36,27 @@ func sizeSQL(column string) string {
 // rowBytesSQL is about what a row's message takes.
 var rowBytesSQL = `300::bigint + octet_length(key::text) + ` + sizeSQL("data")
 
-func (s *stream) newChunk(v view, at position, maxBytes int) *chunk {
-	return &chunk{stream: s, view: v, from: at, at: at, maxBytes: maxBytes, maxRows: s.Rows.Limit(maxBytes, s.source.options.HistoryRows)}
+func (r *logReader) newChunk(v view, at position, wanted scan, maxBytes int) *chunk {
+	return &chunk{scan: wanted, reader: r, view: v, from: at, at: at, maxBytes: maxBytes, maxRows: r.Rows.Limit(maxBytes, r.source.options.HistoryRows)}
 }
 
 func (c *chunk) full() bool { return len(c.events) == c.maxRows || c.bytes >= c.maxBytes }
 
 // changes returns the query for the changes up to reach, with their size as "bytes", and the columns that [chunk.addChanges] takes.
 func (c *chunk) changes(reach int64, arguments *filter.Arguments) (columns, query string) {
-	s := c.stream
 	size, old, context := rowBytesSQL, "NULL::bytea", "NULL::bytea"
-	if s.isTail || s.included.has(includeOld) || s.rows != nil {
-		size, old = size+" + "+sizeSQL("old"), s.encoding.value("old")
+	if c.columns.Has(driver.IncludeOld) {
+		size, old = size+" + "+sizeSQL("old"), c.reader.encoding.value("old")
 	}
-	if s.isTail || s.included.has(includeContext) {
-		size, context = size+" + coalesce(octet_length(context), 0)", s.encoding.value("context")
+	if c.columns.Has(driver.IncludeContext) {
+		size, context = size+" + coalesce(octet_length(context), 0)", c.reader.encoding.value("context")
 	}
 	// A change of format 1 counts as a transaction by itself.
 	columns = "local_seq, received_at, coalesce(tx, local_seq), coalesce(written_at, received_at), table_name, op, " +
-		s.encoding.keyAndData() + ", " + old + ", " + context + ", bytes"
+		c.reader.encoding.keyAndData() + ", " + old + ", " + context + ", bytes"
 	return columns, `
 		SELECT *, ` + size + ` AS bytes FROM pgfeed.changes
-		WHERE local_seq > ` + arguments.Add(c.at.seq) + ` AND local_seq <= ` + arguments.Add(reach) + ` AND ` + s.changesSQL(arguments) + `
+		WHERE local_seq > ` + arguments.Add(c.at.seq) + ` AND local_seq <= ` + arguments.Add(reach) + ` AND ` + c.condition(arguments) + `
 		ORDER BY local_seq LIMIT ` + arguments.Add(c.maxRows)
 }
 
@@ -80,9 +79,6 @@ func (c *chunk) addChanges(rows pgx.Rows) error {
 		}
 		change.Old, _ = clean(old)
 		change.Context, _ = clean(context)
-		if c.stream.rows != nil && change.lacksOld() {
-			return lacksOldValues(change.LocalSeq)
-		}
 		c.add(change, key, data, bytes)
 		return nil
 	})
@@ -104,16 +100,11 @@ func (c *chunk) add(change Change, storedKey, storedData []byte, countedBytes in
 	change.LocalSeq, change.ReceivedAt = c.at.seq, time.UnixMicro(c.at.micros).UTC()
 
 	data, wellFormed := clean(storedData)
-	e := &entry{change: change, data: data, malformed: !wellFormed, at: c.stream.own(c.at, position{}), head: c.view.head.seq}
-	event := e.event(c.stream.included)
+	e := &entry{change: change, data: data, malformed: !wellFormed, at: c.at.withNotices(c.stopsAtSchema), head: c.view.head.seq}
+	e.at.openTx = 0
+	event := e.event(c.form)
 	// The message has a copy, so the row need not be kept twice.
 	e.data = event.Data
-	if c.stream.isTail {
-		event.Keys = filter.Sorted([]string{tables.Key(change.Table), ops.Key(change.Op)})
-		const entryBytes = 512
-		extra, otherForms := len(change.Old)+len(change.Context), bits.OnesCount32(c.stream.source.formsInUse.Load()&^1)
-		event.ValueBytes = entryBytes + extra + otherForms*(len(event.JSON)+extra)
-	}
 	c.events, c.bytes = append(c.events, event), c.bytes+max(len(event.JSON), countedBytes)
 }
 
@@ -121,7 +112,7 @@ func (c *chunk) add(change Change, storedKey, storedData []byte, countedBytes in
 func (c *chunk) addNotice() {
 	n, head := c.view.notice, c.view.head.seq
 	c.at.openTx = c.view.reachTx
-	var event *reader.Event
+	var event *driver.Event
 	if n.reason != "" {
 		c.at.mark, c.at.generation = n.mark, hashGeneration(n.generation)
 		event = newMessage(typeReset, c.at.cursor(head), Loss{Table: n.table, Reason: n.reason, Generation: n.generation, tx: n.tx})
@@ -131,11 +122,7 @@ func (c *chunk) addNotice() {
 			n.columns = slices.DeleteFunc(slices.Clone(n.columns), func(column Column) bool { return m.hides(column.Name) })
 		}
 		event = newMessage(typeSchema, c.at.cursor(head), Schema{Table: n.table, Columns: n.columns, tx: n.tx})
-		if rows := c.stream.rows; rows != nil && c.stream.concerns(n.table) {
-			rows.isStale, c.stream.columnsAt = true, n.micros
-		}
 	}
-	event.Keys = []string{noticeKey}
 	c.events = append(c.events, event)
 }
 
@@ -147,27 +134,17 @@ func (c *chunk) moveToReach() {
 	c.at.openTx = c.view.reachTx
 }
 
-// finish returns the batch. A tail's has every event, and a subscriber's has its own messages.
-func (c *chunk) finish() reader.Batch {
-	s, head := c.stream, c.view.head.seq
+// batch takes what has been made of the chunk's events, and the position after that.
+func (c *chunk) batch(events []*driver.Event, end position) driver.Batch {
 	if c.bytes > 0 {
-		s.Rows.Observe(len(c.events), c.bytes)
+		c.reader.Rows.Observe(len(c.events), c.bytes)
 	}
-	state := s.stateAt(c.view, c.at)
-	if !s.isTail {
-		c.events, c.at = s.present(c.from, c.at, head, c.events)
-	} else if ended := c.from.openTx; ended != 0 && ended != c.at.openTx {
-		// A subscriber may wait for this commit although nothing else in the batch concerns it.
-		commit := newMessage(typeCommit, c.at.cursor(head), Commit{Tx: ended})
-		commit.Keys = []string{commitKey}
-		c.events = append(c.events, commit)
-	}
-	batch := c.view.batch(c.at, state)
-	batch.Events = c.events
+	batch := c.view.batch(end, c.reader.stateAt(c.view, c.at))
+	batch.Events = events
 	return batch
 }
 
 // batch returns a batch without events.
-func (v view) batch(end position, state reader.State) reader.Batch {
-	return reader.Batch{End: end.cursor(v.head.seq), State: state, Status: v.status(), FromLog: end.snapshot == nil}
+func (v view) batch(end position, state driver.State) driver.Batch {
+	return driver.Batch{End: end.cursor(v.head.seq), State: state, Status: v.status(), FromLog: end.snapshot == nil}
 }

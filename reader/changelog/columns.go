@@ -7,11 +7,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -34,7 +34,7 @@ const filteredTablesSQL = `
 	FROM pgfeed.tracked t WHERE (name = ANY ($1)) IS NOT FALSE`
 
 // resolveWhere finds the columns that were typed in some tables, or in all for nil, and reads the values as their types.
-func (s *stream) resolveWhere(ctx context.Context, names []string, typed []filter.Where) (*rowFilter, error) {
+func (s *subscriber) resolveWhere(ctx context.Context, names []string, typed filter.Filter) (*rowFilter, error) {
 	var (
 		f         rowFilter
 		spellings []string
@@ -43,8 +43,8 @@ func (s *stream) resolveWhere(ctx context.Context, names []string, typed []filte
 		exists    bool
 		oldAfter  int64
 	)
-	for _, w := range typed {
-		spellings = append(spellings, columns.Spellings(w.Name)...)
+	for _, w := range typed.Where() {
+		spellings = append(spellings, columns.Spellings(w.Path)...)
 	}
 	arguments := []any{names, spellings, time.UnixMicro(cmp.Or(s.columnsAt, latestTime))}
 	err := pgread.Fetch(ctx, s.Pool, pgtx.Query{SQL: filteredTablesSQL, Arguments: arguments, Read: func(rows pgx.Rows) error {
@@ -58,7 +58,7 @@ func (s *stream) resolveWhere(ctx context.Context, names []string, typed []filte
 		return err
 	}})
 	if pgcode.Is(err, pgcode.DataException) {
-		return nil, reader.BadRequest("where", "a name has a character that the database's encoding lacks")
+		return nil, params.BadRequest("where", "a name has a character that the database's encoding lacks")
 	}
 	if err == nil {
 		f.Filter, err = columns.Resolve(ctx, s.Pool, present, typed, "has no such column, or `pgfeed track --columns` has left it out")
@@ -70,7 +70,7 @@ func (s *stream) resolveWhere(ctx context.Context, names []string, typed []filte
 }
 
 // renewRowFilter follows a change of schema. Without it, a stream whose column was renamed would just fall silent.
-func (s *stream) renewRowFilter(ctx context.Context) error {
+func (s *subscriber) renewRowFilter(ctx context.Context) error {
 	renewed, err := s.resolveWhere(ctx, s.filter.Values(tables), s.rows.Canonical)
 	if err == nil {
 		err = s.rows.CheckRenewed(renewed.Filter)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -20,8 +21,8 @@ type entry struct {
 	at   position
 	head int64
 
-	forms  [forms + 1]atomic.Pointer[reader.Event]
-	commit atomic.Pointer[reader.Event]
+	forms  [forms + 1]atomic.Pointer[driver.Event]
+	commit atomic.Pointer[driver.Event]
 	// entering and leaving are an update as streams see it whose filter only one of its sides passes.
 	entering, leaving atomic.Pointer[entry]
 }
@@ -46,8 +47,8 @@ func (e *entry) asDelete() *entry {
 	return e.leaving.Load()
 }
 
-// event returns the change as a stream with the given inclusions gets it.
-func (e *entry) event(included inclusions) *reader.Event {
+// event returns the change as a stream with the given words of include gets it.
+func (e *entry) event(included driver.Include) *driver.Event {
 	form := &e.forms[included&forms]
 	if form.Load() == nil {
 		form.CompareAndSwap(nil, e.encode(included))
@@ -56,14 +57,14 @@ func (e *entry) event(included inclusions) *reader.Event {
 }
 
 // commitEvent is for a stream whose last change of the transaction is this one.
-func (e *entry) commitEvent() *reader.Event {
+func (e *entry) commitEvent() *driver.Event {
 	if e.commit.Load() == nil {
 		e.commit.CompareAndSwap(nil, newMessage(typeCommit, e.at.cursor(e.head), Commit{Tx: e.change.Tx}))
 	}
 	return e.commit.Load()
 }
 
-func (e *entry) encode(included inclusions) *reader.Event {
+func (e *entry) encode(included driver.Include) *driver.Event {
 	change, at := e.change, e.at
 	change.entry, change.Old, change.Context = e, nil, nil
 
@@ -78,21 +79,21 @@ func (e *entry) encode(included inclusions) *reader.Event {
 		fields = strconv.AppendInt(append(fields, `,"tx":`...), change.Tx, 10)
 		fields = appendTime(append(fields, `,"written_at":`...), change.WrittenAt)
 	}
-	if included.has(includeOld) && (change.Op == opUpdate || change.Op == opDelete) {
+	if included.Has(driver.IncludeOld) && (change.Op == opUpdate || change.Op == opDelete) {
 		change.Old = e.change.Old
 		fields = append(append(fields, `,"old":`...), orNull(change.Old)...)
 	}
-	if included.has(includeContext) && change.Op != opSnapshot {
+	if included.Has(driver.IncludeContext) && change.Op != opSnapshot {
 		change.Context = e.change.Context
 		fields = append(append(fields, `,"context":`...), orNull(change.Context)...)
 	}
 	if e.malformed {
 		fields = append(fields, `,"malformed":true`...)
 	}
-	if included.has(includeCommits) {
+	if included.Has(driver.IncludeCommits) {
 		at.openTx = change.Tx
 	}
-	return reader.NewEvent(typeChange, at.cursor(e.head), &change, fields, orNull(e.data))
+	return driver.NewEvent(typeChange, at.cursor(e.head), &change, fields, orNull(e.data))
 }
 
 var null = []byte("null")
@@ -110,8 +111,8 @@ func appendTime(to []byte, at time.Time) []byte {
 }
 
 // newMessage encodes a message whose fields are those of its value.
-func newMessage(messageType string, cursor reader.Cursor, value any) *reader.Event {
+func newMessage(messageType string, cursor reader.Cursor, value any) *driver.Event {
 	object, _ := json.Marshal(value) // The values have only strings and numbers.
 	object[0] = ','
-	return reader.NewEvent(messageType, cursor, value, object[:len(object)-1], nil)
+	return driver.NewEvent(messageType, cursor, value, object[:len(object)-1], nil)
 }

@@ -3,6 +3,7 @@ package changelog_test
 import (
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -37,7 +38,7 @@ func FuzzGrant(f *testing.F) {
 	db.Do(`INSERT INTO docs VALUES (1, 'a', 1.5), (2, 'b', 2), (3, 'a,b', NULL); INSERT INTO notes VALUES (1, 'a'), (2, '');
 		UPDATE docs SET shelf = 'a' WHERE id = 2; UPDATE docs SET pages = 7 WHERE id = 1; DELETE FROM notes WHERE id = 1`)
 	source := changelog.New(db.Pool, changelog.Options{})
-	_, err := source.(reader.Sequencer).Sequence(f.Context())
+	_, err := source.(driver.Sequencer).Sequence(f.Context())
 	must(f, err)
 	readertest.FuzzGrants(f, source,
 		[2]string{"tables=Docs&where.pages=1.50", "tables=docs,notes&where.shelf=a"},

@@ -1,11 +1,10 @@
 package changelog_test
 
 import (
-	"net/url"
 	"strings"
 	"testing"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/test/readertest"
 )
 
 func TestSubscriptionsStayWithinTheirGrant(t *testing.T) {
@@ -35,14 +34,12 @@ func TestSubscriptionsStayWithinTheirGrant(t *testing.T) {
 		{"tables=docs&ops=insert,update", "where.body=x", "ops=insert&ops=update&tables=public.docs&where.body=x"},
 		{"tables=docs&ops=insert", "from=snapshot", "forbidden: from"},
 		{"tables=docs&ops=insert", "cursor=" + inSnapshot, "forbidden: from"},
-		{"tables=docs&ops=snapshot", "from=snapshot", "from=snapshot&ops=snapshot&tables=public.docs"},
+		{"tables=docs&ops=snapshot", "from=snapshot", "ops=snapshot&tables=public.docs"},
 		{"table=docs", "", `forbidden: the token's grant does not fit this server: "table"`},
 		{"accounts=alice", "tables=docs", "forbidden"},
 	} {
-		grant, _ := url.ParseQuery(tc.grant)
-		request, _ := url.ParseQuery(tc.request)
-		narrowed, err := s.source.(reader.Narrower).Narrow(t.Context(), reader.Request(request), reader.Request(grant))
-		if got := url.Values(narrowed).Encode(); err == nil && got != tc.want {
+		narrowed, err := readertest.Narrow(t.Context(), s.source, tc.request, tc.grant)
+		if got := narrowed.Filter.String(); err == nil && got != tc.want {
 			t.Errorf("%s within %s is %s, want %s", tc.request, tc.grant, got, tc.want)
 		}
 		if err != nil && (!strings.HasPrefix(err.Error(), tc.want) || strings.Contains(err.Error(), "payroll") || strings.Contains(err.Error(), "audit")) {

@@ -1,69 +1,86 @@
 package changelog
 
 import (
+	"bytes"
 	"context"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
-// Group implements [reader.Grouper]. "where.key" stands for a column of that name.
-func (s *source) Group(ctx context.Context, raw reader.Request, name string) (reader.Grouping, error) {
-	if strings.EqualFold(name, "key") {
-		return reader.Grouping{Request: raw, Of: groupByKey}, nil
+// Group implements [driver.Grouper].
+func (s *source) Group(ctx context.Context, query driver.Query, by driver.GroupBy) (driver.Grouping, error) {
+	if by.IsKey {
+		return driver.Grouping{Of: ofChanges(func(change *Change, _ []byte) driver.Group { return driver.Group{Name: rowName(change)} })}, nil
 	}
-	own := s.newStream()
-	if err := own.parse(raw); err != nil {
-		return reader.Grouping{}, err
-	}
-	column, err := own.findGroupColumn(ctx, strings.TrimPrefix(name, "where."))
+	column, err := s.findGroupColumn(ctx, query, by.Path)
 	if err != nil {
-		return reader.Grouping{}, filter.Renamed(remedies.Explain(err), "group_by")
+		return driver.Grouping{}, by.Blame(remedies.Explain(err))
 	}
-	// A delete has the column only in its old row.
-	request := maps.Clone(raw)
-	request["include"] = slices.Concat(raw["include"], []string{"old"})
-	grouping := reader.Grouping{Request: request, Of: func(message []byte) string {
-		for _, row := range []string{"data", "old", "key"} {
-			if object := gjson.GetBytes(message, row); object.Type != gjson.Null {
-				return column.GroupOf([]byte(object.Raw))
-			}
-		}
-		return ""
-	}}
 	// Inserts alone, as of an outbox, concern a row each.
-	if slices.Equal(own.filter.Values(ops), []string{opInsert}) {
-		return grouping, nil
-	}
-	grouping.Row = func(message []byte) reader.RowChange {
-		change := reader.RowChange{Key: groupByKey(message)}
-		if old := gjson.GetBytes(message, "old"); old.Type != gjson.Null {
-			change.EarlierGroup = new(column.GroupOf([]byte(old.Raw)))
+	movesRows := !slices.Equal(query.Filter.Values(ops), []string{opInsert})
+	// A delete has the column only in its old row.
+	return driver.Grouping{Include: driver.IncludeOld, MovesRows: movesRows, Of: ofChanges(func(change *Change, data []byte) (group driver.Group) {
+		switch {
+		case !bytes.Equal(data, null):
+			group.Name = column.GroupOf(data)
+		case change.Old != nil:
+			group.Name = column.GroupOf(change.Old)
+		default:
+			group.Name = column.GroupOf(change.Key)
 		}
-		return change
-	}
-	return grouping, nil
+		if movesRows {
+			group.Row = rowName(change)
+		}
+		if movesRows && change.Old != nil {
+			group.Earlier = new(column.GroupOf(change.Old))
+		}
+		return group
+	})}, nil
 }
 
-// groupByKey leaves out the columns' names, so that a row stays in its group when one is renamed.
-func groupByKey(message []byte) string {
-	key := gjson.GetBytes(message, "key")
+// ofChanges leaves any other event in the group without a name.
+func ofChanges(groupOf func(change *Change, data []byte) driver.Group) func(*driver.Event) driver.Group {
+	return func(event *driver.Event) driver.Group {
+		if change, isChange := event.Value.(*Change); isChange {
+			return groupOf(change, event.Data)
+		}
+		return driver.Group{}
+	}
+}
+
+// rowName leaves out the names of the key's columns, so that a row stays in its group when one is renamed.
+func rowName(change *Change) string {
+	return change.Table + " " + gjson.GetBytes(change.Key, "@values").Raw
+}
+
+// Decode implements [driver.Grouper].
+func (*source) Decode(message []byte) *driver.Event {
+	fields := gjson.GetManyBytes(message, "table", "key", "data", "old")
+	table, key, data, old := fields[0], fields[1], fields[2], fields[3]
 	if !key.Exists() {
-		return ""
+		return &driver.Event{}
 	}
-	return gjson.GetBytes(message, "table").Str + " " + key.Get("@values").Raw
+	change := &Change{Table: table.Str, Key: []byte(key.Raw)}
+	if old.Type != gjson.Null {
+		change.Old = []byte(old.Raw)
+	}
+	return &driver.Event{Event: reader.Event{Value: change, Data: []byte(data.Raw)}}
 }
 
-func (s *stream) findGroupColumn(ctx context.Context, typed string) (*rowFilter, error) {
-	names, err := s.tablesWithin(ctx, filter.Filter{})
+func (s *source) findGroupColumn(ctx context.Context, query driver.Query, typed string) (*rowFilter, error) {
+	own, err := s.newSubscriber(query)
+	if err != nil {
+		return nil, err
+	}
+	resolved, err := s.resolveTables(ctx, own.filter, own.narrowMeant)
 	if err != nil {
 		return nil, err
 	}
 	// A filter without values has just the checks that a column needs.
-	return s.resolveWhere(ctx, names, []filter.Where{{Name: typed, Values: []string{}}})
+	return own.resolveWhere(ctx, resolved.Values(tables), filter.Filter{filter.AtPath(typed, nil)})
 }

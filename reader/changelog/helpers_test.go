@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -62,7 +63,7 @@ func (s *store) sequence() {
 	s.t.Helper()
 	for more := true; more; {
 		var err error
-		more, err = s.source.(reader.Sequencer).Sequence(pgtest.Context(s.t))
+		more, err = s.source.(driver.Sequencer).Sequence(pgtest.Context(s.t))
 		must(s.t, err)
 	}
 }
@@ -130,7 +131,7 @@ func wantTranscript(t *testing.T, client *readertest.Client, want string) {
 // drainOneByOne reconnects after every message, so that each cursor is tried.
 func drainOneByOne(t *testing.T, client *readertest.Client) *readertest.Client {
 	t.Helper()
-	for more := true; more; more = client.State == reader.More {
+	for more := true; more; more = client.State == driver.More {
 		must(t, client.Read(1<<20, 1))
 		must(t, client.Reconnect())
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -89,14 +89,14 @@ func queryTables(found *[]Table) pgtx.Query {
 	}}
 }
 
-func (s *source) Examine(ctx context.Context) []reader.Finding {
+func (s *source) Examine(ctx context.Context) []driver.Finding {
 	known, err := Tables(ctx, s.pool)
 	if len(known) == 0 {
-		return []reader.Finding{{Check: "tables", Text: "none is tracked; run `pgfeed track TABLE`", IsWarning: true, Err: err}}
+		return []driver.Finding{{Check: "tables", Text: "none is tracked; run `pgfeed track TABLE`", IsWarning: true, Err: err}}
 	}
-	findings := make([]reader.Finding, len(known))
+	findings := make([]driver.Finding, len(known))
 	for i, t := range known {
-		findings[i] = reader.Finding{
+		findings[i] = driver.Finding{
 			Check: "tables", IsWarning: t.Warning != "",
 			Text: fmt.Sprintf("%s is %s; columns: %s; last loss: %s", t.Name, t.State(), t.ColumnsText(), t.LastLoss()),
 		}

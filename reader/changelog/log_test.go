@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
@@ -100,7 +101,7 @@ func TestSnapshotOfAChangingTableEndsExact(t *testing.T) {
 		s := newStore(t, `CREATE TABLE docs (shelf text, id int, body text, PRIMARY KEY (shelf, id));
 			INSERT INTO docs SELECT shelf, id FROM unnest('{a,b,c}'::text[]) shelf, generate_series(0, 60, 2) id`, "docs")
 		client := s.subscribe("from=snapshot")
-		for step := 0; client.State == reader.More && step < 150; step++ {
+		for step := 0; client.State == driver.More && step < 150; step++ {
 			shelf, id := string(rune('a'+random.IntN(3))), random.IntN(60)
 			s.Do([]string{
 				"INSERT INTO docs VALUES ($1, $2) ON CONFLICT (shelf, id) DO UPDATE SET body = concat(docs.body, '+')",
@@ -142,7 +143,7 @@ func TestSequencerTakesSmallerStepsWhenItRunsOutOfTime(t *testing.T) {
 		CREATE TRIGGER dawdle AFTER INSERT ON pgfeed.changes REFERENCING NEW TABLE AS added EXECUTE FUNCTION dawdle();
 		INSERT INTO docs SELECT generate_series(1, 300)`)
 	pgtest.Eventually(t, "all are numbered", func() bool {
-		more, err := s.source.(reader.Sequencer).Sequence(t.Context())
+		more, err := s.source.(driver.Sequencer).Sequence(t.Context())
 		return !more && err == nil
 	})
 	s.wantDocs(client)

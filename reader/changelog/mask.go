@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // mask hides the columns that a table's list has lost, in the changes that were written before it lost them.
@@ -50,15 +50,15 @@ func (m mask) apply(row []byte) []byte {
 }
 
 // checkMasks refuses a filter on a hidden column. It would pass nothing, and the time that it took would still tell of the values.
-func (s *stream) checkMasks(v view, at position) error {
+func (s *subscriber) checkMasks(v view, at position) error {
 	for table := range v.masks {
 		m, applies := v.masks.of(table, at.micros)
 		if !applies || !s.concerns(table) {
 			continue
 		}
-		for _, w := range s.rows.Canonical {
-			if m.hides(w.Name) {
-				return reader.BadRequest(w.RequestName(), "`pgfeed track --columns` has left it out of the earlier changes of %s; filter by another column, or list it again", table)
+		for _, w := range s.rows.Canonical.Where() {
+			if m.hides(w.Path) {
+				return params.BadRequest(w.Name(), "`pgfeed track --columns` has left it out of the earlier changes of %s; filter by another column, or list it again", table)
 			}
 		}
 	}

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
@@ -16,10 +17,10 @@ func resolveNames(typedNames []string, known []tracked, narrow func([]tracked) [
 		switch {
 		case len(meant) == 0:
 			present := slices.DeleteFunc(known, func(t tracked) bool { return t.IsFormer })
-			return nil, reader.BadRequest("tables", "%.128q is not tracked; a name with capitals needs double quotes, and the tracked tables are: %.1000s",
+			return nil, params.BadRequest("tables", "%.128q is not tracked; a name with capitals needs double quotes, and the tracked tables are: %.1000s",
 				typed, joinNames(present, ", "))
 		case len(meant) > 1:
-			return nil, reader.BadRequest("tables", "%.128q could be %s; give its schema", typed, joinNames(meant, " or "))
+			return nil, params.BadRequest("tables", "%.128q could be %s; give its schema", typed, joinNames(meant, " or "))
 		}
 		names = append(names, meant[0].Name)
 	}
@@ -31,7 +32,7 @@ func resolveNames(typedNames []string, known []tracked, narrow func([]tracked) [
 type meanings map[columns.Name][]tracked
 
 func (m meanings) find(typed string, narrow func([]tracked) []tracked) []tracked {
-	meant := m[columns.ParseName(typed, columns.LowerASCII)]
+	meant := m[columns.ParseName(typed, filter.LowerASCII)]
 	if meant == nil {
 		// In an encoding of one byte a character, Postgres folds the other letters too.
 		meant = m[columns.ParseName(typed, strings.ToLower)]
@@ -48,7 +49,7 @@ func meaningsOf(known []tracked) meanings {
 	byName := func(nameOf func(tracked) string) map[columns.Name][]tracked {
 		meanings := map[columns.Name][]tracked{}
 		for _, table := range known {
-			whole := columns.ParseName(nameOf(table), columns.LowerASCII)
+			whole := columns.ParseName(nameOf(table), filter.LowerASCII)
 			for _, name := range []columns.Name{whole, {Table: whole.Table}} {
 				meanings[name] = append(meanings[name], table)
 			}

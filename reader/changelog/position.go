@@ -38,6 +38,14 @@ type position struct {
 // through is the time up to which notices have been passed.
 func (p position) through() int64 { return max(p.micros, p.noticedAt) }
 
+// withNotices keeps noticedAt only for a stream that follows changes of schema, and only where the mark does not cover it.
+func (p position) withNotices(followsSchema bool) position {
+	if !followsSchema || p.noticedAt <= p.micros {
+		p.noticedAt = 0
+	}
+	return p
+}
+
 // snapshotPosition is after one row, or before the first while table is empty.
 type snapshotPosition struct {
 	rows int64

@@ -3,30 +3,21 @@ package changelog
 import (
 	"slices"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
-// A tail's notices and commits have these keys. Neither can be a table's name or an op.
-const (
-	noticeKey = "!notice"
-	commitKey = "!commit"
-)
-
-func (s *stream) Filter() reader.Filter {
+func (s *subscriber) Matcher() driver.Matcher {
 	always := []string{noticeKey}
-	if s.included.has(includeCommits) {
+	if s.included.Has(driver.IncludeCommits) {
 		always = append(always, commitKey)
 	}
-	shared := s.logFilter().InMemory()
-	for _, key := range always {
-		shared = filter.WithKey(shared, key)
-	}
+	shared := driver.MatchByKeys(s.logFilter(), fields).WithKeys(always...)
 	if s.rows != nil {
-		shared.Selection, shared.Index = s.filter.Selection(), s.rows.index(always)
+		shared.Index = s.rows.index(always)
 	}
 	if match := shared.Match; match != nil {
-		shared.Match = func(event *reader.Event) bool { return event.Type != typeChange || match(event) }
+		shared.Match = func(event *driver.Event) bool { return event.Type != typeChange || match(event) }
 	}
 	shared.Present = s.presentShared
 	return shared
@@ -34,8 +25,8 @@ func (s *stream) Filter() reader.Filter {
 
 // presentShared leaves to the stream's own read what the tail's events cannot
 // settle: the errors for a loss and for missing old values, masks, and changes of schema, which joining the tail may have skipped.
-func (s *stream) presentShared(from, to reader.Cursor, picked []*reader.Event) (messages []*reader.Event, end reader.Cursor, ok bool) {
-	if s.included&^includeResets == 0 && s.rows == nil && s.masks == nil && !slices.ContainsFunc(picked, isNotChange) {
+func (s *subscriber) presentShared(from, to reader.Cursor, picked []*driver.Event) (messages []*driver.Event, end reader.Cursor, ok bool) {
+	if s.included&^driver.IncludeResets == 0 && s.rows == nil && s.masks == nil && !slices.ContainsFunc(picked, isNotChange) {
 		return picked, plainCursor(to), true
 	}
 	// This source has made both cursors.
@@ -48,21 +39,21 @@ func (s *stream) presentShared(from, to reader.Cursor, picked []*reader.Event) (
 	return messages, after.cursor(to.Final), true
 }
 
-func isNotChange(event *reader.Event) bool { return event.Type != typeChange }
+func isNotChange(event *driver.Event) bool { return event.Type != typeChange }
 
 // mustReadItself reports whether this stream cannot take an event from a tail.
-func (s *stream) mustReadItself(event *reader.Event) bool {
+func (s *subscriber) mustReadItself(event *driver.Event) bool {
 	if change, isChange := event.Value.(*Change); isChange {
 		_, isMasked := s.masks.of(change.Table, change.WrittenAt.UnixMicro())
 		return isMasked || s.rows != nil && change.entry.change.lacksOld()
 	}
 	loss, isLoss := event.Value.(Loss)
-	return isLoss && s.concerns(loss.Table) && !s.included.has(includeResets)
+	return isLoss && s.concerns(loss.Table) && !s.included.Has(driver.IncludeResets)
 }
 
 // present turns the events between two positions into this stream's messages, and the second position into its own.
-func (s *stream) present(from, to position, head int64, events []*reader.Event) (messages []*reader.Event, end position) {
-	p := presenter{stream: s, at: from, head: head, messages: make([]*reader.Event, 0, len(events)+1)}
+func (s *subscriber) present(from, to position, head int64, events []*driver.Event) (messages []*driver.Event, end position) {
+	p := presenter{stream: s, at: from, head: head, messages: make([]*driver.Event, 0, len(events)+1)}
 	for _, event := range events {
 		switch value := event.Value.(type) {
 		case *Change:
@@ -70,9 +61,9 @@ func (s *stream) present(from, to position, head int64, events []*reader.Event) 
 				p.addChange(seen)
 			}
 		case Loss:
-			p.addNotice(event, value.tx, s.included.has(includeResets) && s.concerns(value.Table))
+			p.addNotice(event, value.tx, s.included.Has(driver.IncludeResets) && s.concerns(value.Table))
 		case Schema:
-			p.addNotice(event, value.tx, s.included.has(includeSchema) && s.concerns(value.Table))
+			p.addNotice(event, value.tx, s.included.Has(driver.IncludeSchema) && s.concerns(value.Table))
 		}
 	}
 	p.enter(to.openTx)
@@ -80,23 +71,20 @@ func (s *stream) present(from, to position, head int64, events []*reader.Event) 
 }
 
 // own returns a position with no more in it than the stream needs.
-func (s *stream) own(shared, last position) position {
+func (s *subscriber) own(shared, last position) position {
 	shared.openTx, shared.noticedAt = last.openTx, max(shared.noticedAt, last.noticedAt)
-	if !s.included.has(includeCommits) {
+	if !s.included.Has(driver.IncludeCommits) {
 		shared.openTx = 0
 	}
-	if !s.followsSchema() || shared.noticedAt <= shared.micros {
-		shared.noticedAt = 0
-	}
-	return shared
+	return shared.withNotices(s.followsSchema())
 }
 
 // presenter gathers a stream's messages. Its position's openTx is the transaction whose commit has yet to be sent.
 type presenter struct {
-	stream   *stream
+	stream   *subscriber
 	at       position
 	head     int64
-	messages []*reader.Event
+	messages []*driver.Event
 	// last is the entry at the position, if there is one.
 	last *entry
 }
@@ -109,7 +97,7 @@ func (p *presenter) enter(tx int64) {
 	}
 	p.at.openTx = 0
 	switch {
-	case !p.stream.included.has(includeCommits):
+	case !p.stream.included.Has(driver.IncludeCommits):
 	case p.last != nil:
 		p.messages = append(p.messages, p.last.commitEvent())
 	default:
@@ -124,7 +112,7 @@ func (p *presenter) addChange(e *entry) {
 	p.at.openTx = e.change.Tx
 }
 
-func (p *presenter) addNotice(event *reader.Event, tx int64, isWanted bool) {
+func (p *presenter) addNotice(event *driver.Event, tx int64, isWanted bool) {
 	p.enter(tx)
 	after, _ := decodePosition(event.Cursor) // This source has made it.
 	p.at, p.last = p.stream.own(after, p.at), nil

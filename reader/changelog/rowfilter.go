@@ -2,14 +2,14 @@ package changelog
 
 import (
 	"fmt"
-	"strings"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
-// rowFilter is a stream's where. [stream.see] applies it, to the log, to a snapshot and to a tail's events.
+// rowFilter is a stream's where. [subscriber.see] applies it, to the log, to a snapshot and to a tail's events.
 type rowFilter struct {
 	*columns.Filter
 	// oldAfter is the last change that may lack its old values.
@@ -19,7 +19,7 @@ type rowFilter struct {
 }
 
 // see returns a change as this stream gets it, or nil. Its table has passed already.
-func (s *stream) see(e *entry) *entry {
+func (s *subscriber) see(e *entry) *entry {
 	if s.rows == nil {
 		return e
 	}
@@ -42,32 +42,28 @@ func (s *stream) see(e *entry) *entry {
 }
 
 // logFilter passes the stream's changes as they are logged. With where, they may arrive as another op.
-func (s *stream) logFilter() filter.Filter {
-	if s.rows == nil || !s.filter.Has(ops) {
+func (s *subscriber) logFilter() filter.Filter {
+	if s.rows == nil {
 		return s.filter
 	}
-	anyOp, _ := fields.Parse(s.filter.With(ops, nil, nil)) // It has been parsed before.
-	return anyOp
+	return s.filter.Without(ops)
 }
 
 // changesSQL is a condition that all the stream's changes meet.
-func (s *stream) changesSQL(arguments *filter.Arguments) string {
-	logged := s.logFilter().SQL(arguments)
+func (s *subscriber) changesSQL(arguments *filter.Arguments) string {
+	logged := s.logFilter().SQL(filter.Dialect{Arguments: arguments})
 	if s.rows == nil {
 		return logged
 	}
-	var terms []string
-	for i, w := range s.rows.Canonical {
-		values, isExact := s.rows.ValuesOf(i)
-		term := "%[1]s ->> " + arguments.Add(w.Name) + "::text"
-		if !isExact {
-			values = columns.CoarseAll(values)
-			term = "btrim(lower((" + term + `) COLLATE "C"), '` + columns.CoarseTrimmed + "')"
+	passes := s.rows.InAnyTable().SQL(filter.Dialect{Arguments: arguments, Where: func(w *filter.Where) string {
+		value := "%[1]s ->> " + arguments.Add(w.Path) + "::text"
+		if w.Comparison == filter.Coarsely {
+			value = "btrim(lower((" + value + `) COLLATE "C"), '` + filter.CoarseTrimmed + "')"
 		}
-		terms = append(terms, term+" = ANY ("+arguments.Add(values)+"::text[])")
-	}
+		return value + " = ANY (" + arguments.Add(w.Values) + "::text[])"
+	}})
 	// The operators on json fail over some escapes, wherever in the row they are.
-	side := `CASE WHEN strpos(%[1]s::text, E'\\u') > 0 THEN true ELSE ` + strings.Join(terms, " AND ") + " END"
+	side := `CASE WHEN strpos(%[1]s::text, E'\\u') > 0 THEN true ELSE ` + passes + " END"
 	return logged + " AND (" + fmt.Sprintf(side, "data") + " OR " + fmt.Sprintf(side, "old") + " OR old IS NULL AND op <> 'insert')"
 }
 
@@ -75,8 +71,8 @@ func (s *stream) changesSQL(arguments *filter.Arguments) string {
 const oldlessKey = "!oldless"
 
 // index finds changes by the filter's columns, on both sides of an update, and other events by the given keys.
-func (f *rowFilter) index(otherKeys []string) *reader.Index {
-	return f.Index(append(otherKeys, oldlessKey), func(keys []string, event *reader.Event, indexed []string) []string {
+func (f *rowFilter) index(otherKeys []string) *driver.Index {
+	return driver.NewIndex(f.InAnyTable(), append(otherKeys, oldlessKey), func(keys []string, event *driver.Event, maker filter.KeyMaker) []string {
 		change, isChange := event.Value.(*Change)
 		switch {
 		case !isChange:
@@ -84,7 +80,7 @@ func (f *rowFilter) index(otherKeys []string) *reader.Index {
 		case change.entry.change.lacksOld():
 			return append(keys, oldlessKey)
 		}
-		return columns.AppendKey(columns.AppendKey(keys, change.entry.data, indexed), change.entry.change.Old, indexed)
+		return maker.AppendKey(maker.AppendKey(keys, columns.Row(change.entry.data)), columns.Row(change.entry.change.Old))
 	})
 }
 

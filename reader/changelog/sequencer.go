@@ -97,7 +97,7 @@ func (s *source) numberFor(ctx context.Context, patience time.Duration) (isLeft 
 	return false, nil
 }
 
-// SettledHead implements [reader.Settler].
+// SettledHead implements [driver.Settler].
 func (s *source) SettledHead(ctx context.Context) (head int64, err error) {
 	if err := s.recentFailure(); err != nil {
 		return 0, remedies.Explain(err)

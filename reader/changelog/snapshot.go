@@ -9,20 +9,19 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // readSnapshot reads the next rows of one table as they are now. They may be
 // newer than the snapshot's position, and the changes after it then lead to the
 // same end. So no chunk has to share a transaction with another.
-func (c *chunk) readSnapshot(ctx context.Context, db *pgtx.Tx) (reader.Batch, error) {
+func (s *subscriber) readSnapshot(ctx context.Context, db *pgtx.Tx, c *chunk) error {
 	var (
 		known  []tracked
 		secret cursorSecret
 	)
-	if err := db.Fetch(ctx, queryTracked(&known, c.stream.filter.Values(tables)), querySecret(&secret)); err != nil {
-		return reader.Batch{}, err
+	if err := db.Fetch(ctx, queryTracked(&known, s.filter.Values(tables)), querySecret(&secret)); err != nil {
+		return err
 	}
 	from := *c.at.snapshot
 	for _, table := range known {
@@ -30,19 +29,19 @@ func (c *chunk) readSnapshot(ctx context.Context, db *pgtx.Tx) (reader.Batch, er
 		if table.Name < from.table || table.IsFormer || table.LostAt > c.at.micros {
 			continue
 		}
-		scan := tableScan{chunk: c, table: table.Name}
+		scan := tableScan{chunk: c, stream: s, table: table.Name}
 		if table.Name == from.table {
 			var err error
 			if scan.after, err = secret.open(from.table, from.key); err != nil {
-				return reader.Batch{}, err
+				return err
 			}
 		}
 		err := scan.run(ctx, db)
 		if scan.after != nil && pgcode.Is(err, pgcode.DataException) {
-			return reader.Batch{}, pgread.ErrDamagedCursor
+			return pgread.ErrDamagedCursor
 		}
 		if pgcode.Is(err, pgcode.Raised) {
-			return reader.Batch{}, pgread.Blocked("%s can have no snapshot now: %s", table.Name, pgcode.Message(err))
+			return pgread.Blocked("%s can have no snapshot now: %s", table.Name, pgcode.Message(err))
 		}
 		if scan.endsOnOthersRow {
 			at := *c.at.snapshot
@@ -50,11 +49,11 @@ func (c *chunk) readSnapshot(ctx context.Context, db *pgtx.Tx) (reader.Batch, er
 			c.at.snapshot = &at
 		}
 		if err != nil || c.full() || scan.hasPaused {
-			return c.finish(), err
+			return err
 		}
 	}
 	c.at.snapshot = nil
-	return c.finish(), nil
+	return nil
 }
 
 func querySecret(secret *cursorSecret) pgtx.Query {
@@ -75,8 +74,9 @@ var rowsSQL = `
 // tableScan is one chunk's read of one table.
 type tableScan struct {
 	*chunk
-	table string
-	after []byte
+	stream *subscriber
+	table  string
+	after  []byte
 	// hasPaused says that it has looked through as many rows as one read may, and
 	// endsOnOthersRow that the chunk's position is a row that the stream does not get.
 	hasPaused, endsOnOthersRow bool
@@ -88,13 +88,13 @@ const maxScan = 50_000
 func (t *tableScan) run(ctx context.Context, db *pgtx.Tx) error {
 	s, where := t.stream, map[string][]string{}
 	if s.rows != nil {
-		conditions, isKnown := s.rows.In(t.table)
+		own, isKnown := s.rows.In(t.table)
 		if !isKnown {
 			// It was tracked after the stream began, and may lack the columns.
 			return nil
 		}
-		for _, c := range conditions {
-			where[c.Name] = c.Values
+		for _, w := range own.Where() {
+			where[w.Path] = w.Values
 		}
 	}
 	db, err := db.Then(ctx, tableReads)

@@ -7,6 +7,8 @@ package changelog
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/time/rate"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
@@ -47,7 +50,7 @@ type source struct {
 	formsInUse atomic.Uint32
 }
 
-// New returns the source, which has the optional interfaces of package reader, and is a Prometheus collector.
+// New returns the source, which is also a Prometheus collector.
 func New(pool *pgxpool.Pool, options Options) reader.Source { return newSource(pool, options) }
 
 func newSource(pool *pgxpool.Pool, options Options) *source {
@@ -85,19 +88,29 @@ func (s *source) Channels(ctx context.Context) ([]string, error) {
 	return channels, nil
 }
 
-func (s *source) Open(raw reader.Request) (reader.Reader, error) {
-	opened := s.newStream()
-	if err := opened.parse(raw); err != nil {
-		return nil, err
+// AppendIdentity needs most of a change's fields. The rows of a snapshot differ only by table and key, and a local_seq
+// that is used again after a failover only by received_at. An update that moves a row between two
+// queues' filters is a delete in one and an insert in the other, which op tells apart.
+func (*source) AppendIdentity(text []byte, event *driver.Event) []byte {
+	appendTable := func(name string) []byte {
+		if name == "" {
+			return text
+		}
+		quoted, _ := json.Marshal(name) // A string always marshals.
+		return fmt.Appendf(text, "table=%s\n", quoted)
 	}
-	s.formsInUse.Or(1 << (opened.included & forms))
-	return opened, nil
-}
-
-func (s *source) Tail(bool) reader.Reader {
-	tail := s.newStream()
-	tail.isTail, tail.isResolved = true, true
-	return tail
+	switch value := event.Value.(type) {
+	case *Change:
+		text = fmt.Appendf(appendTable(value.Table), "op=%q\nkey=%s\ngeneration=%q\nlocal_seq=%d\nreceived_at=", value.Op, value.Key, value.Generation, value.LocalSeq)
+		return append(appendTime(text, value.ReceivedAt), '\n')
+	case Loss:
+		// A loss begins a generation of its own.
+		return fmt.Appendf(appendTable(value.Table), "generation=%q\n", value.Generation)
+	case Schema:
+		c := event.Cursor
+		return fmt.Appendf(appendTable(value.Table), "%d %d %d %s", c.Block, c.Seq, c.Branch, c.Detail)
+	}
+	return text
 }
 
 // Traits leave it private, since its rows are an application's own, and unsteady, since a table may rightly be idle.
@@ -114,19 +127,22 @@ var remedies = &pgread.Remedies{
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var (
 	_ interface {
-		reader.Describer
-		reader.Examiner
-		reader.Grouper
-		reader.Maintainer
-		reader.Narrower
-		reader.Resolver
-		reader.Sealer
-		reader.Sequencer
-		reader.Settler
+		driver.Examiner
+		driver.Grouper
+		driver.Maintainer
+		driver.Narrower
+		driver.Resolver
+		driver.Sealer
+		driver.Sequencer
+		driver.Settler
 	} = (*source)(nil)
 	_ interface {
 		pgread.Preparer
 		pgread.Shortcut[position]
 		pgread.Finisher
-	} = (*stream)(nil)
+	} = (*subscriber)(nil)
+	_ interface {
+		pgread.Preparer
+		pgread.Shortcut[position]
+	} = (*tail)(nil)
 )

@@ -2,13 +2,15 @@ package changelog
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
@@ -42,31 +44,38 @@ func queryTracked(found *[]tracked, names []string) pgtx.Query {
 }
 
 // resolve finds the tables and the columns that the client means, once.
-func (s *stream) resolve(ctx context.Context) (err error) {
+func (s *subscriber) resolve(ctx context.Context) (err error) {
 	if s.isResolved {
 		return nil
 	}
-	names, where := s.filter.Values(tables), s.filter.Where()
-	if names != nil {
-		known, err := s.source.listTracked(ctx)
-		if err != nil {
+	resolved, err := s.source.resolveTables(ctx, s.filter, s.narrowMeant)
+	if err != nil {
+		return err
+	}
+	if resolved.ReadsData() {
+		if s.rows, err = s.resolveWhere(ctx, resolved.Values(tables), resolved); err != nil {
 			return err
 		}
-		if names, err = resolveNames(names, known, s.narrowMeant); err != nil {
-			return err
-		}
+		resolved = s.rows.Apply(resolved)
 	}
-	if where != nil {
-		if s.rows, err = s.resolveWhere(ctx, names, where); err != nil {
-			return err
-		}
-		where = s.rows.Canonical
+	s.filter, s.isResolved = resolved, true
+	return nil
+}
+
+// resolveTables gives a filter's tables their names in the log. Narrow chooses among several that one name fits.
+func (s *source) resolveTables(ctx context.Context, f filter.Filter, narrow func([]tracked) []tracked) (filter.Filter, error) {
+	if !f.Has(tables) {
+		return f, nil
 	}
-	if names != nil || where != nil {
-		s.filter, err = fields.Parse(s.filter.With(tables, names, where))
+	known, err := s.listTracked(ctx)
+	if err != nil {
+		return nil, err
 	}
-	s.isResolved = err == nil
-	return err
+	names, err := resolveNames(f.Values(tables), known, narrow)
+	if err != nil {
+		return nil, err
+	}
+	return f.With(tables.In(names)), nil
 }
 
 func (s *source) listTracked(ctx context.Context) (known []tracked, err error) {
@@ -75,8 +84,8 @@ func (s *source) listTracked(ctx context.Context) (known []tracked, err error) {
 }
 
 // narrowMeant takes a table that is gone only if no other fits, or if it went after the cursor was made.
-func (r *request) narrowMeant(meant []tracked) []tracked {
-	present := slices.DeleteFunc(slices.Clone(meant), func(t tracked) bool { return t.IsFormer && (!r.resumes || t.LostAt <= r.resumedAt) })
+func (s *subscriber) narrowMeant(meant []tracked) []tracked {
+	present := slices.DeleteFunc(slices.Clone(meant), func(t tracked) bool { return t.IsFormer && (!s.start.Resumes() || t.LostAt <= s.resumed.micros) })
 	if len(present) == 0 {
 		return meant
 	}
@@ -84,7 +93,7 @@ func (r *request) narrowMeant(meant []tracked) []tracked {
 }
 
 // checkTables refuses a start that would hear nothing of a table that is not being logged.
-func (s *stream) checkTables(ctx context.Context, start reader.Cursor) error {
+func (s *subscriber) checkTables(ctx context.Context, start reader.Cursor) error {
 	if err := s.resolve(ctx); err != nil {
 		return err
 	}
@@ -95,13 +104,13 @@ func (s *stream) checkTables(ctx context.Context, start reader.Cursor) error {
 	at, _ := decodePosition(start) // This source has just made it.
 	for _, table := range known {
 		// It gets what was captured and then the loss, or it has had the loss as a message.
-		isTold := table.LostAt > at.micros || s.resumes && s.included.has(includeResets)
+		isTold := table.LostAt > at.micros || s.start.Resumes() && s.included.Has(driver.IncludeResets)
 		switch {
 		case isTold:
 		case table.Problem != "":
 			return notLogged(table.Name, table.Problem)
 		case table.IsFormer && s.filter.Has(tables):
-			return reader.BadRequest("tables", "%s is not tracked any more; track it again or leave it out, for a queue with `pgfeed queue update --remove tables=%[1]s`", table.Name)
+			return params.BadRequest("tables", "%s is not tracked any more; track it again or leave it out, for a queue with `pgfeed queue update --remove tables=%[1]s`", table.Name)
 		}
 	}
 	return nil
@@ -113,18 +122,9 @@ func notLogged(table, problem string) error {
 
 // Resolve gives every table its schema. A name that was clear once and is not
 // now can only have meant the table that was tracked first.
-func (s *source) Resolve(ctx context.Context, raw reader.Request) (reader.Request, error) {
-	lists, err := raw.Lists("tables")
-	if err != nil || lists["tables"] == nil {
-		return raw, err
-	}
-	known, err := s.listTracked(ctx)
-	if err != nil {
-		return nil, remedies.Explain(err)
-	}
-	resolved := maps.Clone(raw)
-	resolved["tables"], err = resolveNames(lists["tables"], known, firstTracked)
-	return resolved, err
+func (s *source) Resolve(ctx context.Context, f filter.Filter) (filter.Filter, error) {
+	resolved, err := s.resolveTables(ctx, f, firstTracked)
+	return resolved, remedies.Explain(err)
 }
 
 // firstTracked returns all the tables if the order of one is not known.
@@ -142,6 +142,6 @@ func firstTracked(meant []tracked) []tracked {
 }
 
 // concerns reports whether the stream has a table. An empty name stands for every table.
-func (s *stream) concerns(table string) bool {
+func (s *subscriber) concerns(table string) bool {
 	return table == "" || s.filter.Passes([]string{tables.Key(table)}, tables)
 }

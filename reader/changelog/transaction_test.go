@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
@@ -51,13 +52,13 @@ func TestLargeTransactionIsNumberedInStepsAndIsNeverLive(t *testing.T) {
 		// Each step is another instance's, and one before it is lost in a crash.
 		s.begin("BEGIN; SELECT pgfeed.sequence_changes(700); ROLLBACK")
 		var err error
-		more, err = changelog.New(s.Pool, changelog.Options{}).(reader.Sequencer).Sequence(pgtest.Context(t))
+		more, err = changelog.New(s.Pool, changelog.Options{}).(driver.Sequencer).Sequence(pgtest.Context(t))
 		must(t, err)
-		if isWhole := len(client.Drain().Entries) == rows+1; !isWhole && (client.State != reader.Pending || other.Drain().State != reader.Pending) {
+		if isWhole := len(client.Drain().Entries) == rows+1; !isWhole && (client.State != driver.Pending || other.Drain().State != driver.Pending) {
 			t.Fatalf("after %d changes, the states are %d and %d", len(client.Entries), client.State, other.State)
 		}
 	}
-	if n := len(client.Messages); n != rows+3 || client.Messages[rows-1].Tx != 1 || client.Messages[rows].Type != "commit" || client.State != reader.AtTip {
+	if n := len(client.Messages); n != rows+3 || client.Messages[rows-1].Tx != 1 || client.Messages[rows].Type != "commit" || client.State != driver.AtTip {
 		t.Errorf("there are %d messages, and the state is %d", n, client.State)
 	}
 }
@@ -116,5 +117,5 @@ func TestOldValuesAndContextGoToThoseWhoAsk(t *testing.T) {
 			t.Errorf("change %d is %s %s %s, want %s", i, m.Op, m.Old, m.Context, want)
 		}
 	}
-	wantError(t, s.refusal("include=olds"), reader.CodeBadRequest, "old, context, commits")
+	wantError(t, s.refusal("include=olds"), reader.CodeBadRequest, "commits, context, old")
 }

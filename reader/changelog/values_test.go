@@ -3,10 +3,10 @@ package changelog_test
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -54,7 +54,7 @@ func TestTextThatIsNotValidWedgesNothing(t *testing.T) {
 			for _, query := range []string{"from=oldest", "from=oldest&tables=docs", "from=snapshot"} {
 				// It resumes after every row, so each key has to travel in a cursor.
 				client := s.subscribe(query)
-				for client.State == reader.More {
+				for client.State == driver.More {
 					must(t, client.Read(1, math.MaxInt))
 					must(t, client.Reconnect())
 				}
@@ -77,9 +77,11 @@ func TestNamesAreFoldedAsPostgresDoes(t *testing.T) {
 func TestNameThatHasBecomeAmbiguousKeepsItsFirstMeaning(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs+"CREATE SCHEMA archive; CREATE TABLE archive.docs (LIKE docs INCLUDING ALL)", "docs", "archive.docs")
-	resolver, request := s.source.(reader.Resolver), reader.Request{"tables": {"Docs"}, "ops": {"insert"}}
+	query, err := readertest.Parse(s.source, reader.Request{"tables": {"Docs"}, "ops": {"insert"}})
+	must(t, err)
+	resolver, request := s.source.(driver.Resolver), query.Filter
 	resolved, err := resolver.Resolve(t.Context(), request)
-	if err != nil || !slices.Equal(resolved["tables"], []string{"public.docs"}) || resolved["ops"] == nil || request["tables"][0] != "Docs" {
+	if err != nil || resolved.String() != "ops=insert&tables=public.docs" || request.String() != "ops=insert&tables=Docs" {
 		t.Errorf("%v became %v, with %v", request, resolved, err)
 	}
 	wantError(t, s.refusal("tables=docs"), reader.CodeBadRequest, "give its schema")
@@ -99,7 +101,7 @@ func TestResumeNeedsNoNumbering(t *testing.T) {
 	s.Do("INSERT INTO docs VALUES (2)")
 
 	wantChanges(t, client.Resume(), "insert 1")
-	if client.State != reader.Held {
+	if client.State != driver.Held {
 		t.Errorf("with a change that waits for its number, the state is %d", client.State)
 	}
 	if err := s.refusal("from=now"); err == nil || reader.Classify(err) != reader.Transient {
@@ -108,7 +110,7 @@ func TestResumeNeedsNoNumbering(t *testing.T) {
 	release()
 	s.sequence()
 	wantChanges(t, client, "insert 1", "insert 2")
-	if client.State != reader.AtTip {
+	if client.State != driver.AtTip {
 		t.Errorf("after the lock, the state is %d", client.State)
 	}
 }

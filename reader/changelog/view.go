@@ -113,7 +113,7 @@ func (v view) verify(at position) error {
 		err := v.historyUnavailable()
 		if at.snapshot != nil {
 			// The log does not have the rest of its rows.
-			err.Resume, err.Cause = "", err.Cause+", so the snapshot that was under way must begin again with from=snapshot"
+			err.Resume, err.Reason = "", err.Reason+", so the snapshot that was under way must begin again with from=snapshot"
 		}
 		return err
 	case at.micros < v.bornAt:
@@ -138,7 +138,7 @@ func (v view) neverHad() *reader.Error {
 
 func (v view) generationChanged(cause string) *reader.Error {
 	return &reader.Error{
-		Code: reader.CodeGenerationChanged, Cause: cause,
+		Code: reader.CodeGenerationChanged, Reason: cause,
 		Message: fmt.Sprintf("%s; if you keep a copy, drop it and start again with from=snapshot, in generation %s", cause, v.generation),
 	}
 }
@@ -147,7 +147,7 @@ func (v view) generationChanged(cause string) *reader.Error {
 func (v view) lost(loss notice) error {
 	err := v.generationChanged(fmt.Sprintf("rows of %s may have come or gone unlogged, because %s", cmp.Or(loss.table, "any table"), loss.reason))
 	err.Table, err.Message = loss.table, err.Message+"; otherwise add include=resets, to go on past it"
-	err.Cause += ", so any copy of it, and any snapshot of it that was under way, must begin again with from=snapshot"
+	err.Reason += ", so any copy of it, and any snapshot of it that was under way, must begin again with from=snapshot"
 	return resumableAfter(loss.micros, err)
 }
 
@@ -155,7 +155,7 @@ func (v view) historyUnavailable() *reader.Error {
 	oldest := v.floor.seq + 1
 	cause := fmt.Sprintf("the log now begins at local_seq %d", oldest)
 	return resumableAfter(v.begins(), &reader.Error{
-		Code: reader.CodeHistoryUnavailable, Oldest: oldest, Cause: cause + ", because of --retain",
+		Code: reader.CodeHistoryUnavailable, Oldest: oldest, Reason: cause + ", because of --retain",
 		Message: cause + "; if you keep a copy, drop it and start again with from=snapshot, " +
 			"and otherwise go on with from=oldest; raise --retain if clients stay away this long",
 	})

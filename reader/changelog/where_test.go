@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -144,7 +145,7 @@ func TestFilteredSnapshotUsesAnIndexOrMovesInShortReads(t *testing.T) {
 			t.Parallel()
 			s := newStore(t, rows+"CREATE INDEX ON docs "+index, "docs")
 			client := s.subscribe("from=snapshot&where.tenant=7")
-			for client.State == reader.More {
+			for client.State == driver.More {
 				before := client.At.Place
 				must(t, client.Read(1<<20, 100))
 				raw, _ := base64.RawURLEncoding.DecodeString(client.Cursor)
@@ -243,11 +244,11 @@ func TestShortFilterCannotBecomeHuge(t *testing.T) {
 	wantTranscript(t, client, "insert 1, insert 2")
 
 	// The index has a key for each combination of values.
-	opened, err := s.source.Open(reader.Request{"where.id": {list("%d", 1000)}, "where.body": {strings.Repeat("x", 1<<20)}})
+	opened, err := readertest.OpenReader(s.source, reader.Request{"where.id": {list("%d", 1000)}, "where.body": {strings.Repeat("x", 1<<20)}})
 	must(t, err)
 	_, err = opened.Start(t.Context())
 	must(t, err)
-	if keys := slices.Collect(maps.Keys(opened.Filter().Index.Keys)); len(keys) < 2 || len(strings.Join(keys, "")) > 100*len(keys) {
+	if keys := slices.Collect(maps.Keys(opened.Matcher().Index.Keys)); len(keys) < 2 || len(strings.Join(keys, "")) > 100*len(keys) {
 		t.Errorf("the index has %d keys of %d bytes", len(keys), len(strings.Join(keys, "")))
 	}
 }

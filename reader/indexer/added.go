@@ -8,9 +8,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -18,17 +19,17 @@ var errOtherRows = errors.New("the cursor does not fit the integrations that it 
 
 // carryOver takes a position from before tables or integrations were added to the file.
 // It verifies that as the earlier file would have, and returns the same place under the present one.
-func (s *stream) carryOver(ctx context.Context, db *pgtx.Tx, w *window, at position) (reader.Batch, error) {
+func (s *stream) carryOver(ctx context.Context, db *pgtx.Tx, w *window, at position) (driver.Batch, error) {
 	earlier := s.source.variantOf(variant{at.edition, s.source.confirmations})
 	if earlier == nil {
-		return reader.Batch{}, generationChanged("the tables in the indexer's file, or their order, are not those that the cursor was made with")
+		return driver.Batch{}, generationChanged("the tables in the indexer's file, or their order, are not those that the cursor was made with")
 	}
 	batch, err := s.verifyUnder(ctx, db, earlier, at)
 	if err != nil && reader.Classify(err) == reader.LostPosition && at.generation == s.source.generation {
-		return reader.Batch{}, errOtherRows
+		return driver.Batch{}, errOtherRows
 	}
-	if err != nil || batch.State == reader.Ahead {
-		return reader.Batch{State: reader.Ahead, Status: s.source.statusOf(w.standing)}, err
+	if err != nil || batch.State == driver.Ahead {
+		return driver.Batch{State: driver.Ahead, Status: s.source.statusOf(w.standing)}, err
 	}
 	end, isFork, exact := batch.End.Place, len(batch.Events) > 0, true
 	if isFork {
@@ -36,11 +37,11 @@ func (s *stream) carryOver(ctx context.Context, db *pgtx.Tx, w *window, at posit
 	}
 
 	first, err := s.firstAdded(ctx, db, w, earlier.config, end.Block)
-	isBlank, isLost := batch.IsBlank, first <= end.Block && (first <= at.final || !s.Reversible)
+	isBlank, isLost := batch.IsBlank, first <= end.Block && (first <= at.final || !s.reversible)
 	var mark int64
 	switch {
 	case err != nil:
-		return reader.Batch{}, err
+		return driver.Batch{}, err
 	case first <= end.Block && !isLost:
 		end, isFork = reader.EndOf(first-1), true
 	case end.WholeBlock() < end.Block:
@@ -57,17 +58,17 @@ func (s *stream) carryOver(ctx context.Context, db *pgtx.Tx, w *window, at posit
 		batch.End = withMark(batch.End, mark)
 	}
 	if batch.IsBlank = isBlank; isLost && err == nil {
-		return reader.Batch{}, rowsMissed(first, batch.End, "a table or an integration that was added to the indexer's file has rows before the cursor")
+		return driver.Batch{}, rowsMissed(first, batch.End, "a table or an integration that was added to the indexer's file has rows before the cursor")
 	}
 	if isFork {
-		batch.Events, batch.State = []*reader.Event{reader.NewForkOf(batch.End, exact)}, reader.More
+		batch.Events, batch.State = []*driver.Event{driver.NewFork(batch.End, exact)}, driver.More
 	}
 	return batch, err
 }
 
-func (s *stream) verifyUnder(ctx context.Context, db *pgtx.Tx, earlier *source, at position) (batch reader.Batch, err error) {
+func (s *stream) verifyUnder(ctx context.Context, db *pgtx.Tx, earlier *source, at position) (batch driver.Batch, err error) {
 	old := earlier.newStream()
-	old.Finality = s.Finality
+	old.reversible = s.reversible
 	if old.catalog, err = s.catalog.under(earlier.config); err != nil {
 		return batch, err
 	}

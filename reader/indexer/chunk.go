@@ -9,10 +9,11 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 // Row is the Value, as a pointer, of an event of type "row". The event's Data is the row.
@@ -39,7 +40,7 @@ type chunk struct {
 	// mark is that of the last row, or 0.
 	mark        int64
 	anchorAfter int64
-	events      []*reader.Event
+	events      []*driver.Event
 	rows, bytes int
 	// fields has the member "table" of each table's messages.
 	fields [][]byte
@@ -82,7 +83,7 @@ func (c *chunk) add(place reader.Place, source int, mark int32, counted int, sto
 	if !wellFormed {
 		fields = append(fields, `,"malformed":true`...)
 	}
-	event := reader.NewEvent("row", withMark(c.at, c.mark), &Row{Table: name, BlockNum: place.Block, Seq: place.Seq, Malformed: !wellFormed}, fields, data)
+	event := driver.NewEvent("row", withMark(c.at, c.mark), &Row{Table: name, BlockNum: place.Block, Seq: place.Seq, Malformed: !wellFormed}, fields, data)
 	if s.isTail {
 		event.Keys = []string{name}
 	}
@@ -90,7 +91,7 @@ func (c *chunk) add(place reader.Place, source int, mark int32, counted int, sto
 }
 
 // finish ends the batch after its last row if it is full, and else after the last block that was read.
-func (c *chunk) finish(through int64) reader.Batch {
+func (c *chunk) finish(through int64) driver.Batch {
 	c.stream.Rows.Observe(c.rows, c.bytes)
 	end, mark := reader.EndOf(through), int64(0)
 	if c.full() {
@@ -105,7 +106,7 @@ func (c *chunk) finish(through int64) reader.Batch {
 	return batch
 }
 
-func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, w *window, at position, maxBytes int) (reader.Batch, error) {
+func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, w *window, at position, maxBytes int) (driver.Batch, error) {
 	c := s.newChunk(w, at, maxBytes)
 	var err error
 	blocks, through := w.blocksOfRows(at.WholeBlock(), s.reach(w), c.maxRows)
@@ -119,8 +120,8 @@ func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, w *window, at position,
 }
 
 // ChunkBack implements [pgread.Backward].
-func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, w *window, before reader.Place, limit, maxBytes int) (reader.Past, error) {
-	past := reader.Past{Rest: reader.EndOf(w.oldest - 1), Oldest: w.oldest}
+func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, w *window, before reader.Place, limit, maxBytes int) (driver.Past, error) {
+	past := driver.Past{Rest: reader.EndOf(w.oldest - 1), Oldest: w.oldest}
 	if before.Block < w.oldest {
 		return past, nil
 	}

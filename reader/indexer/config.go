@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
@@ -173,7 +174,7 @@ var plainName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 
 // qualify reads a table's name as SQL does, and spells it with its schema.
 func qualify(typed, defaultSchema string) (name columns.Name, spelled string, err error) {
-	name = columns.ParseName(strings.TrimSpace(typed), columns.LowerASCII)
+	name = columns.ParseName(strings.TrimSpace(typed), filter.LowerASCII)
 	// The migration quotes it with these.
 	if name.Table == "" || strings.ContainsAny(typed+defaultSchema, `'$\`) {
 		return name, "", fmt.Errorf("%q is not a table's name as in SQL, without ', $ and \\", typed)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/indexer"
@@ -90,7 +91,7 @@ func TestExaminationGivesEachRemedy(t *testing.T) {
 	db := pgtest.New(t)
 	examine := func(mentions ...string) {
 		t.Helper()
-		findings := fmt.Sprint(open(t, db.Pool, homeMade("height"), indexer.Options{}).(reader.Examiner).Examine(t.Context()))
+		findings := fmt.Sprint(open(t, db.Pool, homeMade("height"), indexer.Options{}).(driver.Examiner).Examine(t.Context()))
 		for _, words := range mentions {
 			if !strings.Contains(findings, words) {
 				t.Errorf("%s does not mention %q", findings, words)

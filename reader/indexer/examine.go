@@ -9,15 +9,15 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
 )
 
-// Examine implements [reader.Examiner].
-func (s *source) Examine(ctx context.Context) (findings []reader.Finding) {
+// Examine implements [driver.Examiner].
+func (s *source) Examine(ctx context.Context) (findings []driver.Finding) {
 	c, err := s.loadCatalog(ctx, freshCatalog)
 	if err != nil {
-		return []reader.Finding{{Check: "tables", Err: explain(err)}}
+		return []driver.Finding{{Check: "tables", Err: explain(err)}}
 	}
 	findings = append(findings, s.examineStatus(ctx, c))
 	for i := range c.tables {
@@ -28,7 +28,7 @@ func (s *source) Examine(ctx context.Context) (findings []reader.Finding) {
 	return findings
 }
 
-func (s *source) examineStatus(ctx context.Context, c *catalog) reader.Finding {
+func (s *source) examineStatus(ctx context.Context, c *catalog) driver.Finding {
 	var (
 		found   sighting
 		missing *string
@@ -40,7 +40,7 @@ func (s *source) examineStatus(ctx context.Context, c *catalog) reader.Finding {
 		batch.Queue("SELECT min(name) FROM unnest($1::text[]) name WHERE to_regclass(name) IS NULL", s.config.commits).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&missing) })
 	})
-	finding := reader.Finding{Check: "status", Err: explain(err), IsWarning: true}
+	finding := driver.Finding{Check: "status", Err: explain(err), IsWarning: true}
 	switch {
 	case err == nil && missing != nil:
 		finding.Err = misfit("commits: there is no table %s", *missing)
@@ -67,8 +67,8 @@ func (t *table) placeSQL() string {
 	return strings.Join(parts, ", ")
 }
 
-func (t *table) examineIndex() reader.Finding {
-	found := reader.Finding{Check: "indexes", Text: fmt.Sprintf("%s has an index on %s", t.Name, t.block.name)}
+func (t *table) examineIndex() driver.Finding {
+	found := driver.Finding{Check: "indexes", Text: fmt.Sprintf("%s has an index on %s", t.Name, t.block.name)}
 	// An index may begin with the column of the table's own condition, such as the chain's.
 	serves := func(i index) bool {
 		position := slices.IndexFunc(i.Columns, func(key string) bool { return isSameKey(key, t.block.name) })
@@ -103,8 +103,8 @@ func termsSQL(terms []term) string {
 }
 
 // examineOrder looks among the latest rows where no index settles the matter.
-func (s *source) examineOrder(ctx context.Context, t *table) reader.Finding {
-	found := reader.Finding{Check: "order", Text: fmt.Sprintf("an index keeps the order of %s unique", t.Name)}
+func (s *source) examineOrder(ctx context.Context, t *table) driver.Finding {
+	found := driver.Finding{Check: "order", Text: fmt.Sprintf("an index keeps the order of %s unique", t.Name)}
 	if t.isOrderUnique() {
 		return found
 	}
@@ -120,7 +120,7 @@ func (s *source) examineOrder(ctx context.Context, t *table) reader.Finding {
 }
 
 // examineDigits finds text such as 12-10-0, whose numbers but the last are sorted as text.
-func (s *source) examineDigits(ctx context.Context, t *table) (findings []reader.Finding) {
+func (s *source) examineDigits(ctx context.Context, t *table) (findings []driver.Finding) {
 	for i, part := range t.order {
 		if part.Category != "S" {
 			continue
@@ -136,21 +136,21 @@ func (s *source) examineDigits(ctx context.Context, t *table) (findings []reader
 				part.name, t.Name, *block)
 		}
 		if err != nil {
-			findings = append(findings, reader.Finding{Check: "order", Err: err})
+			findings = append(findings, driver.Finding{Check: "order", Err: err})
 		}
 	}
 	return findings
 }
 
-func (t *table) examineColumns() (findings []reader.Finding) {
+func (t *table) examineColumns() (findings []driver.Finding) {
 	binary := slices.DeleteFunc(slices.Sorted(maps.Keys(t.Columns)), func(name string) bool { return t.Columns[name].Name != "bytea" })
 	if len(binary) > 0 {
-		findings = append(findings, reader.Finding{Check: "columns", Text: fmt.Sprintf(
+		findings = append(findings, driver.Finding{Check: "columns", Text: fmt.Sprintf(
 			`%s has bytes in %.300s; a filter takes them as 0xab, and they arrive as \xab`, t.Name, strings.Join(binary, ", "))})
 	}
 	// A contract that logs in every block hides this from the preset's own check.
 	if t.scope["src_name"] != "" && t.has(integrationColumn) && !t.has("block_time") {
-		findings = append(findings, reader.Finding{Check: "columns", IsWarning: true, Text: fmt.Sprintf(
+		findings = append(findings, driver.Finding{Check: "columns", IsWarning: true, Text: fmt.Sprintf(
 			"%s has no column block_time; Shovel never notices a reorg unless each integration selects a header field such as that", t.Name)})
 	}
 	return findings

@@ -6,15 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 func (s *stream) has(table string) bool { return s.filter.Passes([]string{table}, s.source.tables) }
 
 // resolver reads filters on the columns of some tables, or of all for nil.
-func (s *source) resolver(ctx context.Context, c *catalog, names []string) func([]filter.Where) (*columns.Filter, error) {
+func (s *source) resolver(ctx context.Context, c *catalog, names []string) columns.Resolver {
 	var tables []columns.Table
 	for _, t := range c.tables {
 		if names == nil || slices.Contains(names, t.Name) {
@@ -27,28 +28,26 @@ func (s *source) resolver(ctx context.Context, c *catalog, names []string) func(
 			tables = append(tables, columns.Table{Name: t.Name, Columns: types})
 		}
 	}
-	return func(typed []filter.Where) (*columns.Filter, error) {
+	return func(typed filter.Filter) (*columns.Filter, error) {
 		return columns.Resolve(ctx, s.pool, tables, typed, "has no such column")
 	}
 }
 
 // resolveWhere does so again after DDL, or a stream whose column was renamed would just fall silent.
 func (s *stream) resolveWhere(ctx context.Context) error {
-	if s.filter.Where() == nil || s.resolvedIn != nil && s.resolvedIn.hasColumnsOf(s.catalog) {
+	if !s.filter.ReadsData() || s.resolvedIn != nil && s.resolvedIn.hasColumnsOf(s.catalog) {
 		s.resolvedIn = s.catalog
 		return nil
 	}
-	names := s.filter.Values(s.source.tables)
-	rows, err := s.source.resolver(ctx, s.catalog, names)(s.filter.Where())
+	rows, err := s.source.resolver(ctx, s.catalog, s.filter.Values(s.source.tables))(s.filter)
 	if err == nil && s.rows != nil {
 		err = s.rows.CheckRenewed(rows)
 	}
 	if err != nil {
 		return err
 	}
-	s.rows, s.resolvedIn = rows, s.catalog
-	s.filter, err = s.source.fields.Parse(s.filter.With(s.source.tables, names, rows.Canonical))
-	return err
+	s.filter, s.rows, s.resolvedIn = rows.Apply(s.filter), rows, s.catalog
+	return nil
 }
 
 func (c *catalog) hasColumnsOf(other *catalog) bool {
@@ -57,23 +56,21 @@ func (c *catalog) hasColumnsOf(other *catalog) bool {
 
 // whereSQL is a condition that all the stream's rows of a table meet. It leaves out the columns that some other conditions are about.
 func (s *stream) whereSQL(t *table, arguments *filter.Arguments, others map[string]string) string {
-	terms := []string{"true"}
-	for _, w := range s.whereIn(t) {
-		c := t.Columns[w.Name]
+	return s.filterOf(t).SQL(filter.Dialect{Arguments: arguments, Where: func(w *filter.Where) string {
+		c := t.Columns[w.Path]
 		hex, rest := c.splitHex(w.Values)
 		var alternatives []string
 		switch {
-		case others[w.Name] != "":
-			alternatives, rest = []string{others[w.Name]}, nil
+		case others[w.Path] != "":
+			alternatives, rest = []string{others[w.Path]}, nil
 		case hex != nil:
-			alternatives = []string{t.lowerSQL(w.Name) + " = ANY (" + arguments.Add(hex) + "::text[])"}
+			alternatives = []string{t.lowerSQL(w.Path) + " = ANY (" + arguments.Add(hex) + "::text[])"}
 		}
 		if rest != nil {
-			alternatives = append(alternatives, c.equalsSQL(w.Name, "ANY ("+arguments.Add(rest)+"::text[]::"+c.SQL+"[])"))
+			alternatives = append(alternatives, c.equalsSQL(w.Path, "ANY ("+arguments.Add(rest)+"::text[]::"+c.SQL+"[])"))
 		}
-		terms = append(terms, "("+strings.Join(alternatives, " OR ")+")")
-	}
-	return strings.Join(terms, " AND ")
+		return "(" + strings.Join(alternatives, " OR ") + ")"
+	}})
 }
 
 // lowerSQL is several times faster without a locale, but an index serves only the expression that it has. Those of a view are not known.
@@ -84,11 +81,11 @@ func (t *table) lowerSQL(name string) string {
 	return "lower(r." + quote(name) + ` COLLATE "C")`
 }
 
-func (s *stream) whereIn(t *table) (where []filter.Where) {
+func (s *stream) filterOf(t *table) (own filter.Filter) {
 	if s.rows != nil {
-		where, _ = s.rows.In(t.Name)
+		own, _ = s.rows.In(t.Name)
 	}
-	return where
+	return own
 }
 
 func (c column) equalsSQL(name, value string) string {
@@ -101,7 +98,7 @@ func (c column) splitHex(values []string) (hex, rest []string) {
 		return nil, values
 	}
 	for _, value := range values {
-		if columns.IsHex(value) {
+		if filter.IsHex(value) {
 			hex = append(hex, value)
 		} else {
 			rest = append(rest, value)
@@ -113,8 +110,10 @@ func (c column) splitHex(values []string) (hex, rest []string) {
 // lackingKey begins the key of a table's row that does not have an index's columns.
 const lackingKey = "!lacking "
 
-func (s *stream) Filter() reader.Filter {
-	shared := s.Apply(s.filter.InMemory())
+func (s *stream) Filter() filter.Filter { return s.filter }
+
+func (s *stream) Matcher() driver.Matcher {
+	shared := driver.MatchByKeys(s.filter, s.source.fields)
 	shared.Present = s.present
 	if s.rows == nil {
 		return shared
@@ -125,12 +124,13 @@ func (s *stream) Filter() reader.Filter {
 			lacking = append(lacking, lackingKey+t.Name)
 		}
 	}
-	shared.Match = func(event *reader.Event) bool {
+	shared.Match = func(event *driver.Event) bool {
 		return s.rows.Passes(event.Value.(*Row).Table, event.Data) || s.lacksColumn(event)
 	}
-	shared.Index = s.rows.Index(lacking, func(keys []string, event *reader.Event, indexed []string) []string {
-		found := columns.AppendKey(keys, event.Data, indexed)
-		if row, isRow := event.Value.(*Row); isRow && len(found) == len(keys) && columns.Lacks(event.Data, indexed...) {
+	shared.Index = driver.NewIndex(s.rows.InAnyTable(), lacking, func(keys []string, event *driver.Event, maker filter.KeyMaker) []string {
+		data := columns.Row(event.Data)
+		found := maker.AppendKey(keys, data)
+		if row, isRow := event.Value.(*Row); isRow && len(found) == len(keys) && maker.LacksTerm(data) {
 			return append(keys, lackingKey+row.Table)
 		}
 		return found
@@ -138,6 +138,6 @@ func (s *stream) Filter() reader.Filter {
 	return shared
 }
 
-func (s *stream) lacksColumn(event *reader.Event) bool {
-	return event.Type != reader.TypeFork && slices.ContainsFunc(s.rows.Canonical, func(w filter.Where) bool { return columns.Lacks(event.Data, w.Name) })
+func (s *stream) lacksColumn(event *driver.Event) bool {
+	return event.Type != reader.TypeFork && s.rows.Lacks(event.Data)
 }

@@ -82,7 +82,7 @@ func rowsDiffer(lowest int64, hasOrphans bool, cause string) *reader.Error {
 	}
 	cause += fmt.Sprintf("; the lowest block that may differ is %d", lowest)
 	return &reader.Error{
-		Code: reader.CodeGenerationChanged, BlockNum: &lowest, HasOrphans: hasOrphans, Cause: cause, Message: cause + "; " + fmt.Sprintf(advice, lowest),
+		Code: reader.CodeGenerationChanged, BlockNum: &lowest, HasOrphans: hasOrphans, Reason: cause, Message: cause + "; " + fmt.Sprintf(advice, lowest),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/indexersim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -94,7 +95,7 @@ func TestClientThatStaysHearsOfOldRowsWithoutACommitOfTheIndexer(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, sim.Subsquid)
 	c.write(strings.Repeat("x", 60))
-	tail := readertest.Subscribe(t, tailSource{c.source, t}, "").Drain()
+	tail := readertest.Subscribe(t, tailSource{c.source.(driver.Source), t}, "").Drain()
 	c.db.Do("INSERT INTO transfers VALUES ('late', 1003, 9, 9)")
 	pgtest.Eventually(t, "the rows are counted again", func() bool { return tail.TryDrain() != nil })
 	wantChangeFrom(t, tail.TryDrain(), "rows have appeared", 1000, false)
@@ -137,7 +138,7 @@ func TestFinalNeverMovesBackForClients(t *testing.T) {
 		clients := []*client{readertest.Subscribe(t, deep(c), "from=oldest").Drain(), readertest.Subscribe(t, deep(c), "from=oldest&irreversible=true").Drain()}
 		c.deepFork(1120, "")
 		for _, holder := range clients {
-			if holder.Source = deep(c); holder.Resume().State != reader.Ahead {
+			if holder.Source = deep(c); holder.Resume().State != driver.Ahead {
 				t.Errorf("the state is %v", holder.State)
 			}
 		}
@@ -152,7 +153,7 @@ func TestFinalNeverMovesBackForClients(t *testing.T) {
 		c.write(twentyBlocks)
 		holder, blocks := c.subscribe("from=oldest&irreversible=true").Drain(), c.blocksFrom(1010)
 		c.deepFork(1010, "xxxxx")
-		if holder.Drain().State != reader.Ahead {
+		if holder.Drain().State != driver.Ahead {
 			t.Errorf("the state is %v", holder.State)
 		}
 		c.Final = 0
@@ -197,13 +198,13 @@ func TestConfirmationsHoldBackFinalBlocks(t *testing.T) {
 	c.write(strings.Repeat("x", 40))
 	for query, last := range map[string]int64{"confirmations=0": 1033, "confirmations=2": 1033, "confirmations=12": 1027, "confirmations=100": 0} {
 		holder := c.subscribe("from=oldest&" + query).Drain()
-		if err := holder.Differs(c.Select(func(r sim.Row) bool { return r.Block <= last })); err != nil || holder.State != reader.AtTip {
+		if err := holder.Differs(c.Select(func(r sim.Row) bool { return r.Block <= last })); err != nil || holder.State != driver.AtTip {
 			t.Errorf("%s: %v, in the state %v", query, err, holder.State)
 		}
 	}
 	patient, hasty := c.subscribe("from=oldest&confirmations=12").Drain(), c.subscribe("from=oldest&irreversible=true").Drain()
 	hasty.Request["confirmations"] = []string{"30"}
-	if hasty.Resume().State != reader.AtTip {
+	if hasty.Resume().State != driver.AtTip {
 		t.Errorf("a cursor that is past its confirmations is in the state %v", hasty.State)
 	}
 

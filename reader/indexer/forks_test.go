@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	sim "github.com/pgfeed/pgfeed/internal/sim/indexersim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -127,14 +129,19 @@ func TestChangeInPlaceIsFoundBeforeItsBlockIsFinal(t *testing.T) {
 
 // tailSource gives out its source's tail, which reads in one statement where it can.
 type tailSource struct {
-	reader.Source
+	driver.Source
 	t *testing.T
 }
 
-func (s tailSource) Open(reader.Request) (reader.Reader, error) {
+type unfilteredTail struct{ driver.Tail }
+
+func (unfilteredTail) Filter() filter.Filter   { return nil }
+func (unfilteredTail) Matcher() driver.Matcher { return driver.Matcher{} }
+
+func (s tailSource) Open(driver.Query) (driver.Reader, error) {
 	tail := s.Tail(true)
 	s.t.Cleanup(func() { _ = tail.(io.Closer).Close() })
-	return tail, nil
+	return unfilteredTail{tail}, nil
 }
 
 // Clients also read between the transactions of one step, stop within blocks, and move between instances.
@@ -150,7 +157,7 @@ func TestRandomClientsEndWithTheChain(t *testing.T) {
 					return open(t, c.db.Pool, style.File(), indexer.Options{HistoryRows: 1 + random.IntN(9), HistoryBlocks: 1 + random.Int64N(9)})
 				}
 				instances := []reader.Source{instance(), instance()}
-				tail := readertest.Subscribe(t, tailSource{instances[0], t}, "")
+				tail := readertest.Subscribe(t, tailSource{instances[0].(driver.Source), t}, "")
 				wishes := map[string]func(sim.Row) bool{
 					"":                  nil,
 					"irreversible=true": nil,

@@ -2,29 +2,32 @@ package indexer
 
 import (
 	"context"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
-// Group implements [reader.Grouper].
-func (s *source) Group(ctx context.Context, request reader.Request, name string) (reader.Grouping, error) {
-	if strings.EqualFold(name, "key") {
-		return reader.Grouping{}, reader.BadRequest("group_by", "a row comes only once, so its key orders nothing; give a column, or where.key for one of that name")
+// Group implements [driver.Grouper].
+func (s *source) Group(ctx context.Context, query driver.Query, by driver.GroupBy) (driver.Grouping, error) {
+	if by.IsKey {
+		return driver.Grouping{}, params.BadRequest("group_by", "a row comes only once, so its key orders nothing; give a column, or where.key for one of that name")
 	}
-	own, err := s.fields.Parse(request)
-	if err != nil {
-		return reader.Grouping{}, err
+	if err := s.checkTables(query.Filter); err != nil {
+		return driver.Grouping{}, err
 	}
 	c, err := s.loadCatalog(ctx, freshCatalog)
 	if err != nil {
-		return reader.Grouping{}, explain(err)
+		return driver.Grouping{}, explain(err)
 	}
-	column, err := s.resolver(ctx, c, own.Values(s.tables))([]filter.Where{{Name: strings.TrimPrefix(name, "where.")}})
-	return reader.Grouping{Request: request, Of: func(message []byte) string {
-		return column.GroupOf([]byte(gjson.GetBytes(message, "data").Raw))
-	}}, filter.Renamed(err, "group_by")
+	column, err := s.resolver(ctx, c, query.Filter.Values(s.tables))(filter.Filter{filter.AtPath(by.Path, nil)})
+	return driver.Grouping{Of: func(event *driver.Event) driver.Group { return driver.Group{Name: column.GroupOf(event.Data)} }}, by.Blame(err)
+}
+
+// Decode implements [driver.Grouper].
+func (*source) Decode(message []byte) *driver.Event {
+	return &driver.Event{Event: reader.Event{Data: []byte(gjson.GetBytes(message, "data").Raw)}}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/indexersim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -104,7 +105,7 @@ func TestRedeploymentContinuesExactlyOrEnds(t *testing.T) {
 			stayed, moved := readertest.Subscribe(t, source, "from=oldest").Drain(), readertest.Subscribe(t, source, "from=oldest").Drain()
 			deploy("green", 4)
 			db.Do("DROP SCHEMA blue CASCADE;" + test.change)
-			if stayed.Drain().State != reader.Ahead {
+			if stayed.Drain().State != driver.Ahead {
 				t.Errorf("while the deployment is behind, the state is %v", stayed.State)
 			}
 			db.Do("UPDATE green.progress SET height = 20")
@@ -289,11 +290,11 @@ func TestTextThatIsLongerInTheDatabaseLosesNoRow(t *testing.T) {
 	db := pgtest.Open(t, pgtest.Shared(t).URL("japanese")+"&client_encoding=UTF8")
 	// This letter has three bytes there, and two in UTF-8.
 	db.Do(`CREATE TABLE logs AS SELECT n::text AS id, 1 AS block, n AS index, repeat('é', 1000) AS memo FROM generate_series(1, 5) n`)
-	stream, err := open(t, db.Pool, logsFile, indexer.Options{}).Open(reader.Request{"from": {"oldest"}})
+	stream, err := readertest.OpenReader(open(t, db.Pool, logsFile, indexer.Options{}), reader.Request{"from": {"oldest"}})
 	must(t, err)
 	batch, err := stream.Start(t.Context())
 	rows := 0
-	for ; err == nil && batch.State == reader.More; rows += len(batch.Events) {
+	for ; err == nil && batch.State == driver.More; rows += len(batch.Events) {
 		batch, err = stream.Read(t.Context(), batch.End, 3000)
 	}
 	if err != nil || rows != 5 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/indexersim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -40,7 +41,7 @@ func TestBlockAndOrderMayBeExpressions(t *testing.T) {
 	}
 	examine := func(source reader.Source, mentions string) {
 		t.Helper()
-		if findings := fmt.Sprint(source.(reader.Examiner).Examine(t.Context())); !strings.Contains(findings, mentions) {
+		if findings := fmt.Sprint(source.(driver.Examiner).Examine(t.Context())); !strings.Contains(findings, mentions) {
 			t.Errorf("%s does not mention %q", findings, mentions)
 		}
 	}
@@ -58,10 +59,10 @@ func TestBlockAndOrderMayBeExpressions(t *testing.T) {
 func readBack(t *testing.T, source reader.Source, query string, limit int) (ids []string) {
 	t.Helper()
 	request, _ := url.ParseQuery("irreversible=true&" + query)
-	opened, err := source.Open(reader.Request(request))
+	opened, err := readertest.OpenReader(source, reader.Request(request))
 	must(t, err)
-	for past := (reader.Past{Rest: reader.EndOf(math.MaxInt64)}); past.Rest.Block >= past.Oldest; {
-		past, err = opened.(reader.Reverser).ReadBack(t.Context(), past.Rest, limit, 1<<20)
+	for past := (driver.Past{Rest: reader.EndOf(math.MaxInt64)}); past.Rest.Block >= past.Oldest; {
+		past, err = opened.(driver.Reverser).ReadBack(t.Context(), past.Rest, limit, 1<<20)
 		must(t, err)
 		for _, event := range past.Events {
 			ids = append(ids, gjson.GetBytes(event.Data, "id").Str)
@@ -110,8 +111,8 @@ func checkAddresses(t *testing.T, db *pgtest.Database, column, index string) {
 	db.Do("INSERT INTO logs SELECT n, n / 2 * 50, n, payee FROM unnest($1::text[]) WITH ORDINALITY given (payee, n)", payees)
 	source := open(t, db.Pool, homeMade("height"), indexer.Options{HistoryRows: 30})
 	all := readertest.Subscribe(t, source, "from=oldest")
-	var events []*reader.Event
-	for tail := source.Tail(true); len(events) < len(payees); {
+	var events []*driver.Event
+	for tail := readertest.Tail(source, true); len(events) < len(payees); {
 		batch, err := tail.Read(t.Context(), all.At, 1<<20)
 		must(t, err)
 		events, all.At = append(events, batch.Events...), batch.End
@@ -176,7 +177,7 @@ func TestFilterOutlastsAFailureToLoadTheCatalog(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, sim.Subsquid)
 	c.write("xx")
-	opened, err := c.source.Open(reader.Request{"where.sender": {"bob"}, "from": {"oldest"}})
+	opened, err := readertest.OpenReader(c.source, reader.Request{"where.sender": {"bob"}, "from": {"oldest"}})
 	must(t, err)
 	start, err := opened.Start(t.Context())
 	must(t, err)
@@ -185,7 +186,7 @@ func TestFilterOutlastsAFailureToLoadTheCatalog(t *testing.T) {
 		_, err = opened.Read(t.Context(), start.End, 1<<20)
 		wantError(t, err, reader.CodeUnavailable, "approvals")
 	}
-	if opened.Filter().Index == nil {
+	if opened.Matcher().Index == nil {
 		t.Error("the filter has no index")
 	}
 }

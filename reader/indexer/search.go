@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 // direction is what a block's number changes by from one to the next.
@@ -56,10 +56,10 @@ func (s *stream) findBlocks(ctx context.Context, db *pgtx.Tx, way direction, fir
 		if !hasKey {
 			return lookUp(nil)
 		}
-		c := t.Columns[key.Name]
+		c := t.Columns[key.Path]
 		if isOrdered {
 			return "(SELECT found.block FROM (" + t.spellingsSQL(key, &arguments) + ") spellings (spelling), LATERAL " +
-				lookUp(map[string]string{key.Name: c.equalsSQL(key.Name, "spelling::"+c.SQL)}) + " found)"
+				lookUp(map[string]string{key.Path: c.equalsSQL(key.Path, "spelling::"+c.SQL)}) + " found)"
 		}
 		// The planner needs the values themselves to choose between that index and the one on the block.
 		var (
@@ -67,7 +67,7 @@ func (s *stream) findBlocks(ctx context.Context, db *pgtx.Tx, way direction, fir
 			own       filter.Arguments
 		)
 		err = db.QueryRow(ctx, "SELECT ARRAY("+t.spellingsSQL(key, &own)+")", own...).Scan(&spellings)
-		return lookUp(map[string]string{key.Name: c.equalsSQL(key.Name, "ANY ("+arguments.Add(spellings)+"::text[]::"+c.SQL+"[])")})
+		return lookUp(map[string]string{key.Path: c.equalsSQL(key.Path, "ANY ("+arguments.Add(spellings)+"::text[]::"+c.SQL+"[])")})
 	})
 	if err == nil && s.rows != nil && !isOrdered {
 		err = planAnew(ctx, db)
@@ -97,19 +97,19 @@ func planAnew(ctx context.Context, db *pgtx.Tx) error {
 
 // searchKeys returns, by a table's number, a filter whose values an index of that table finds. IsOrdered
 // says that each of the stream's tables has one whose index goes on with the block, so that no range is too long.
-func (s *stream) searchKeys(blocks int64) (keys map[int]filter.Where, isOrdered bool) {
+func (s *stream) searchKeys(blocks int64) (keys map[int]*filter.Where, isOrdered bool) {
 	if s.rows == nil || blocks <= fewBlocks {
 		return nil, false
 	}
-	keys, isOrdered = map[int]filter.Where{}, !s.hasFailed
+	keys, isOrdered = map[int]*filter.Where{}, !s.hasFailed
 	for i := range s.catalog.tables {
 		t, hasOrder := &s.catalog.tables[i], false
-		for _, w := range s.whereIn(t) {
-			hex, _ := t.Columns[w.Name].splitHex(w.Values)
-			if !s.has(t.Name) || hasOrder || len(w.Values) > fewValues || hex != nil && t.Columns[w.Name].FirstCase == "" {
+		for _, w := range s.filterOf(t).Where() {
+			hex, _ := t.Columns[w.Path].splitHex(w.Values)
+			if !s.has(t.Name) || hasOrder || len(w.Values) > fewValues || hex != nil && t.Columns[w.Path].FirstCase == "" {
 				continue
 			}
-			if hasOrder = t.hasIndexOn(w.Name, t.block.name); hasOrder || hex != nil && t.hasIndexOn(w.Name) {
+			if hasOrder = t.hasIndexOn(w.Path, t.block.name); hasOrder || hex != nil && t.hasIndexOn(w.Path) {
 				keys[i] = w
 			}
 		}
@@ -126,8 +126,8 @@ func (t *table) hasIndexOn(first ...string) bool {
 
 // spellingsSQL returns a filter's values as a column may have them. A hexadecimal one can have any of its letters as capitals.
 // All such spellings lie between two of them, so the index is searched there, and the range is split at one letter after another until it has one value or none.
-func (t *table) spellingsSQL(w filter.Where, arguments *filter.Arguments) string {
-	c := t.Columns[w.Name]
+func (t *table) spellingsSQL(w *filter.Where, arguments *filter.Arguments) string {
+	c := t.Columns[w.Path]
 	hex, rest := c.splitHex(w.Values)
 	plain := "SELECT unnest(" + arguments.Add(rest) + "::text[])"
 	if hex == nil {
@@ -138,7 +138,7 @@ func (t *table) spellingsSQL(w filter.Where, arguments *filter.Arguments) string
 		slices.Reverse(bounds)
 	}
 	edge := func(way direction) string {
-		name := "r." + quote(w.Name)
+		name := "r." + quote(w.Path)
 		return fmt.Sprintf(`(SELECT %s::text COLLATE "default" FROM %s r WHERE %[1]s BETWEEN (begun || %[3]s)::%[5]s AND (begun || %[4]s)::%[5]s ORDER BY %[1]s%[6]s LIMIT 1)`,
 			name, t.sqlName(), bounds[0], bounds[1], c.SQL, way.sql())
 	}

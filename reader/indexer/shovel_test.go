@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/indexersim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -62,7 +63,7 @@ func TestIntegrationWithoutOldRowsEndsNobody(t *testing.T) {
 	holder.Source = c.withNewToken()
 	c.wantRefusal(holder.Source, reader.Transient, "integration new_token has written no block of the source mainnet")
 	c.db.Do("INSERT INTO shovel.task_updates VALUES ('mainnet', 'new_token', 1000)")
-	if holder.Resume().State != reader.Ahead {
+	if holder.Resume().State != driver.Ahead {
 		t.Errorf("while it catches up, the state is %v", holder.State)
 	}
 	c.write("......")
@@ -157,7 +158,7 @@ func TestRindexersProgressIsFoundByItsTablesNames(t *testing.T) {
 		CREATE TABLE rindexer_internal.shop_usdc_approval (network, last_synced_block) AS VALUES ('base', 80.0)`)
 	source := open(t, db.Pool, `{preset: rindexer, network: base, depth: 10, oldest: never, tables: [
 		{name: shop_usdc.transfer, block: block_number, order: log_index}, {name: shop_usdc.approval, block: block_number, order: log_index}]}`, indexer.Options{})
-	if status, err := source.Status(t.Context()); err != nil || status.Head != 80 || status.Final != 70 || len(reader.TraitsOf(source).MoreCommitTables) != 1 {
+	if status, err := source.Status(t.Context()); err != nil || status.Head != 80 || status.Final != 70 || len(source.Traits().MoreCommitTables) != 1 {
 		t.Errorf("the status is %+v, with %v", status, err)
 	}
 }

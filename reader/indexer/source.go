@@ -8,6 +8,8 @@ package indexer
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,10 +18,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -60,14 +63,31 @@ func New(pool *pgxpool.Pool, config *Config, options Options) reader.Source {
 	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
 	options.HistoryBlocks = cmp.Or(options.HistoryBlocks, 50_000)
 	d := &database{pool: pool, file: config, options: options}
-	d.tables = &filter.Field{Name: "tables", Parse: config.findTable, Complaint: "is not one of this indexer's tables, or needs its schema"}
+	d.tables = &filter.Field{Name: "tables", Parse: config.spellTable, Complaint: "is not one of this indexer's tables, or needs its schema"}
 	d.fields = filter.Fields{d.tables, filter.AnyWhere}
 	return &source{database: d, variant: variant{edition: config.edition()}, config: config}
 }
 
+// spellTable leaves a name that it does not know to [source.checkTables], which a grant comes before.
+func (c *Config) spellTable(typed string) (filter.Path, bool) {
+	if found, ok := c.findTable(typed); ok {
+		return found, true
+	}
+	return filter.Path{typed}, true
+}
+
+func (s *source) checkTables(f filter.Filter) error {
+	for _, name := range f.Values(s.tables) {
+		if _, ok := s.config.findTable(name); !ok {
+			return s.tables.Refusal(name)
+		}
+	}
+	return nil
+}
+
 // findTable takes a name as SQL does, and then with its capitals.
 func (c *Config) findTable(typed string) (found filter.Path, ok bool) {
-	for _, fold := range []func(string) string{columns.LowerASCII, strings.Clone} {
+	for _, fold := range []func(string) string{filter.LowerASCII, strings.Clone} {
 		name := columns.ParseName(typed, fold)
 		for _, t := range c.tables {
 			if t.parsed.Table == name.Table && (name.Schema == "" || name.Schema == t.parsed.Schema) {
@@ -128,23 +148,35 @@ func (s *source) statusOf(at standing) reader.Status {
 	return reader.Status{Head: at.head, Final: at.final, HeadTime: at.headTime, Generation: strconv.FormatUint(s.generation, 16)}
 }
 
-func (s *source) Open(raw reader.Request) (reader.Reader, error) {
-	opened := s.newStream()
-	if err := opened.parse(raw); err != nil {
-		return nil, err
-	}
-	return opened, nil
+func (s *source) Syntax() driver.Syntax {
+	return driver.Syntax{Fields: s.fields, Starts: []driver.StartName{driver.StartBlock}, CursorSource: cursorSource, HasForks: true}
 }
 
-func (s *source) Tail(reversible bool) reader.Reader {
+func (s *source) Open(query driver.Query) (driver.Reader, error) {
+	if err := s.checkTables(query.Filter); err != nil {
+		return nil, err
+	}
+	opened := s.confirmed(query.Confirmations).newStream()
+	opened.filter, opened.start, opened.reversible = query.Filter, query.Start, query.IsReversible()
+	return opened, opened.Resume(query.Start)
+}
+
+// AppendIdentity adds the row itself, since nothing else tells it from one that takes its place after a deep fork or a change of the file.
+func (*source) AppendIdentity(text []byte, event *driver.Event) []byte {
+	row := event.Value.(*Row)
+	table, _ := json.Marshal(row.Table) // A string always marshals.
+	return fmt.Appendf(text, "block_num=%d\nseq=%d\ntable=%s\n%s", row.BlockNum, row.Seq, table, event.Data)
+}
+
+func (s *source) Tail(reversible bool) driver.Tail {
 	tail := s.newStream()
-	tail.Reversible, tail.isTail, tail.connection = reversible, true, &pgread.Dedicated{Kind: reads}
+	tail.reversible, tail.isTail, tail.connection = reversible, true, &pgread.Dedicated{Kind: reads}
 	return tail
 }
 
-func (s *source) ConfirmedTail(confirmations int64) reader.Reader {
+func (s *source) ConfirmedTail(confirmations int64) driver.Tail {
 	tail := s.confirmed(confirmations).newStream()
-	tail.Confirmations, tail.isTail = confirmations, true
+	tail.isTail = true
 	return tail
 }
 
@@ -169,11 +201,10 @@ func explain(err error) error {
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var (
 	_ interface {
-		reader.Confirmer
-		reader.Describer
-		reader.Examiner
-		reader.Grouper
-		reader.Narrower
+		driver.Confirmer
+		driver.Examiner
+		driver.Grouper
+		driver.Narrower
 	} = (*source)(nil)
 	_ interface {
 		pgread.Preparer

@@ -7,10 +7,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -22,11 +23,9 @@ type stream struct {
 	// connection is nil unless it is a tail that has one of its own.
 	connection *pgread.Dedicated
 
-	filter filter.Filter
-	filter.Finality
-	// With no cursor and neither of these, it starts now.
-	startBlock *int64
-	fromOldest bool
+	filter     filter.Filter
+	start      driver.Start
+	reversible bool
 
 	catalog *catalog
 	// rows is nil unless the filter has where. It was made with the catalog resolvedIn.
@@ -44,24 +43,6 @@ func (s *source) newStream() *stream {
 	created := &stream{source: s}
 	created.Loop = pgread.Loop[position, *window]{Pool: s.pool, Steps: created, Remedies: remedies, Kind: reads, Span: pgread.NewSpan(s.options.HistoryBlocks)}
 	return created
-}
-
-func (s *stream) parse(raw reader.Request) (err error) {
-	if err := raw.Check(append(s.source.fields.Names(), "irreversible", "confirmations", "start_block")...); err != nil {
-		return err
-	}
-	if s.filter, err = s.source.fields.Parse(raw); err != nil {
-		return err
-	}
-	if s.Finality, err = filter.ParseFinality(raw); err != nil {
-		return err
-	}
-	s.source = s.source.confirmed(s.Confirmations)
-	if resumes, err := s.Resume(raw, cursorSource); resumes || err != nil {
-		return err
-	}
-	s.startBlock, s.fromOldest, err = pgread.BlockStart(raw)
-	return err
 }
 
 func (s *stream) Close() error {
@@ -90,7 +71,7 @@ func (s *stream) Prepare(ctx context.Context, starting bool) error {
 	return s.resolveWhere(ctx)
 }
 
-func (s *stream) Finish(ctx context.Context, batch reader.Batch, err error) error {
+func (s *stream) Finish(ctx context.Context, batch driver.Batch, err error) error {
 	if errors.Is(err, errNoStatus) {
 		// A preset may know who has not started.
 		err = cmp.Or(s.source.vet(ctx, s.catalog, 0), err)
@@ -102,7 +83,7 @@ func (s *stream) Finish(ctx context.Context, batch reader.Batch, err error) erro
 		}
 		return explain(err)
 	}
-	if batch.State == reader.AtTip {
+	if batch.State == driver.AtTip {
 		s.tipPlace = batch.End.Place
 	}
 	return nil
@@ -112,7 +93,7 @@ func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (*window, 
 	return s.source.look(ctx, db, s.catalog, func(w *window) bool {
 		if at == nil {
 			// A stream that is about to read rows which the census has missed would later be told that they had appeared.
-			return (s.fromOldest || s.startBlock != nil) && w.hasRested(10)
+			return (s.start.Kind == driver.Oldest || s.start.Kind == driver.AtPosition) && w.hasRested(10)
 		}
 		// Another instance may have counted more lately.
 		isComparable := at.edition == s.source.edition && at.countedAfter == w.census.after && at.final >= w.from && at.final <= w.head
@@ -120,22 +101,22 @@ func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (*window, 
 	})
 }
 
-func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, w *window) (reader.Batch, error) {
+func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, w *window) (driver.Batch, error) {
 	after, floor := s.reach(w), int64(0)
 	switch {
-	case s.fromOldest:
+	case s.start.Kind == driver.Oldest:
 		var first *int64
 		if err := db.QueryRow(ctx, s.catalog.nextSQL, w.oldest-1).Scan(&first); err != nil {
-			return reader.Batch{}, err
+			return driver.Batch{}, err
 		}
 		// A fork may yet bring rows to the blocks that are not final.
 		after = min(after, max(w.oldest-1, min(*cmp.Or(first, &w.head)-1, w.final)))
-	case s.startBlock != nil && *s.startBlock < w.oldest:
-		return reader.Batch{}, historyUnavailable(w.oldest)
-	case s.startBlock != nil:
-		after, floor = min(after, *s.startBlock-1), *s.startBlock
+	case s.start.Kind == driver.AtPosition && s.start.Position < w.oldest:
+		return driver.Batch{}, historyUnavailable(w.oldest)
+	case s.start.Kind == driver.AtPosition:
+		after, floor = min(after, s.start.Position-1), s.start.Position
 	case w.kept < w.highest || w.ahead > max(w.head, 0):
-		return reader.Batch{}, notYet("the indexer has gone back to block %d, and a start from now would get old rows; wait until it has caught up with block %d, "+
+		return driver.Batch{}, notYet("the indexer has gone back to block %d, and a start from now would get old rows; wait until it has caught up with block %d, "+
 			"give start_block, or restart pgfeed if the chain is a new one", w.head, max(w.highest, w.ahead))
 	}
 	batch := s.batchAt(w, reader.EndOf(after), w.final)
@@ -145,23 +126,23 @@ func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, w *window) (reader.Bat
 
 // reach is the last block that the stream may read.
 func (s *stream) reach(w *window) int64 {
-	if s.Reversible {
+	if s.reversible {
 		return w.head
 	}
 	return w.final
 }
 
 // batchAt returns a batch without events. Its final block never goes back behind the one that was promised.
-func (s *stream) batchAt(w *window, end reader.Place, promised int64) reader.Batch {
-	batch := reader.Batch{End: s.source.positionAt(w, end, max(promised, w.final)).cursor(), Status: s.source.statusOf(w.standing), FromLog: end.Block > w.final}
+func (s *stream) batchAt(w *window, end reader.Place, promised int64) driver.Batch {
+	batch := driver.Batch{End: s.source.positionAt(w, end, max(promised, w.final)).cursor(), Status: s.source.statusOf(w.standing), FromLog: end.Block > w.final}
 	if end.WholeBlock() >= s.reach(w) || end.Block > s.reach(w) {
-		batch.State = reader.AtTip
+		batch.State = driver.AtTip
 	}
 	return batch
 }
 
 // Shortcut serves a tail that has kept up, in one statement.
-func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch reader.Batch, done bool, err error) {
+func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch driver.Batch, done bool, err error) {
 	old := s.source.window.Load()
 	if s.connection == nil || old == nil || at.Place != s.tipPlace || at.WholeBlock() != at.Block || !s.Rows.ExpectsSmall() {
 		return batch, false, nil
@@ -174,7 +155,7 @@ func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch
 	)
 	plan := planLook(old)
 	query := s.source.query(&found, s.catalog, plan, &isSmall, (*pgtype.FlatArray[int64])(&places), &data)
-	query.SQL, query.Arguments = s.catalog.tipSQL, append(query.Arguments, at.Block, s.Reversible)
+	query.SQL, query.Arguments = s.catalog.tipSQL, append(query.Arguments, at.Block, s.reversible)
 	if err := s.connection.Send(ctx, s.Pool, query); err != nil {
 		return batch, false, err
 	}
@@ -187,8 +168,8 @@ func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch
 	}
 	// Whatever is unusual is left to the ordinary read, as are rows that would need a mark.
 	batch, readOn, failure := s.Verify(ctx, nil, w, at)
-	if failure != nil || at.Block < w.anchorAfter(max(at.final, w.final)) || batch.State == reader.Ahead || !isSmall {
-		return reader.Batch{}, false, nil
+	if failure != nil || at.Block < w.anchorAfter(max(at.final, w.final)) || batch.State == driver.Ahead || !isSmall {
+		return driver.Batch{}, false, nil
 	}
 	if !readOn {
 		return batch, true, nil

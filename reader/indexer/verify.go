@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -35,7 +37,7 @@ func (s *stream) digestOf(ctx context.Context, db *pgtx.Tx, w *window, after, th
 }
 
 // Verify may be given no transaction, and then fails where it would need one.
-func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position) (batch reader.Batch, readOn bool, err error) {
+func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position) (batch driver.Batch, readOn bool, err error) {
 	if at.isFormat2 && at.generation == s.source.generation {
 		at.edition = s.source.edition
 	}
@@ -49,7 +51,7 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position
 			return batch, false, err
 		}
 	}
-	ahead := reader.Batch{State: reader.Ahead, Status: s.source.statusOf(w.standing)}
+	ahead := driver.Batch{State: driver.Ahead, Status: s.source.statusOf(w.standing)}
 	// On a standby the head may only be late, unless this instance has seen it higher.
 	isLate := w.standby && at.Block > w.head && !slices.ContainsFunc(w.orphans, at.holdsIn)
 	if at.final > w.head || w.kept < at.anchorAfter || isLate {
@@ -77,7 +79,7 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position
 	}
 	batch = s.batchAt(w, at.Place, at.final)
 	batch.End, batch.IsBlank = withMark(batch.End, at.mark), at.anchor == 0 || w.oldest > at.anchorAfter+1
-	return batch, batch.State == reader.More, cmp.Or(s.checkMark(ctx, db, at), s.checkDigits(ctx, db, at))
+	return batch, batch.State == driver.More, cmp.Or(s.checkMark(ctx, db, at), s.checkDigits(ctx, db, at))
 }
 
 // checkMark fails if a place within an old block is no longer that of the same row, so that the rest of the block would come wrong.
@@ -107,37 +109,37 @@ func (s *stream) checkDigits(ctx context.Context, db *pgtx.Tx, at position) erro
 }
 
 // fork moves a stream back to before the first block that has changed, or else to its final block.
-func (s *stream) fork(w *window, at position) (reader.Batch, error) {
+func (s *stream) fork(w *window, at position) (driver.Batch, error) {
 	kept, exact := at.final, at.Block == at.final+1
 	if i := slices.IndexFunc(w.orphans, at.holdsIn); i >= 0 && w.from <= at.final {
 		kept, exact = min(w.forkFrom(w.orphans[i], at.final, sameDigest), at.Block)-1, true
 	}
 	// Pruning alters a digest too.
 	if w.oldest > kept+1 {
-		return reader.Batch{}, historyUnavailable(w.oldest)
+		return driver.Batch{}, historyUnavailable(w.oldest)
 	}
-	if !s.Reversible {
-		return reader.Batch{}, reader.BadRequest("cursor", "it lies in a block that was orphaned; an irreversible stream cannot go on from there")
+	if !s.reversible {
+		return driver.Batch{}, params.BadRequest("cursor", "it lies in a block that was orphaned; an irreversible stream cannot go on from there")
 	}
 	batch := s.batchAt(w, reader.EndOf(kept), at.final)
-	batch.Events, batch.State = []*reader.Event{reader.NewForkOf(batch.End, exact)}, reader.More
+	batch.Events, batch.State = []*driver.Event{driver.NewFork(batch.End, exact)}, driver.More
 	return batch, nil
 }
 
 func historyUnavailable(oldest int64) error {
 	return &reader.Error{
 		Code: reader.CodeHistoryUnavailable, Oldest: oldest,
-		Cause: fmt.Sprintf("the indexer's tables now begin at block %d", oldest), Resume: "from=oldest",
+		Reason: fmt.Sprintf("the indexer's tables now begin at block %d", oldest), Resume: "from=oldest",
 		Message: fmt.Sprintf("the indexer's tables now begin at block %d; start there or later, and have it keep more if clients stay away this long", oldest),
 	}
 }
 
 func generationChanged(cause string) error {
-	return &reader.Error{Code: reader.CodeGenerationChanged, Cause: cause, Message: cause + "; start again at a block that you trust"}
+	return &reader.Error{Code: reader.CodeGenerationChanged, Reason: cause, Message: cause + "; start again at a block that you trust"}
 }
 
 // present lets a stream go on with a tail's events only if both stand on one branch, which its first visit must show.
-func (s *stream) present(from, to reader.Cursor, picked []*reader.Event) (messages []*reader.Event, end reader.Cursor, ok bool) {
+func (s *stream) present(from, to reader.Cursor, picked []*driver.Event) (messages []*driver.Event, end reader.Cursor, ok bool) {
 	if s.rows != nil && slices.ContainsFunc(picked, s.lacksColumn) {
 		return nil, from, false
 	}

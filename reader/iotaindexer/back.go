@@ -5,12 +5,13 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 // ReadBack takes missing rows for the beginning of history. They show only once their snapshot has ended, so it reads again.
-func (s *stream) ReadBack(ctx context.Context, before reader.Place, limit, maxBytes int) (reader.Past, error) {
+func (s *stream) ReadBack(ctx context.Context, before reader.Place, limit, maxBytes int) (driver.Past, error) {
 	for {
 		past, err := s.Loop.ReadBack(ctx, before, limit, maxBytes)
 		lost, isCoded := errors.AsType[*reader.Error](err)
@@ -21,13 +22,13 @@ func (s *stream) ReadBack(ctx context.Context, before reader.Place, limit, maxBy
 	}
 }
 
-func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before reader.Place, limit, maxBytes int) (reader.Past, error) {
+func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before reader.Place, limit, maxBytes int) (driver.Past, error) {
 	oldest, err := v.oldestCheckpoint(ctx, db)
 	oldest = max(oldest, s.afterGap)
 	if err != nil || before.Block < oldest {
-		return reader.Past{Oldest: oldest, Rest: before}, err
+		return driver.Past{Oldest: oldest, Rest: before}, err
 	}
-	past := reader.Past{Oldest: oldest, Rest: reader.EndOf(oldest - 1)}
+	past := driver.Past{Oldest: oldest, Rest: reader.EndOf(oldest - 1)}
 	left, err := transactionsBefore(ctx, db, oldest, before)
 	if err != nil || left.width() <= 0 {
 		return past, err
@@ -51,11 +52,11 @@ func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before read
 		found, err = s.source.findLayouts(ctx, db, v, chosen)
 	}
 	if err != nil {
-		return reader.Past{}, err
+		return driver.Past{}, err
 	}
 	transactions, err := s.load(ctx, db, v, chosen)
 	if err != nil {
-		return reader.Past{}, err
+		return driver.Past{}, err
 	}
 
 	var scratch []byte
@@ -64,7 +65,7 @@ func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before read
 		s.source.undecodable.Add(float64(found.decode(t, &scratch)))
 		undecided := s.checkDecided(t)
 		if undecided != nil && len(out.events) == 0 {
-			return reader.Past{}, undecided
+			return driver.Past{}, undecided
 		}
 		if undecided != nil || !out.addBack(t, before, limit) {
 			past.Rest = out.events[len(out.events)-1].Cursor.Place

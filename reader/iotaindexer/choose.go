@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 // choose asks each field's index for its next transactions in a range, and goes by
@@ -142,7 +142,7 @@ func indexesFor(field *filter.Field, f filter.Filter) (indexes []index) {
 	case eventTypes:
 		return []index{{"events", []string{"event_type"}, []any{f.Values(eventTypes)}}}
 	}
-	for depth, columns := range filter.ByLength(f.Paths(field), len(field.Columns)) {
+	for depth, columns := range filter.ByLength(f.In(field).Paths(), len(field.Columns)) {
 		if columns == nil {
 			continue
 		}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 )
 
 const (
@@ -26,7 +26,7 @@ type encoder struct {
 	// at moves past each message, whether it passes or not.
 	at     position
 	room   int
-	events []*reader.Event
+	events []*driver.Event
 
 	scratch bytes.Buffer
 }
@@ -50,7 +50,7 @@ func (e *encoder) add(t *Transaction) {
 	}
 }
 
-func (e *encoder) batch() reader.Batch {
+func (e *encoder) batch() driver.Batch {
 	batch := e.view.batch(e.at)
 	batch.Events = e.events
 	return batch
@@ -119,7 +119,7 @@ func (e *encoder) addEvent(event *Event) {
 }
 
 // emit adds any decoded value to the data as it is, which the library would scan again.
-func (e *encoder) emit(messageType string, value any, fields []byte, data any, decoded []byte) *reader.Event {
+func (e *encoder) emit(messageType string, value any, fields []byte, data any, decoded []byte) *driver.Event {
 	e.scratch.Reset()
 	text := json.NewEncoder(&e.scratch)
 	text.SetEscapeHTML(false)
@@ -130,7 +130,7 @@ func (e *encoder) emit(messageType string, value any, fields []byte, data any, d
 		e.scratch.Write(decoded)
 		e.scratch.WriteByte('}')
 	}
-	message := reader.NewEvent(messageType, e.view.cursor(e.at), value, fields, bytes.TrimSpace(e.scratch.Bytes()))
+	message := driver.NewEvent(messageType, e.view.cursor(e.at), value, fields, bytes.TrimSpace(e.scratch.Bytes()))
 	e.events = append(e.events, message)
 	e.room -= len(message.JSON)
 	return message

@@ -7,25 +7,25 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // tablesByNumber are asked by transaction number in every read.
 var tablesByNumber = []string{"tx_senders", "tx_recipients", "tx_calls_fun"}
 
-func (s *source) Examine(ctx context.Context) []reader.Finding {
-	filters, err := inSnapshot(ctx, s.pool, func(db *pgtx.Tx) ([]reader.Finding, error) { return s.examineFilters(ctx, db) })
+func (s *source) Examine(ctx context.Context) []driver.Finding {
+	filters, err := inSnapshot(ctx, s.pool, func(db *pgtx.Tx) ([]driver.Finding, error) { return s.examineFilters(ctx, db) })
 	if err != nil {
-		filters = []reader.Finding{{Check: "filters", Err: remedies.Explain(err)}}
+		filters = []driver.Finding{{Check: "filters", Err: remedies.Explain(err)}}
 	}
-	return append([]reader.Finding{s.examineIndexes(ctx)}, filters...)
+	return append([]driver.Finding{s.examineIndexes(ctx)}, filters...)
 }
 
-func (s *source) examineIndexes(ctx context.Context) reader.Finding {
+func (s *source) examineIndexes(ctx context.Context) driver.Finding {
 	var lacking []string
-	found := reader.Finding{Check: "indexes", Text: "the tx_* tables can be asked by number"}
+	found := driver.Finding{Check: "indexes", Text: "the tx_* tables can be asked by number"}
 	found.Err = s.pool.QueryRow(ctx, `SELECT ARRAY(SELECT name FROM unnest($1::text[]) name WHERE NOT `+byNumberSQL("name")+`)`, tablesByNumber).Scan(&lacking)
 	if len(lacking) > 0 {
 		found.IsWarning = true
@@ -35,7 +35,7 @@ func (s *source) examineIndexes(ctx context.Context) reader.Finding {
 	return found
 }
 
-func (s *source) examineFilters(ctx context.Context, db *pgtx.Tx) ([]reader.Finding, error) {
+func (s *source) examineFilters(ctx context.Context, db *pgtx.Tx) ([]driver.Finding, error) {
 	tail := s.newStream()
 	tail.isTail = true
 	v, err := tail.Look(ctx, db, nil)
@@ -78,12 +78,12 @@ func (s *source) examineFilters(ctx context.Context, db *pgtx.Tx) ([]reader.Find
 			served = append(served, field.Name)
 		}
 	}
-	findings := []reader.Finding{
+	findings := []driver.Finding{
 		{Check: "filters", IsWarning: refused != nil, Text: strings.Join(append([]string{"it serves " + strings.Join(served, ", ")}, refused...), "; ")},
 		examinePackages(ctx, db, v),
 	}
 	if slices.Contains(served, objects.Name) && !v.objects.areByNumber {
-		findings = append(findings, reader.Finding{Check: "objects", IsWarning: true, Text: "each stream with objects reads for itself; " +
+		findings = append(findings, driver.Finding{Check: "objects", IsWarning: true, Text: "each stream with objects reads for itself; " +
 			"run CREATE INDEX CONCURRENTLY ON tx_input_objects (tx_sequence_number), and the same on tx_changed_objects"})
 	}
 	if slices.Contains(served, objects.Name) {
@@ -92,9 +92,9 @@ func (s *source) examineFilters(ctx context.Context, db *pgtx.Tx) ([]reader.Find
 	return findings, nil
 }
 
-func examineRemovals(v view) reader.Finding {
+func examineRemovals(v view) driver.Finding {
 	const slow = "objects searches the effects of %s for deleted and wrapped objects, which is slow in a long history; "
-	found := reader.Finding{Check: "removals", IsWarning: true}
+	found := driver.Finding{Check: "removals", IsWarning: true}
 	switch uncovered := min(v.objects.removedFrom, v.lastTx+1) - v.firstTx; {
 	case uncovered <= effectsPerRead:
 		found.IsWarning, found.Text = false, "objects finds deleted and wrapped objects"
@@ -106,8 +106,8 @@ func examineRemovals(v view) reader.Finding {
 	return found
 }
 
-func examinePackages(ctx context.Context, db *pgtx.Tx, v view) reader.Finding {
-	found := reader.Finding{Check: "packages", IsWarning: true, Text: "events have no json, and where is refused; grant SELECT on packages to pgfeed's role"}
+func examinePackages(ctx context.Context, db *pgtx.Tx, v view) driver.Finding {
+	found := driver.Finding{Check: "packages", IsWarning: true, Text: "events have no json, and where is refused; grant SELECT on packages to pgfeed's role"}
 	if v.hasPackages {
 		found.Err = db.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM packages)").Scan(&found.IsWarning)
 		found.Text = "events are decoded by the table packages"

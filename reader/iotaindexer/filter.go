@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 const addressComplaint = "is not an address: 0x and up to 64 hex digits"
@@ -84,46 +85,61 @@ func unknownKey(field *filter.Field) string { return "?" + field.Name }
 // matcher is a stream's filter.
 type matcher struct {
 	filter filter.Filter
-	values valueFilter
+	// rows is the filter without types, and with every spelling of an address in where.
+	rows filter.Filter
+}
+
+func newMatcher(f filter.Filter) matcher {
+	m := matcher{filter: f, rows: f.Without(types)}
+	for _, w := range f.Where() {
+		m.rows = m.rows.With(withAddresses(w))
+	}
+	return m
 }
 
 // matches decides for history too, where the indexer's tables only name candidates.
 // An event passes a transaction's fields if its transaction does, and a
 // transaction passes an event's fields if one of its events does.
 func (m matcher) matches(message any) bool {
-	f, t := m.filter, transactionOf(message)
-	passes := func(e *Event) bool { return f.Passes(e.keys, eventFields...) && m.values.passes(e) }
+	passes := func(e *Event) bool { return m.rows.Match(rowOf(e)) }
 	if e, isEvent := message.(*Event); isEvent {
-		return f.Passes(eventKeys, types) && f.Passes(t.keys, transactionFields...) && passes(e)
+		return m.filter.Passes(eventKeys, types) && passes(e)
 	}
-	return f.Passes(transactionKeys, types) && f.Passes(t.keys, transactionFields...) &&
-		(!slices.ContainsFunc(eventFields, f.Has) || slices.ContainsFunc(t.Events, passes))
+	t := transactionOf(message)
+	return m.filter.Passes(transactionKeys, types) && m.filter.Passes(t.keys, transactionFields...) &&
+		(!slices.ContainsFunc(eventFields, m.filter.Has) || slices.ContainsFunc(t.Events, passes))
 }
 
-func (s *stream) Filter() reader.Filter {
+func rowOf(e *Event) filter.Row {
+	return filter.Row{Keys: e.keys, MoreKeys: e.Transaction.keys, Data: filter.Data(e.JSON)}
+}
+
+func (s *stream) Filter() filter.Filter { return s.filter }
+
+func (s *stream) Matcher() driver.Matcher {
 	m, unknownKeys := s.matcher, []string{}
 	for _, field := range keyedFields {
 		if m.filter.Has(field) {
 			unknownKeys = append(unknownKeys, unknownKey(field))
 		}
 	}
-	if m.values != nil {
+	if m.filter.ReadsData() {
 		unknownKeys = append(unknownKeys, unknownKey(filter.AnyWhere))
 	}
-	isUnknown := func(message *reader.Event) bool {
+	isUnknown := func(message *driver.Event) bool {
 		return slices.ContainsFunc(transactionOf(message.Value).unknown, func(key string) bool { return slices.Contains(unknownKeys, key) })
 	}
 
-	shared := filter.WithKey(m.filter.InMemory(), append(unknownKeys, crowdedKey)...)
+	shared := driver.MatchByKeys(m.filter, fields).WithKeys(append(unknownKeys, crowdedKey)...)
 	if !m.filter.PassesAll() {
-		shared.Match = func(message *reader.Event) bool { return isUnknown(message) || m.matches(message.Value) }
+		shared.Match = func(message *driver.Event) bool { return isUnknown(message) || m.matches(message.Value) }
 	}
-	if m.values != nil {
-		shared.Index = m.values.index(unknownKeys)
+	if m.filter.ReadsData() {
+		shared.Index = m.index(unknownKeys)
 	}
 	if len(unknownKeys) > 0 {
 		// The stream then reads for itself, and either finds out or fails.
-		shared.Present = func(from, to reader.Cursor, picked []*reader.Event) ([]*reader.Event, reader.Cursor, bool) {
+		shared.Present = func(from, to reader.Cursor, picked []*driver.Event) ([]*driver.Event, reader.Cursor, bool) {
 			if slices.ContainsFunc(picked, isUnknown) {
 				return nil, from, false
 			}

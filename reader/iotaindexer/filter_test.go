@@ -45,7 +45,7 @@ func TestFiltersAgreeWithTheModelLiveAndInHistory(t *testing.T) {
 	pgtest.Seeds(t, 3, func(t *testing.T, random *rand.Rand) {
 		layout := sim.Layouts[random.IntN(len(sim.Layouts))]
 		c := newChain(t, pgtest.New(t), layout)
-		tail := c.source.Tail(false)
+		tail := readertest.Tail(c.source, false)
 		start, err := tail.Start(t.Context())
 		must(t, err)
 		var (

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -64,12 +65,12 @@ func (c *chain) wantFrom(client *readertest.Client, filters url.Values, checkpoi
 	must(c.t, client.Drain().Differs(sim.Select(c.Chain, filters, checkpoint)))
 }
 
-func readAll(t *testing.T, from reader.Reader, after reader.Cursor) (events []*reader.Event) {
+func readAll(t *testing.T, from driver.Tail, after reader.Cursor) (events []*driver.Event) {
 	t.Helper()
 	for {
 		batch, err := from.Read(t.Context(), after, 1<<20)
 		must(t, err)
-		if events, after = append(events, batch.Events...), batch.End; batch.State != reader.More {
+		if events, after = append(events, batch.Events...), batch.End; batch.State != driver.More {
 			return events
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mr-tron/base58"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -63,7 +64,7 @@ func TestHugeAndEmptyCheckpoints(t *testing.T) {
 	client := c.subscribe("from=oldest")
 	c.commit(make([]sim.Checkpoint, 2000)...)
 	c.commit(append(slices.Repeat(sim.Checkpoint{sim.Pay(alice, bob)}, 1200), sim.Trade(bob, 1000)))
-	for client.State = reader.More; client.State == reader.More; {
+	for client.State = driver.More; client.State == driver.More; {
 		before := len(client.Entries)
 		must(t, client.Read(100_000, math.MaxInt))
 		if len(client.Entries)-before > 300 {
@@ -156,7 +157,7 @@ func TestCursorOnAnotherDatabase(t *testing.T) {
 	replica := newChain(t, pgtest.New(t), sim.Of2024)
 	client.Source = replica.source
 	for range 2 {
-		if client.Resume().State != reader.Ahead {
+		if client.Resume().State != driver.Ahead {
 			t.Errorf("at head %d the state is %v, want Ahead", replica.Head, client.State)
 		}
 		replica.commit(busy)
@@ -168,7 +169,7 @@ func TestCursorOnAnotherDatabase(t *testing.T) {
 func TestMessagesCarryTheRow(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, pgtest.New(t), sim.Of2026)
-	tail := c.source.Tail(false)
+	tail := readertest.Tail(c.source, false)
 	start, err := tail.Start(t.Context())
 	must(t, err)
 	failed := sim.Stake(alice)

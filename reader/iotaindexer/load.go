@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/mr-tron/base58"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 // loader joins the rows of the chosen transactions. Each table is asked once,

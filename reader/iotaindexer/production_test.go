@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -75,7 +76,7 @@ func (c *chain) commitWithout(tables ...string) {
 
 func (c *chain) wantExamined(mentions string) {
 	c.t.Helper()
-	if findings := fmt.Sprint(c.source.(reader.Examiner).Examine(c.t.Context())); !strings.Contains(findings, mentions) {
+	if findings := fmt.Sprint(c.source.(driver.Examiner).Examine(c.t.Context())); !strings.Contains(findings, mentions) {
 		c.t.Errorf("%s does not mention %q", findings, mentions)
 	}
 }
@@ -112,7 +113,7 @@ func TestUnwrittenTableIsNeverAnEmptyStream(t *testing.T) {
 func TestTableThatWasNeverWrittenIsNeverAnEmptyStream(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, pgtest.New(t), sim.Of2026)
-	clients, tail := []*readertest.Client{c.subscribe("recipients=0xb0b"), c.subscribe("addresses=0xb0b")}, c.source.Tail(false)
+	clients, tail := []*readertest.Client{c.subscribe("recipients=0xb0b"), c.subscribe("addresses=0xb0b")}, readertest.Tail(c.source, false)
 	start, err := tail.Start(t.Context())
 	must(t, err)
 	c.commitWithout("tx_recipients")

@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/iotabcs"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -44,7 +45,7 @@ func TestRemovedObjectsAreFoundLiveAndInHistory(t *testing.T) {
 				c.db.Do("REVOKE SELECT ON tx_wrapped_or_deleted_objects FROM " + role.Config().ConnConfig.User)
 				c.source = iotaindexer.New(role.Pool, iotaindexer.Options{})
 			}
-			early := c.source.Tail(false)
+			early := readertest.Tail(c.source, false)
 			start, err := early.Start(t.Context())
 			must(t, err)
 			for round := range 4 {
@@ -54,7 +55,7 @@ func TestRemovedObjectsAreFoundLiveAndInHistory(t *testing.T) {
 				c.commit(busy, sim.Checkpoint{sim.Remove(alice, gone[:4]...), sim.Pay(bob, alice), sim.Remove(bob, gone[round])})
 			}
 			// The first tail has seen an empty table, and the second sees what it covers now.
-			tails := [][]*reader.Event{readAll(t, early, start.End), readAll(t, c.source.Tail(false), start.End)}
+			tails := [][]*driver.Event{readAll(t, early, start.End), readAll(t, readertest.Tail(c.source, false), start.End)}
 
 			// The book is also in the effects, as the owner of what is removed.
 			for _, filters := range []url.Values{
@@ -99,7 +100,7 @@ func TestUndecodableEffectsAreNeverASilentMiss(t *testing.T) {
 		for _, err := range []error{client.TryDrain(), readertest.PageBack(t, c.source, "objects="+sim.Order).Page(5, 1<<20)} {
 			wantError(t, err, reader.CodeUnavailable, "checkpoint 1, whose effects cannot be decoded")
 		}
-		if client.CanFollow(start, readAll(t, c.source.Tail(false), start)) || len(client.Entries) != 1 {
+		if client.CanFollow(start, readAll(t, readertest.Tail(c.source, false), start)) || len(client.Entries) != 1 {
 			t.Errorf("it would follow the tail past those effects, or holds %v", client.Entries)
 		}
 	}

@@ -8,11 +8,13 @@ package iotaindexer
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
@@ -64,15 +66,22 @@ func (s *source) Channels(ctx context.Context) ([]string, error) {
 		"checkpoints has no enabled trigger that notifies; run `pgfeed migrate --source iota`", "checkpoint_committed", "pgfeed_iota")
 }
 
-func (s *source) Open(raw reader.Request) (reader.Reader, error) {
+func (s *source) Open(query driver.Query) (driver.Reader, error) {
 	opened := s.newStream()
-	if err := opened.parse(raw); err != nil {
-		return nil, err
-	}
-	return opened, nil
+	opened.matcher, opened.start = newMatcher(query.Filter), query.Start
+	return opened, cmp.Or(checkWhere(query.Filter), opened.Resume(query.Start))
 }
 
-func (s *source) Tail(bool) reader.Reader {
+func (*source) AppendIdentity(text []byte, message *driver.Event) []byte {
+	t := transactionOf(message.Value)
+	text = fmt.Appendf(text, "checkpoint=%d\ntx_seq=%d\n", t.Checkpoint, t.Seq)
+	if e, isEvent := message.Value.(*Event); isEvent {
+		text = fmt.Appendf(text, "event_seq=%d\n", e.Seq)
+	}
+	return fmt.Appendf(text, "digest=%q\n", t.Digest)
+}
+
+func (s *source) Tail(bool) driver.Tail {
 	tail := s.newStream()
 	tail.isTail = true
 	return tail
@@ -96,14 +105,10 @@ func (s *source) Traits() reader.Traits {
 
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var (
-	_ interface {
-		reader.Describer
-		reader.Examiner
-		reader.Narrower
-	} = (*source)(nil)
+	_ driver.Examiner = (*source)(nil)
 	_ interface {
 		pgread.Finisher
 		pgread.Backward[view]
-		reader.Reverser
+		driver.Reverser
 	} = (*stream)(nil)
 )

@@ -6,15 +6,17 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
-func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, v view) (reader.Batch, error) {
+func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, v view) (driver.Batch, error) {
 	at, err := s.begin(ctx, db, v)
 	if err != nil {
-		return reader.Batch{}, err
+		return driver.Batch{}, err
 	}
 	// The view was not asked about this position's checkpoint.
 	v.own.txes = nil
@@ -23,12 +25,12 @@ func (s *stream) Locate(ctx context.Context, db *pgtx.Tx, v view) (reader.Batch,
 }
 
 func (s *stream) begin(ctx context.Context, db *pgtx.Tx, v view) (position, error) {
-	switch {
-	case s.startAfter != nil:
-		return v.afterDigest(ctx, db, s.startAfter)
-	case s.startCheckpoint != nil:
-		return v.before(ctx, db, *s.startCheckpoint)
-	case s.fromOldest:
+	switch s.start.Kind {
+	case driver.AfterDigest:
+		return v.afterDigest(ctx, db, s.start.Digest)
+	case driver.AtPosition:
+		return v.before(ctx, db, s.start.Position)
+	case driver.Oldest:
 		oldest, err := v.oldestCheckpoint(ctx, db)
 		if err != nil {
 			return position{}, err
@@ -62,7 +64,7 @@ func (v view) afterDigest(ctx context.Context, db *pgtx.Tx, digest []byte) (posi
 	tx, err := numberOf(ctx, db, digest)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
-		return position{}, reader.BadRequest("start_after", "this database has no such transaction: it is unknown, or has been pruned")
+		return position{}, params.BadRequest("start_after", "this database has no such transaction: it is unknown, or has been pruned")
 	case err != nil:
 		return position{}, err
 	case tx == nil || *tx > v.tip.tx:

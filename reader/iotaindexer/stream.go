@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
@@ -14,7 +15,8 @@ import (
 // that correctness needs is in the cursor; the stream remembers only how to shape its reads.
 type stream struct {
 	pgread.Loop[position, view]
-	request
+	matcher
+	start  driver.Start
 	source *source
 	isTail bool
 
@@ -41,23 +43,23 @@ func (s *source) newStream() *stream {
 
 func (*stream) Decode(cursor reader.Cursor) (position, error) { return decodePosition(cursor) }
 
-func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (batch reader.Batch, readOn bool, err error) {
-	if s.values != nil && !v.hasPackages {
-		return reader.Batch{}, false, errNoPackages
+func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (batch driver.Batch, readOn bool, err error) {
+	if s.filter.ReadsData() && !v.hasPackages {
+		return driver.Batch{}, false, errNoPackages
 	}
 	batch = v.batch(at)
-	return batch, batch.State == reader.More, v.verify(ctx, db, at)
+	return batch, batch.State == driver.More, v.verify(ctx, db, at)
 }
 
 // Finish says where history begins, which cannot be asked in the snapshot that found rows missing.
-func (s *stream) Finish(ctx context.Context, _ reader.Batch, err error) error {
+func (s *stream) Finish(ctx context.Context, _ driver.Batch, err error) error {
 	if missing, is := errors.AsType[*missingRows](err); is {
 		_, err = inSnapshot(ctx, s.Pool, func(db *pgtx.Tx) (struct{}, error) { return struct{}{}, missing.explain(ctx, db) })
 	}
 	return err
 }
 
-func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, maxBytes int) (reader.Batch, error) {
+func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, maxBytes int) (driver.Batch, error) {
 	out := encoder{view: v, matcher: s.matcher, withKeys: s.isTail, at: at, room: maxBytes}
 	if t := s.unfinished; t != nil && t.Seq == at.nextTx() && t.Seq == at.tx && t.mark == at.mark {
 		s.encode(&out, t)
@@ -81,11 +83,11 @@ func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, ma
 		found, err = s.source.findLayouts(ctx, db, v, chosen)
 	}
 	if err != nil {
-		return reader.Batch{}, err
+		return driver.Batch{}, err
 	}
 	transactions, err := s.load(ctx, db, v, chosen)
 	if err != nil {
-		return reader.Batch{}, err
+		return driver.Batch{}, err
 	}
 
 	var scratch []byte
@@ -95,7 +97,7 @@ func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, ma
 			if out.at != at {
 				return out.batch(), nil
 			}
-			return reader.Batch{}, err
+			return driver.Batch{}, err
 		}
 		s.encode(&out, t)
 		if out.room <= 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mr-tron/base58"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
@@ -136,16 +137,16 @@ func (v view) cursor(at position) reader.Cursor {
 }
 
 // batch returns a batch without events.
-func (v view) batch(end position) reader.Batch {
-	state := reader.More
+func (v view) batch(end position) driver.Batch {
+	state := driver.More
 	if end.checkpoint > v.tip.checkpoint {
-		state = reader.Ahead
+		state = driver.Ahead
 	} else if end.nextTx() > v.tip.tx {
 		floor := end.floor
-		end, state = v.tip, reader.AtTip
+		end, state = v.tip, driver.AtTip
 		end.floor = floor
 	}
-	return reader.Batch{End: v.cursor(end), State: state, Status: v.status()}
+	return driver.Batch{End: v.cursor(end), State: state, Status: v.status()}
 }
 
 // verify refuses a position from another chain, or one that pruning has overtaken.
@@ -204,7 +205,7 @@ func (v view) historyUnavailable(ctx context.Context, db *pgtx.Tx) error {
 	}
 	return &reader.Error{
 		Code: reader.CodeHistoryUnavailable, Oldest: oldest,
-		Cause: fmt.Sprintf("the indexer has what the filter needs only from checkpoint %d on", oldest), Resume: "from=oldest",
+		Reason: fmt.Sprintf("the indexer has what the filter needs only from checkpoint %d on", oldest), Resume: "from=oldest",
 		Message: fmt.Sprintf("the indexer has pruned or left out what this stream needs, which it has from checkpoint %d on; "+
 			"start there, or fetch the checkpoints between from a longer history", oldest),
 	}

@@ -4,27 +4,28 @@ import (
 	"context"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 const newestFirst = "seq DESC"
 
 // ChunkBack reads one range of whole blocks from its end. Pruning takes whole blocks, so all from the oldest on can be served.
-func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before reader.Place, limit, maxBytes int) (reader.Past, error) {
+func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before reader.Place, limit, maxBytes int) (driver.Past, error) {
 	if v.oldest == 0 {
 		if err := db.QueryRow(ctx, `SELECT coalesce(min(block_num), $1) FROM transactions`, int64(noBlock)).Scan(&v.oldest); err != nil {
-			return reader.Past{}, err
+			return driver.Past{}, err
 		}
 	}
 	oldest := v.oldestReadable()
 	if before.Block < oldest {
-		return reader.Past{Oldest: oldest, Rest: before}, nil
+		return driver.Past{Oldest: oldest, Rest: before}, nil
 	}
 	last, err := lastTraceThrough(ctx, db, before.Block)
 	if err != nil || !last.exists() || last.block < oldest {
-		return reader.Past{Oldest: oldest, Rest: reader.EndOf(oldest - 1)}, err
+		return driver.Past{Oldest: oldest, Rest: reader.EndOf(oldest - 1)}, err
 	}
 	if last.block == before.Block {
 		last.seq = min(last.seq, before.Seq-1)
@@ -40,10 +41,10 @@ func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before read
 		first, err = c.readMatchingBack(ctx, db, oldest, last)
 	}
 	if err != nil {
-		return reader.Past{}, err
+		return driver.Past{}, err
 	}
 
-	past := reader.Past{Events: s.dropUnmatched(c.events), Oldest: oldest, Rest: reader.EndOf(first - 1)}
+	past := driver.Past{Events: s.dropUnmatched(c.events), Oldest: oldest, Rest: reader.EndOf(first - 1)}
 	if len(past.Events) > limit {
 		past.Events, past.Rest = past.Events[:limit], past.Events[limit-1].Cursor.Place
 	} else if c.full() {

@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/driver"
 )
 
 // chunk turns the rows of one read into a batch.
@@ -23,7 +23,7 @@ type chunk struct {
 	// They go out all the same, each in its place.
 	forks []int64
 
-	events      []*reader.Event
+	events      []*driver.Event
 	rows, bytes int
 	// lacksTrace says that a row came without its trace.
 	lacksTrace bool
@@ -84,20 +84,20 @@ func (c *chunk) collect(rows pgx.Rows) error {
 func (c *chunk) announceForks(block int64) {
 	for len(c.forks) > 0 && c.forks[0] <= block {
 		c.at = c.at.through(c.forks[0] - 1)
-		c.events = append(c.events, reader.NewForkOf(c.at.cursor(), true))
+		c.events = append(c.events, driver.NewFork(c.at.cursor(), true))
 		c.forks = c.forks[1:]
 	}
 }
 
 // finish ends the batch after its last event if it is full, and else at the
 // end of the last block read, whose last trace is anchor.
-func (c *chunk) finish(block int64, anchor traceID) reader.Batch {
-	state := reader.More
+func (c *chunk) finish(block int64, anchor traceID) driver.Batch {
+	state := driver.More
 	if !c.full() {
 		c.announceForks(block)
 		c.at = c.at.through(block)
 		c.at.anchor = anchor
-		if !c.stream.Reversible && block == c.view.confirmed {
+		if !c.stream.reversible && block == c.view.confirmed {
 			c.at.emptyThrough = min(c.view.firstUnconfirmed-1, c.view.head)
 		}
 		state = c.stream.stateAt(c.view, c.at)

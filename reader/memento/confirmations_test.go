@@ -6,15 +6,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+	"github.com/pgfeed/pgfeed/internal/test/readertest"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 func (c *chain) wantAtTip(holder *client, from, through int64) {
 	c.t.Helper()
 	c.wantAll(holder, from, through)
-	if holder.State != reader.AtTip || holder.Complete > through {
+	if holder.State != driver.AtTip || holder.Complete > through {
 		c.t.Errorf("%v is in state %d and complete through %d, with blocks through %d", holder.Request, holder.State, holder.Complete, through)
 	}
 }
@@ -28,10 +30,10 @@ func TestBlockComesOnceItIsFinalAndConfirmed(t *testing.T) {
 		confirmed := func() int64 { return min(c.Final(), c.Head-confirmations) }
 		query, first := fmt.Sprint("confirmations=", confirmations), confirmed()+1
 		now, oldest, filtered := c.subscribe(query), c.subscribe(query+"&from=oldest"), c.subscribe(query+"&start_block=1001&accounts=bob")
-		tail := c.source.(reader.Confirmer).ConfirmedTail(confirmations)
+		tail := c.source.(driver.Confirmer).ConfirmedTail(confirmations)
 		batch, err := tail.Start(t.Context())
 		must(t, err)
-		var live []*reader.Event
+		var live []*driver.Event
 		for block := range strings.SplitSeq("xx.x..xx", "") {
 			c.write(block)
 			c.wantAtTip(now.Drain(), first, confirmed())
@@ -42,7 +44,7 @@ func TestBlockComesOnceItIsFinalAndConfirmed(t *testing.T) {
 			must(t, err)
 			live = append(live, batch.Events...)
 			must(t, filtered.Pick(live).Differs(now.Entries))
-			if batch.State != reader.AtTip || batch.End.Place != now.At.Place || batch.End.Branch != now.At.Branch || now.Complete != confirmed() {
+			if batch.State != driver.AtTip || batch.End.Place != now.At.Place || batch.End.Branch != now.At.Branch || now.Complete != confirmed() {
 				t.Fatalf("with %s at head %d, the tail ends at %+v and a subscriber at %+v", query, c.Head, batch.End, now.At)
 			}
 		}
@@ -162,17 +164,17 @@ func TestConfirmationsAreCheckedAndStored(t *testing.T) {
 		_, err := c.open("confirmations=" + bad)
 		wantError(t, err, reader.CodeBadRequest, "confirmations")
 	}
-	filterOf := func(request reader.Request) reader.Filter {
-		opened, err := c.source.Open(request)
+	parse := func(request reader.Request) driver.Query {
+		query, err := readertest.Parse(c.source, request)
 		must(t, err)
-		return opened.Filter()
+		return query
 	}
-	typed := filterOf(reader.Request{"accounts": {"Bob"}, "where.memo": {`"a,b"`}, "confirmations": {"010000"}, "irreversible": {"1"}})
-	stored := filterOf(typed.Selection.Request())
-	if stored.Reversible || stored.Confirmations != 10_000 || !stored.Selection.Equal(typed.Selection) || stored.Selection.Values("where.memo")[0] != "a,b" {
-		t.Errorf("%s came back as %+v", typed.Selection, stored)
+	typed := parse(reader.Request{"accounts": {"Bob"}, "where.memo": {`"a,b"`}, "confirmations": {"010000"}, "irreversible": {"1"}}).Lists()
+	stored := parse(reader.Request(typed.Values()))
+	if stored.IsReversible() || stored.Confirmations != 10_000 || stored.Lists().String() != typed.String() || stored.Lists()["where.memo"][0] != "a,b" {
+		t.Errorf("%s came back as %+v", typed, stored)
 	}
-	if none := filterOf(reader.Request{"confirmations": {"0"}}); none.Reversible || !none.Selection.Equal(reader.Selection{}) {
+	if none := parse(reader.Request{"confirmations": {"0"}}); none.IsReversible() || len(none.Lists()) > 0 {
 		t.Errorf("confirmations=0 is %+v", none)
 	}
 }

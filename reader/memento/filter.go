@@ -1,19 +1,19 @@
 package memento
 
 import (
-	"context"
+	"iter"
 	"regexp"
 	"strings"
 
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 )
 
 // A trace passes if one of its actions passes every filter. The fields' columns are
 // those of RECEIPTS, which has a row for each action.
 var (
 	accounts = &filter.Field{
-		Name: "accounts", Columns: []string{"receiver"}, Parse: parseAccount,
+		Name: "accounts", Columns: []string{"receiver"}, Parse: parseAccount, KeyOf: func(action filter.Row) string { return action.MoreKeys[0] },
 		Complaint: "is not an account name: up to 13 letters, digits and dots, with commas between names",
 	}
 	actions = &filter.Field{
@@ -54,55 +54,54 @@ func spellAction(path filter.Path) string {
 	return path[0] + ":" + path[1]
 }
 
-func (s *stream) Filter() reader.Filter {
+func (s *stream) Filter() filter.Filter { return s.filter }
+
+func (s *stream) Matcher() driver.Matcher {
 	f := s.filter
-	shared := s.Apply(f.InMemory())
-	if f.Has(accounts) && f.Has(actions) || f.Where() != nil {
-		shared.Match = newMatcher(f).matches
+	m := driver.MatchByKeys(f, fields)
+	if len(f) > 1 {
+		m.Match = func(event *driver.Event) bool { return matches(f, event) }
 	}
-	if f.Where() != nil {
-		shared.Index = newIndex(f)
-	}
-	return shared
-}
-
-// matcher decides whether one and the same action passes all of a filter.
-type matcher struct {
-	filter filter.Filter
-	// paths are those of the filter's where, as gjson takes them.
-	paths []string
-}
-
-func newMatcher(f filter.Filter) matcher {
-	m := matcher{filter: f}
-	for _, w := range f.Where() {
-		m.paths = append(m.paths, filter.JSONPath(w.Name))
+	if f.ReadsData() {
+		m.Index = driver.NewIndex(f, nil, func(keys []string, event *driver.Event, maker filter.KeyMaker) []string {
+			for action := range actionsOf(event, true) {
+				keys = maker.AppendKey(keys, action)
+			}
+			return keys
+		})
 	}
 	return m
 }
 
-func (m matcher) matches(event *reader.Event) bool {
-	for action := range event.Value.(*Trace).receipts {
-		if m.matchesAction(event, action) {
+// matches reports whether one and the same action of a trace passes all of a filter.
+func matches(f filter.Filter, event *driver.Event) bool {
+	for action := range actionsOf(event, f.ReadsData()) {
+		if f.Match(action) {
 			return true
 		}
 	}
 	return false
 }
 
-func (m matcher) matchesAction(event *reader.Event, action int) bool {
-	if r := event.Value.(*Trace).receipts[action]; !m.filter.Passes([]string{r.receiver}, accounts) || !m.filter.Passes(r.actionKeys, actions) {
-		return false
-	}
-	for i, w := range m.filter.Where() {
-		if value, found := valueAt(event, action, m.paths[i]); !found || !w.Has(value) {
-			return false
+// actionsOf yields a row for each receipt of a trace, and none for any other event.
+func actionsOf(event *driver.Event, withData bool) iter.Seq[filter.Row] {
+	return func(yield func(filter.Row) bool) {
+		trace, isTrace := event.Value.(*Trace)
+		if !isTrace {
+			return
+		}
+		var objects []string
+		if withData {
+			objects = trace.data.find(event.Data)
+		}
+		for i := range trace.receipts {
+			row := filter.Row{Keys: trace.receipts[i].actionKeys, MoreKeys: trace.receipts[i].receiver[:]}
+			if i < len(objects) {
+				row.Data = objects[i]
+			}
+			if !yield(row) {
+				return
+			}
 		}
 	}
-	return true
-}
-
-// Narrow implements [reader.Narrower].
-func (*source) Narrow(_ context.Context, request, grant reader.Request) (reader.Request, error) {
-	return filter.NarrowFinal(request, grant, func(grant reader.Request) (reader.Request, error) { return fields.Narrow(request, grant) })
 }

@@ -51,7 +51,7 @@ func (p position) firstUnfinal(changed int64) forkPoint {
 // Failing that, the answer is the first block that is not final.
 func (s *stream) locateFork(ctx context.Context, db *pgtx.Tx, v view, at position) (fork forkPoint, known bool, err error) {
 	safe := at.firstUnfinal(at.anchor.block)
-	if !s.Reversible {
+	if !s.reversible {
 		return safe, true, nil
 	}
 	anchorRow, err := findInLog(ctx, db, v, at)

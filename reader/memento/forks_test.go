@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -157,7 +158,7 @@ func TestCursorAheadOfTheDatabaseWaitsAndInventsNoFork(t *testing.T) {
 	for _, blocks := range []string{"xx", "xxxxxxx", "xxx."} {
 		behind.write(blocks)
 		client.Resume()
-		if client.State != reader.Ahead {
+		if client.State != driver.Ahead {
 			t.Fatalf("at head %d the state is %v, want Ahead", behind.Head, client.State)
 		}
 	}
@@ -195,7 +196,7 @@ func TestIrreversibleStreamWithAReversibleCursor(t *testing.T) {
 	for _, client := range []*client{kept, orphaned} {
 		client.Request["irreversible"] = []string{"true"}
 		client.Resume()
-		if client.State != reader.Held {
+		if client.State != driver.Held {
 			t.Fatalf("the state is %v, want Held", client.State)
 		}
 	}

@@ -2,37 +2,41 @@ package memento
 
 import (
 	"context"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
-// Group implements [reader.Grouper]. A trace's group is the value in the first of its actions that passes the filter and has one.
-func (*source) Group(_ context.Context, raw reader.Request, name string) (reader.Grouping, error) {
-	if strings.EqualFold(name, "key") {
-		return reader.Grouping{}, reader.BadRequest("group_by", "a trace has no key; give a path into act.data such as to, or where.key for a field of that name")
+// Group implements [driver.Grouper]. A trace's group is the value in the first of its actions that passes the filter and has one.
+func (*source) Group(_ context.Context, query driver.Query, by driver.GroupBy) (driver.Grouping, error) {
+	if by.IsKey {
+		return driver.Grouping{}, params.BadRequest("group_by", "a trace has no key; give a path into act.data such as to, or where.key for a field of that name")
 	}
-	f, err := fields.Parse(raw)
-	if err != nil {
-		return reader.Grouping{}, err
-	}
-	by := filter.Where{Name: strings.TrimPrefix(name, "where.")}
-	if err := checkPath(by); err != nil {
-		return reader.Grouping{}, filter.Renamed(err, "group_by")
-	}
-	m, path, keys := newMatcher(f), filter.JSONPath(by.Name), &keyMaker{}
-	return reader.Grouping{Request: raw, Of: func(message []byte) string {
-		trace := &Trace{}
-		event := &reader.Event{Value: trace, Data: []byte(gjson.GetBytes(message, "data").Raw)}
-		keys.scan(event)
-		for action := range trace.receipts {
-			if value, found := valueAt(event, action, path); found && m.matchesAction(event, action) {
-				return value
+	path, keys := filter.AtPath(by.Path, nil), &keyMaker{}
+	return driver.Grouping{Of: func(event *driver.Event) driver.Group {
+		// Only a tail, or a stream with where, has looked into its traces. Others share this one, so it must not change.
+		if event.Value.(*Trace).data == nil {
+			event = unscanned(event.Data)
+			keys.scan(event)
+		}
+		for action := range actionsOf(event, true) {
+			if value, found := path.ValueOf(action); found && query.Filter.Match(action) {
+				return driver.Group{Name: value}
 			}
 		}
-		return ""
-	}}, nil
+		return driver.Group{}
+	}}, by.Blame(checkPath(path))
+}
+
+// Decode implements [driver.Grouper].
+func (*source) Decode(message []byte) *driver.Event {
+	return unscanned([]byte(gjson.GetBytes(message, "data").Raw))
+}
+
+func unscanned(trace []byte) *driver.Event {
+	return &driver.Event{Event: reader.Event{Value: &Trace{}, Data: trace}}
 }

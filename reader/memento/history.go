@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -37,20 +37,20 @@ func allTracesArguments(at position, limit int) []any {
 	return []any{seq, blockTime, limit}
 }
 
-func (c *chunk) readAll(ctx context.Context, db *pgtx.Tx) (reader.Batch, error) {
+func (c *chunk) readAll(ctx context.Context, db *pgtx.Tx) (driver.Batch, error) {
 	sql, arguments := tracesToHeadSQL, append(allTracesArguments(c.at, c.maxRows), c.maxBytes)
-	if !c.stream.Reversible {
+	if !c.stream.reversible {
 		sql, arguments = tracesToBlockSQL, append(arguments, c.reach)
 	}
 	err := db.Fetch(ctx, pgtx.Query{SQL: pgtx.WithinBytes(traceColumns, sql, "seq", "$4"), Arguments: arguments, Read: c.collect})
 	if err != nil {
-		return reader.Batch{}, err
+		return driver.Batch{}, err
 	}
 	return c.finish(c.reach, c.at.anchor), nil
 }
 
 // readMatching finds the stream's traces through RECEIPTS, within one span of blocks.
-func (c *chunk) readMatching(ctx context.Context, db *pgtx.Tx) (reader.Batch, error) {
+func (c *chunk) readMatching(ctx context.Context, db *pgtx.Tx) (driver.Batch, error) {
 	first, span := c.view.next, &c.stream.Span
 	if first > c.reach {
 		return c.finish(c.reach, c.at.anchor), nil
@@ -58,7 +58,7 @@ func (c *chunk) readMatching(ctx context.Context, db *pgtx.Tx) (reader.Batch, er
 	through := min(c.reach, first+span.Width()-1)
 	last, err := lastTraceThrough(ctx, db, through)
 	if err != nil {
-		return reader.Batch{}, err
+		return driver.Batch{}, err
 	}
 
 	began := time.Now()
@@ -66,7 +66,7 @@ func (c *chunk) readMatching(ctx context.Context, db *pgtx.Tx) (reader.Batch, er
 	// A scan that fails is not tried again.
 	c.stream.wasDense = false
 	if err := db.Fetch(ctx, pgtx.Query{SQL: sql, Arguments: arguments, Read: c.collect, Replan: true}); err != nil {
-		return reader.Batch{}, err
+		return driver.Batch{}, err
 	}
 	c.stream.wasDense = c.full()
 	if c.full() {
@@ -118,7 +118,7 @@ func (r traceRange) conditions(f filter.Filter, values *filter.Arguments) (span,
 	afterSeq, fromTime := r.after.lowerBounds()
 	lastSeq, lastTime := r.last.lowerBounds()
 	span = "seq > " + param(afterSeq) + " AND seq <= " + param(lastSeq) + " AND block_time BETWEEN " + param(fromTime) + " AND " + param(lastTime)
-	where = f.SQL(values) + " AND " + span
+	where = f.SQL(filter.Dialect{Arguments: values}) + " AND " + span
 	if !hasFewAccounts(f) {
 		where += " AND block_num BETWEEN " + param(r.firstBlock) + " AND " + param(r.last.block)
 	}
@@ -166,7 +166,7 @@ func lastTraceThrough(ctx context.Context, db *pgtx.Tx, block int64) (traceID, e
 var errTraceGone = errors.New("a fork took a trace while it was being read")
 
 // indexMalformed lets a trace that is not JSON reach the same subscribers live as it does from history.
-func (s *stream) indexMalformed(ctx context.Context, events []*reader.Event) error {
+func (s *stream) indexMalformed(ctx context.Context, events []*driver.Event) error {
 	for _, event := range events {
 		trace, isTrace := event.Value.(*Trace)
 		if !isTrace || !trace.Malformed {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
@@ -24,7 +25,7 @@ func TestHugeBlockAndAMillionEmptyOnesTakeFewReads(t *testing.T) {
 	c.write("x.x")
 	for _, query := range []string{"", "&accounts=alice", "&actions=eosio.token:*"} {
 		client := c.subscribe("start_block=1000" + query)
-		for reads := 0; client.State == reader.More; reads++ {
+		for reads := 0; client.State == driver.More; reads++ {
 			held := len(client.Entries)
 			must(t, client.Read(1<<20, math.MaxInt))
 			if reads > 8 || len(client.Entries)-held > 20 {
@@ -51,7 +52,7 @@ func TestHistoryComesInSeqOrderHoweverItIsStored(t *testing.T) {
 func TestFiltersAgreeLiveAndInHistory(t *testing.T) {
 	t.Parallel()
 	c := newChain(t)
-	tail := c.source.Tail(true)
+	tail := readertest.Tail(c.source, true)
 	start, err := tail.Start(t.Context())
 	must(t, err)
 	random := rand.New(rand.NewPCG(1, 1))
@@ -215,7 +216,7 @@ func TestOddlyStoredTracesAreDelivered(t *testing.T) {
 		{deep, `"` + deep + `"`, true},
 	}
 	c := newChain(t)
-	tail := c.source.Tail(true)
+	tail := readertest.Tail(c.source, true)
 	batch, err := tail.Start(t.Context())
 	must(t, err)
 	for _, tc := range cases {

@@ -96,6 +96,6 @@ func (v view) historyUnavailable(wanted int64) error {
 	}
 	return &reader.Error{
 		Code: reader.CodeHistoryUnavailable, Message: message, Oldest: oldest,
-		Cause: fmt.Sprintf("the database's history now begins at block %d", oldest), Resume: "from=oldest",
+		Reason: fmt.Sprintf("the database's history now begins at block %d", oldest), Resume: "from=oldest",
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -57,18 +57,18 @@ var (
 const routineGap = 3 * time.Second
 
 func (s *stream) expectsRoutine(at position) bool {
-	return s.Reversible && s.filter.PassesAll() && time.Since(s.atTipAt) < routineGap && at.anchor.exists() && at.log.id >= 0
+	return s.reversible && s.filter.PassesAll() && time.Since(s.atTipAt) < routineGap && at.anchor.exists() && at.log.id >= 0
 }
 
 // areFew reports whether the small statement would have had room to spare for these events.
-func areFew(events []*reader.Event) bool {
-	return len(events) < fewTraces && !slices.ContainsFunc(events, func(event *reader.Event) bool { return len(event.Data) > smallTraceBytes })
+func areFew(events []*driver.Event) bool {
+	return len(events) < fewTraces && !slices.ContainsFunc(events, func(event *driver.Event) bool { return len(event.Data) > smallTraceBytes })
 }
 
 // Shortcut is done only where [stream.Verify] would have let the stream read on.
-func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch reader.Batch, done bool, err error) {
+func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch driver.Batch, done bool, err error) {
 	if !s.expectsRoutine(at) {
-		return reader.Batch{}, false, nil
+		return driver.Batch{}, false, nil
 	}
 	limit := s.rowLimit(at, maxBytes)
 	if !s.expectsMany {

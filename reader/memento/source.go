@@ -8,11 +8,13 @@ package memento
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
@@ -91,12 +93,12 @@ func (s *source) lookAtAll(ctx context.Context) (view, error) {
 	return pgread.Snapshot(ctx, s.pool, func(db *pgtx.Tx) (view, error) { return probe.Look(ctx, db, &position{}) })
 }
 
-func (s *source) Examine(ctx context.Context) []reader.Finding {
+func (s *source) Examine(ctx context.Context) []driver.Finding {
 	_, err := s.Tail(true).Start(ctx)
-	findings := []reader.Finding{{Check: "event log", Text: "EVENT_LOG is in use, so forks can be followed", Err: err}}
+	findings := []driver.Finding{{Check: "event log", Text: "EVENT_LOG is in use, so forks can be followed", Err: err}}
 	v, err := s.lookAtAll(ctx)
 	if err == nil && v.newest == 0 && v.head > 0 {
-		findings = append(findings, reader.Finding{
+		findings = append(findings, driver.Finding{
 			Check: "traces", IsWarning: true,
 			Text: "there are none; run the writer without --notraces or, if its accounts are just quiet, give serve --source-retention",
 		})
@@ -109,24 +111,30 @@ func (s *source) Channels(ctx context.Context) ([]string, error) {
 		"SYNC has no enabled pgfeed trigger; run `pgfeed migrate --source memento`", "pgfeed_memento")
 }
 
-func (s *source) Open(raw reader.Request) (reader.Reader, error) {
-	opened := s.newStream()
-	if err := opened.parse(raw); err != nil {
-		return nil, err
-	}
-	return opened, nil
+func (*source) Syntax() driver.Syntax {
+	return driver.Syntax{Fields: fields, Starts: []driver.StartName{driver.StartBlock}, CursorSource: cursorSource, HasForks: true}
 }
 
-func (s *source) Tail(reversible bool) reader.Reader {
+func (s *source) Open(query driver.Query) (driver.Reader, error) {
+	opened := s.newStream()
+	opened.filter, opened.start, opened.reversible, opened.confirmations = query.Filter, query.Start, query.IsReversible(), query.Confirmations
+	return opened, cmp.Or(checkWhere(query.Filter), opened.Resume(query.Start))
+}
+
+func (*source) AppendIdentity(text []byte, event *driver.Event) []byte {
+	return fmt.Appendf(text, "block_num=%d\nseq=%d\n", event.Cursor.Block, event.Cursor.Seq)
+}
+
+func (s *source) Tail(reversible bool) driver.Tail {
 	tail := s.newStream()
-	tail.Reversible, tail.tail = reversible, &tailState{}
+	tail.reversible, tail.tail = reversible, &tailState{}
 	return tail
 }
 
-// ConfirmedTail implements [reader.Confirmer]. Only a reversible tail ever makes a connection of its own.
-func (s *source) ConfirmedTail(confirmations int64) reader.Reader {
+// ConfirmedTail implements [driver.Confirmer]. Only a reversible tail ever makes a connection of its own.
+func (s *source) ConfirmedTail(confirmations int64) driver.Tail {
 	tail := s.newStream()
-	tail.Confirmations, tail.tail = confirmations, &tailState{}
+	tail.confirmations, tail.tail = confirmations, &tailState{}
 	return tail
 }
 
@@ -171,11 +179,9 @@ func (s *source) logUnreadable() error {
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var (
 	_ interface {
-		reader.Confirmer
-		reader.Describer
-		reader.Examiner
-		reader.Grouper
-		reader.Narrower
+		driver.Confirmer
+		driver.Examiner
+		driver.Grouper
 	} = (*source)(nil)
 	_ interface {
 		pgread.Preparer

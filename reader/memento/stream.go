@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
@@ -14,7 +16,12 @@ import (
 // that correctness needs is in the cursor; what the stream remembers shapes its reads, and lets it name forks and cross pruning more exactly.
 type stream struct {
 	pgread.Loop[position, view]
-	request
+
+	filter        filter.Filter
+	start         driver.Start
+	reversible    bool
+	confirmations int64
+
 	source *source
 	// tail is nil for a subscriber.
 	tail *tailState
@@ -55,7 +62,7 @@ func (s *stream) keyMaker() *keyMaker {
 	switch {
 	case s.tail != nil:
 		return &s.tail.keys
-	case s.filter.Where() != nil:
+	case s.filter.ReadsData():
 		return &keyMaker{}
 	}
 	return nil
@@ -74,11 +81,11 @@ func (s *stream) Prepare(ctx context.Context, starting bool) error {
 	if err != nil {
 		return err
 	}
-	if s.Reversible && !tables.log {
+	if s.reversible && !tables.log {
 		return s.source.logUnreadable()
 	}
 	s.isStarting = starting
-	s.shape = viewShape{tables: tables, reversible: s.Reversible, filtered: !s.filter.PassesAll()}
+	s.shape = viewShape{tables: tables, reversible: s.reversible, filtered: !s.filter.PassesAll()}
 	return nil
 }
 
@@ -88,27 +95,27 @@ func (s *stream) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, err
 	if at == nil {
 		at = &position{log: noLogMark}
 	}
-	return s.shape.scan(db.QueryRow(ctx, s.shape.sql(), s.shape.arguments(*at, s.Confirmations)...), *at, s.Confirmations)
+	return s.shape.scan(db.QueryRow(ctx, s.shape.sql(), s.shape.arguments(*at, s.confirmations)...), *at, s.confirmations)
 }
 
-func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (batch reader.Batch, readOn bool, err error) {
+func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (batch driver.Batch, readOn bool, err error) {
 	defer func() { s.last = v }()
 	if s.isStarting {
 		if err := s.checkLogFilled(ctx, db, v); err != nil {
-			return reader.Batch{}, false, err
+			return driver.Batch{}, false, err
 		}
 	}
 	verdict, err := s.judge(ctx, db, v, at)
 	switch {
 	case err != nil:
-		return reader.Batch{}, false, err
+		return driver.Batch{}, false, err
 	case verdict.wait:
 		return v.batch(at, s.waitingState(v, at)), false, nil
 	case verdict.moved:
-		batch = v.batch(verdict.at, reader.More)
+		batch = v.batch(verdict.at, driver.More)
 		batch.IsBlank = true
 		if verdict.forked {
-			batch.Events, batch.FromLog = []*reader.Event{reader.NewForkOf(batch.End, verdict.exact)}, true
+			batch.Events, batch.FromLog = []*driver.Event{driver.NewFork(batch.End, verdict.exact)}, true
 		}
 		return batch, false, nil
 	}
@@ -118,7 +125,7 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, v view, at position) (
 	return batch, true, nil
 }
 
-func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, maxBytes int) (reader.Batch, error) {
+func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, maxBytes int) (driver.Batch, error) {
 	c := s.newChunk(v, at, s.rowLimit(at, maxBytes), maxBytes)
 	if s.filter.PassesAll() {
 		return c.readAll(ctx, db)
@@ -126,7 +133,7 @@ func (s *stream) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, ma
 	return c.readMatching(ctx, db)
 }
 
-func (s *stream) Finish(ctx context.Context, batch reader.Batch, err error) error {
+func (s *stream) Finish(ctx context.Context, batch driver.Batch, err error) error {
 	if err == nil && s.tail != nil {
 		err = s.indexMalformed(ctx, batch.Events)
 	}
@@ -136,28 +143,28 @@ func (s *stream) Finish(ctx context.Context, batch reader.Batch, err error) erro
 	s.atTipAt = time.Time{}
 	if err != nil {
 		s.source.forgetTables()
-	} else if batch.State == reader.AtTip && !s.isStarting {
+	} else if batch.State == driver.AtTip && !s.isStarting {
 		s.atTipAt = time.Now()
 	}
 	return err
 }
 
-func (s *stream) waitingState(v view, at position) reader.State {
+func (s *stream) waitingState(v view, at position) driver.State {
 	switch {
 	case v.inTakeover:
-		return reader.Held
+		return driver.Held
 	case v.head < at.Block:
-		return reader.Ahead
-	case s.Confirmations > 0 && v.confirmed < at.Block && v.final >= min(at.final, at.Block):
+		return driver.Ahead
+	case s.confirmations > 0 && v.confirmed < at.Block && v.final >= min(at.final, at.Block):
 		// Nothing is amiss: the cursor comes from a stream that waited less, or a fork has lowered the head.
-		return reader.AtTip
+		return driver.AtTip
 	}
-	return reader.Held
+	return driver.Held
 }
 
 // reach is the last block that the stream may pass in a view.
 func (s *stream) reach(v view, at position) int64 {
-	if !s.Reversible {
+	if !s.reversible {
 		return v.confirmed
 	}
 	// The client was promised no fork up to at.final. A database that is not

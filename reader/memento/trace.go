@@ -4,9 +4,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
 )
 
 // Trace is the Value, as a pointer, of an event of type "trace".
@@ -25,7 +25,8 @@ type Trace struct {
 
 // receipt is the delivery of one action to one account, as filters see it.
 type receipt struct {
-	receiver   string
+	// receiver is a list, as a row's keys are.
+	receiver   [1]string
 	actionKeys []string
 }
 
@@ -76,7 +77,7 @@ func (x *keyMaker) visit(part int, text string) {
 }
 
 // scan checks an event's data, and gives the event its keys unless the keyMaker is nil.
-func (x *keyMaker) scan(event *reader.Event) (isClean bool) {
+func (x *keyMaker) scan(event *driver.Event) (isClean bool) {
 	if x == nil {
 		return jsonscan.Scan(event.Data, nil, nil)
 	}
@@ -90,11 +91,11 @@ func (x *keyMaker) scan(event *reader.Event) (isClean bool) {
 	return isClean
 }
 
-func (x *keyMaker) index(event *reader.Event, found []action) {
+func (x *keyMaker) index(event *driver.Event, found []action) {
 	receipts, keys := make([]receipt, len(found)), make([]string, 0, len(found)+2)
 	for i, a := range found {
-		receipts[i].receiver = accounts.Key(a.receiver)
-		keys = append(keys, receipts[i].receiver)
+		receipts[i].receiver[0] = accounts.Key(a.receiver)
+		keys = append(keys, receipts[i].receiver[0])
 		// An action is followed by its notifications, which differ only in their receivers.
 		if i > 0 && a.contract == found[i-1].contract && a.name == found[i-1].name {
 			receipts[i].actionKeys = receipts[i-1].actionKeys
@@ -125,7 +126,7 @@ func (x *keyMaker) keysOf(a action) []string {
 
 // newTraceEvent encodes the trace that is a position's anchor. Nearly every
 // trace is clean, so it is copied into its message first and scanned there.
-func newTraceEvent(at position, stored []byte, keys *keyMaker) *reader.Event {
+func newTraceEvent(at position, stored []byte, keys *keyMaker) *driver.Event {
 	event := encodeTrace(at, stored, false)
 	if keys.scan(event) {
 		return event
@@ -136,11 +137,11 @@ func newTraceEvent(at position, stored []byte, keys *keyMaker) *reader.Event {
 	return event
 }
 
-func encodeTrace(at position, data []byte, malformed bool) *reader.Event {
+func encodeTrace(at position, data []byte, malformed bool) *driver.Event {
 	fields := strconv.AppendInt(append(make([]byte, 0, 80), `,"block_num":`...), at.Block, 10)
 	fields = strconv.AppendInt(append(fields, `,"seq":`...), at.Seq, 10)
 	if malformed {
 		fields = append(fields, `,"malformed":true`...)
 	}
-	return reader.NewEvent("trace", at.cursor(), &Trace{BlockNum: at.Block, Seq: at.Seq, Malformed: malformed}, fields, data)
+	return driver.NewEvent("trace", at.cursor(), &Trace{BlockNum: at.Block, Seq: at.Seq, Malformed: malformed}, fields, data)
 }

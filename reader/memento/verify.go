@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -23,7 +24,7 @@ type verdict struct {
 // lost after it.
 func (s *stream) judge(ctx context.Context, db *pgtx.Tx, v view, at position) (verdict, error) {
 	// A restart deletes final blocks and writes them again.
-	if v.head < min(at.final, at.Block) || !s.Reversible && v.final < at.Block {
+	if v.head < min(at.final, at.Block) || !s.reversible && v.final < at.Block {
 		return verdict{wait: true}, nil
 	}
 	if err := s.checkWriter(ctx, db, v, at); err != nil {
@@ -97,8 +98,8 @@ func (s *stream) rewind(ctx context.Context, db *pgtx.Tx, v view, at position, f
 	if err := s.checkNotPruned(ctx, db, v, rewound); err != nil {
 		return verdict{}, err
 	}
-	if !s.Reversible {
-		return verdict{}, reader.BadRequest("cursor", "its block %d was orphaned; resume without irreversible or confirmations to receive the fork", at.Block)
+	if !s.reversible {
+		return verdict{}, params.BadRequest("cursor", "its block %d was orphaned; resume without irreversible or confirmations to receive the fork", at.Block)
 	}
 	return verdict{moved: true, forked: true, exact: fork.exact, at: v.adopt(rewound)}, nil
 }

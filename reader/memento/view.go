@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -169,12 +170,12 @@ func (v view) status() reader.Status {
 func (v view) oldestReadable() int64 { return min(v.oldest, v.head+1) }
 
 // batch returns a batch without events.
-func (v view) batch(end position, state reader.State) reader.Batch {
+func (v view) batch(end position, state driver.State) driver.Batch {
 	// A final trace that waits for its confirmations is older than this read, so the time would not vouch for it.
-	if state == reader.AtTip && v.firstUnconfirmed > v.final && end.anchor.exists() && end.Block-end.anchor.block >= quietBlocks {
+	if state == driver.AtTip && v.firstUnconfirmed > v.final && end.anchor.exists() && end.Block-end.anchor.block >= quietBlocks {
 		end.quietAt = time.Now().Unix()
 	}
-	return reader.Batch{End: end.cursor(), State: state, Status: v.status(), FromLog: end.Block > v.final}
+	return driver.Batch{End: end.cursor(), State: state, Status: v.status(), FromLog: end.Block > v.final}
 }
 
 // adopt notes in a position what the view has shown, once the position has

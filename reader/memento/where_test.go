@@ -1,7 +1,6 @@
 package memento_test
 
 import (
-	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -55,9 +54,9 @@ func TestWhereLooksAtTheActionThatTheOtherFiltersMatch(t *testing.T) {
 
 func TestSubscriptionsStayWithinTheirGrant(t *testing.T) {
 	t.Parallel()
-	source := newChain(t).source.(reader.Narrower)
+	source := newChain(t).source
 	for _, tc := range []struct{ grant, request, want string }{
-		{"accounts=alice,bob", "accounts=Bob&from=oldest", "accounts=Bob&from=oldest"},
+		{"accounts=alice,bob", "accounts=Bob&from=oldest", "accounts=bob"},
 		{"accounts=alice", "where.to=bob", "accounts=alice&where.to=bob"},
 		{"accounts=alice", "accounts=alice,bob", "forbidden: accounts"},
 		{"actions=game:*", "actions=game:play", "actions=game%3Aplay"},
@@ -67,10 +66,12 @@ func TestSubscriptionsStayWithinTheirGrant(t *testing.T) {
 		{"irreversible=true", "irreversible=false", "forbidden: irreversible"},
 		{"start_block=5", "", "forbidden: the token's grant does not fit"},
 	} {
-		grant, _ := url.ParseQuery(tc.grant)
-		request, _ := url.ParseQuery(tc.request)
-		narrowed, err := source.Narrow(t.Context(), reader.Request(request), reader.Request(grant))
-		if got := url.Values(narrowed).Encode(); err == nil && got != tc.want || err != nil && !strings.HasPrefix(err.Error(), tc.want) {
+		narrowed, err := readertest.Narrow(t.Context(), source, tc.request, tc.grant)
+		got := narrowed.Filter.String()
+		if !narrowed.IsReversible() {
+			got += "irreversible=true"
+		}
+		if err == nil && got != tc.want || err != nil && !strings.HasPrefix(err.Error(), tc.want) {
 			t.Errorf("%s within %s gets %s and %v, want %s", tc.request, tc.grant, got, err, tc.want)
 		}
 	}

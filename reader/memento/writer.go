@@ -20,7 +20,7 @@ var (
 // checkLogFilled costs a query, so only a start makes it.
 func (s *stream) checkLogFilled(ctx context.Context, db *pgtx.Tx, v view) error {
 	// The log is never pruned above the irreversible block.
-	if s.Reversible && v.newest > v.irreversible && !v.inTakeover {
+	if s.reversible && v.newest > v.irreversible && !v.inTakeover {
 		var logged bool
 		err := db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM event_log WHERE block_num >= $1)`, v.newest).Scan(&logged)
 		if err != nil {
@@ -42,7 +42,7 @@ func (s *stream) checkWriter(ctx context.Context, db *pgtx.Tx, v view, at positi
 }
 
 func (s *stream) logLooksUnused(v view, at position) bool {
-	return s.Reversible && at.log.id == 0 && v.logEnd.id == 0 && v.newest > max(v.irreversible, at.Block) && v.newest == v.head
+	return s.reversible && at.log.id == 0 && v.logEnd.id == 0 && v.newest > max(v.irreversible, at.Block) && v.newest == v.head
 }
 
 // checkTracesStored needs the log as a witness. Without one, --notraces looks

@@ -3,17 +3,21 @@ package access
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/internal/wire"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 // Bearer is what a signed token says of its holder. A nil one has no limits.
 type Bearer struct {
 	subject   string
-	grants    []reader.Request
+	grants    []params.Lists
 	expiresAt time.Time
 }
 
@@ -29,9 +33,9 @@ func (b *Bearer) Limit(ctx context.Context) context.Context {
 	if b == nil {
 		return ctx
 	}
-	ctx = fanout.WithGrants(context.WithValue(ctx, bearerKey{}, b), b.grants)
+	ctx = hub.WithGrants(context.WithValue(ctx, bearerKey{}, b), b.grants)
 	if visitor := b.Visitor(); visitor != "" {
-		ctx = fanout.WithVisitor(ctx, visitor)
+		ctx = hub.WithVisitor(ctx, visitor)
 	}
 	return ctx
 }
@@ -57,7 +61,7 @@ func (b *Bearer) HasExpired() bool { return b != nil && !time.Now().Before(b.exp
 func (b *Bearer) MayNothing() bool { return b != nil && len(b.grants) == 0 }
 
 // parseGrants reads the claim "pgfeed". Whatever is in doubt is refused, since a filter that was dropped would allow more.
-func parseGrants(claim any) (grants []reader.Request, err error) {
+func parseGrants(claim any) (grants []params.Lists, err error) {
 	list, isList := claim.([]any)
 	if !isList && claim != nil {
 		return nil, badClaim("it must be a list of grants")
@@ -67,28 +71,35 @@ func parseGrants(claim any) (grants []reader.Request, err error) {
 		if !isObject {
 			return nil, badClaim("each grant must be an object of filters")
 		}
-		lists, err := wire.FromObject(fields)
-		if err != nil || len(lists) < len(fields) {
+		values, err := wire.FromObject(fields)
+		if err != nil || len(values) < len(fields) {
 			return nil, badClaim("each filter must be a list of strings or numbers, and none may be null")
 		}
-		// This quotes the values of where, so that a tenant named "a,b" is not granted two others.
-		grant := reader.NewSelection(lists).Request()
-		for name, values := range grant {
-			split, _ := grant.Lists(name)
-			if len(split[name]) != len(values) {
-				return nil, badClaim(fmt.Sprintf("each string in %.64q must be one value", name))
-			}
+		grant, err := listsOf(values)
+		if err != nil {
+			return nil, err
 		}
-		// This list may be empty. It must stay, or the grant might pass for the empty one.
-		if allow, given := lists["allow"]; given {
-			grant["allow"] = allow
-		}
-		// Any other empty list contains no subscription.
-		if len(grant) == len(lists) {
+		// An empty list contains no subscription. That of allow must stay, or the grant might pass for the empty one.
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(grant)), func(name string) bool { return name != driver.NameAllow && len(grant[name]) == 0 }) {
 			grants = append(grants, grant)
 		}
 	}
 	return grants, nil
+}
+
+// listsOf takes each value of where as it is, so that a tenant named "a,b" is not granted two others.
+func listsOf(values params.Values) (params.Lists, error) {
+	lists := params.Lists(maps.Clone(values))
+	for name, texts := range values {
+		if params.IsWhere(name) {
+			continue
+		}
+		split, _ := values.Lists(name)
+		if lists[name] = split[name]; len(split[name]) != len(texts) {
+			return nil, badClaim(fmt.Sprintf("each string in %.64q must be one value", name))
+		}
+	}
+	return lists, nil
 }
 
 func badClaim(cause string) error { return unauthorized("its claim pgfeed is wrong: " + cause) }

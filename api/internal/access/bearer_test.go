@@ -25,9 +25,8 @@ func FuzzClaimKeepsEveryFilterAndValue(f *testing.F) {
 				if list, isList := given.([]any); isList {
 					most = len(list)
 				}
-				lists, err := grant.Lists(name)
-				if count := len(lists[name]); (err != nil || count < 1) && (name != "allow" || most > 0) || count > most {
-					t.Errorf("%q of %s became %q: %v", name, text, lists[name], err)
+				if count := len(grant[name]); count < 1 && (name != "allow" || most > 0) || count > most {
+					t.Errorf("%q of %s became %q", name, text, grant[name])
 				}
 			}
 		}

@@ -18,6 +18,8 @@ import (
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 const secret = "0123456789abcdef0123456789abcdef"
@@ -50,7 +52,11 @@ func wantVerdict(t *testing.T, tokens Tokens, token, want string) {
 	bearer, err := tokens.Check(t.Context(), token)
 	got := fmt.Sprint(err)
 	if err == nil {
-		got = fmt.Sprint("granted ", bearer.grants)
+		spelled := make([]params.Values, len(bearer.grants))
+		for i, grant := range bearer.grants {
+			spelled[i] = grant.Values()
+		}
+		got = fmt.Sprint("granted ", spelled)
 	}
 	if !strings.Contains(got, want) {
 		t.Errorf("got %s, want %s", got, want)
@@ -66,7 +72,7 @@ func TestClaimsInDoubtAllowNothing(t *testing.T) {
 		valid:                    "granted []",
 		valid + `,"PGFEED":[{}]`: "granted []",
 		valid + `,"pgfeed":[{}]`: "granted [map[]]",
-		valid + `,"pgfeed":[{"where.id":[9007199254740993,"a,b"," c",""],"tables":"t"}]`: `granted [map[tables:[t] where.id:["" " c" 9007199254740993 "a,b"]]]`,
+		valid + `,"pgfeed":[{"where.id":[9007199254740993,"a,b"," c",""],"tables":"t"}]`: `granted [map[tables:[t] where.id:[9007199254740993 "a,b" " c" ""]]]`,
 		valid + `,"pgfeed":[{"tables":["t"],"where.id":[]}]`:                             "granted []",
 		valid + `,"pgfeed":[{"allow":[]},{"tables":"t","allow":[]}]`:                     "granted [map[allow:[]] map[allow:[] tables:[t]]]",
 		valid + `,"pgfeed":[{"where.id":null}]`:                                          "none may be null",

@@ -14,7 +14,7 @@ import (
 	"github.com/pion/logging"
 	"github.com/pion/webrtc/v4"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 const (
@@ -98,7 +98,7 @@ func (a *Answerer) Answer(ctx context.Context, offer string) (*Peer, error) {
 
 func (p *Peer) negotiate(ctx context.Context, offer string) error {
 	if !strings.Contains(offer, "m=application") {
-		return reader.BadRequest("offer", "it has no data channel; create one named %s before the offer", label)
+		return params.BadRequest("offer", "it has no data channel; create one named %s before the offer", label)
 	}
 	gathered := webrtc.GatheringCompletePromise(p.connection)
 	err := p.connection.SetRemoteDescription(webrtc.SessionDescription{Type: webrtc.SDPTypeOffer, SDP: strings.TrimSpace(offer) + "\r\n"})
@@ -110,7 +110,7 @@ func (p *Peer) negotiate(ctx context.Context, offer string) error {
 		err = p.connection.SetLocalDescription(answer)
 	}
 	if err != nil {
-		return reader.BadRequest("offer", "%.200s", err)
+		return params.BadRequest("offer", "%.200s", err)
 	}
 	select {
 	case <-gathered:
@@ -131,7 +131,7 @@ func (p *Peer) Accept(ctx context.Context, stallTimeout func() time.Duration) (*
 	case opened := <-p.opened:
 		channel, err := newChannel(opened, stallTimeout)
 		if err == nil && (opened.Label() != label || !opened.Ordered() || opened.MaxRetransmits() != nil || opened.MaxPacketLifeTime() != nil) {
-			err = reader.BadRequest("channel", "it must be reliable, ordered and named %s", label)
+			err = params.BadRequest("channel", "it must be reliable, ordered and named %s", label)
 		}
 		return channel, err
 	}

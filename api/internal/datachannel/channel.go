@@ -16,7 +16,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/frames"
 	"github.com/pgfeed/pgfeed/api/internal/stall"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // pieceBytes is what every browser takes in one message.
@@ -84,7 +84,7 @@ func (c *Channel) Read() ([]byte, error) {
 		}
 	}
 	if err := c.lines.Err(); errors.Is(err, bufio.ErrTooLong) || errors.Is(err, io.ErrShortBuffer) {
-		return nil, reader.BadRequest("message", "it is over the limit of 64 KiB; end each one with a newline")
+		return nil, params.BadRequest("message", "it is over the limit of 64 KiB; end each one with a newline")
 	}
 	return nil, io.EOF
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"unicode/utf8"
 
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -46,10 +47,10 @@ func decode(name string, text []byte, target any) error {
 	decoder.UseNumber()
 	err := decoder.Decode(target)
 	if mismatch, _ := errors.AsType[*json.UnmarshalTypeError](err); mismatch != nil && mismatch.Field != "" {
-		return reader.BadRequest(mismatch.Field, "it cannot be a JSON %s", mismatch.Value)
+		return params.BadRequest(mismatch.Field, "it cannot be a JSON %s", mismatch.Value)
 	}
 	if _, rest := decoder.Token(); err != nil || rest != io.EOF {
-		return reader.BadRequest(name, "it must be one JSON object")
+		return params.BadRequest(name, "it must be one JSON object")
 	}
 	return nil
 }
@@ -83,6 +84,9 @@ type graphQLError struct {
 
 func present(err *reader.Error) graphQLError {
 	extensions := map[string]any{"code": err.Code, "retry": err.Retry}
+	if err.Field != "" {
+		extensions["field"] = err.Field
+	}
 	if err.Code == reader.CodeHistoryUnavailable {
 		extensions["oldest"] = err.Oldest
 	}

@@ -5,13 +5,13 @@ import (
 	"errors"
 
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 const maxSubscriptions = 100
 
-var errTooManySubscriptions = reader.BadRequest("subscribe",
+var errTooManySubscriptions = params.BadRequest("subscribe",
 	"the connection has its limit of %d operations; complete one, or open another connection", maxSubscriptions)
 
 // start answers a query, or starts a subscription. Its error ends the connection.
@@ -95,7 +95,7 @@ func (c *connection) report(s *subscription, cause error) {
 	s.stream.Stop()
 	delete(c.running, s.id)
 	var err error
-	if errors.Is(cause, fanout.ErrEnded) {
+	if errors.Is(cause, reader.ErrEnded) {
 		err = c.send(serverMessage{ID: json.RawMessage(s.id), Type: "complete"})
 	} else {
 		err = c.refuse(s.id, cause)

@@ -8,6 +8,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
 	"github.com/pgfeed/pgfeed/api/internal/stall"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -32,35 +33,35 @@ func (h Handler) serveQuery(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h Handler) answer(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	params, err := readParams(w, r)
+	asked, err := readParams(w, r)
 	if err != nil {
 		return nil, err
 	}
-	operation, err := h.Schema.Prepare(r.Context(), params)
+	operation, err := h.Schema.Prepare(r.Context(), asked)
 	if err != nil {
 		return nil, err
 	}
 	if operation.Request != nil {
-		return nil, reader.BadRequest("query", "a subscription needs a WebSocket, with the subprotocol %s or %s", modern.name, legacy.name)
+		return nil, params.BadRequest("query", "a subscription needs a WebSocket, with the subprotocol %s or %s", modern.name, legacy.name)
 	}
 	return operation.Answer(r.Context())
 }
 
-func readParams(w http.ResponseWriter, r *http.Request) (params schema.Params, err error) {
+func readParams(w http.ResponseWriter, r *http.Request) (asked schema.Params, err error) {
 	switch r.Method {
 	case http.MethodGet, http.MethodHead:
-		params.Query, params.OperationName = wire.QueryValue(r, "query"), wire.QueryValue(r, "operationName")
+		asked.Query, asked.OperationName = wire.QueryValue(r, "query"), wire.QueryValue(r, "operationName")
 		if variables := wire.QueryValue(r, "variables"); variables != "" {
-			err = decode("variables", []byte(variables), &params.Variables)
+			err = decode("variables", []byte(variables), &asked.Variables)
 		}
-		return params, err
+		return asked, err
 	case http.MethodPost:
 		body, err := wire.ReadBody(w, r)
 		if err != nil {
-			return params, err
+			return asked, err
 		}
-		err = decode("body", body, &params)
-		return params, err
+		err = decode("body", body, &asked)
+		return asked, err
 	}
-	return params, reader.BadRequest("method", "it must be GET or POST")
+	return asked, params.BadRequest("method", "it must be GET or POST")
 }

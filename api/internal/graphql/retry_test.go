@@ -12,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -50,26 +51,26 @@ func TestLegacyOperationsMayComeBeforeTheHandshake(t *testing.T) {
 
 // faultySource makes every subscriber's second read fail with an error that may pass.
 type faultySource struct {
-	reader.Source
+	driver.Source
 	faults *atomic.Int64
 }
 
-func (s faultySource) Open(request reader.Request) (reader.Reader, error) {
+func (s faultySource) Open(request driver.Query) (driver.Reader, error) {
 	opened, err := s.Source.Open(request)
 	return &faultyReader{Reader: opened, faults: s.faults}, err
 }
 
 type faultyReader struct {
-	reader.Reader
+	driver.Reader
 	faults *atomic.Int64
 	reads  int
 }
 
-func (r *faultyReader) Read(ctx context.Context, after reader.Cursor, maxBytes int) (reader.Batch, error) {
+func (r *faultyReader) Read(ctx context.Context, after reader.Cursor, maxBytes int) (driver.Batch, error) {
 	r.reads++
 	if r.reads == 2 {
 		r.faults.Add(1)
-		return reader.Batch{}, &reader.Error{Code: reader.CodeUnavailable, Retry: true, Message: "not now"}
+		return driver.Batch{}, &reader.Error{Code: reader.CodeUnavailable, Retry: true, Message: "not now"}
 	}
 	return r.Reader.Read(ctx, after, maxBytes)
 }
@@ -78,7 +79,7 @@ func (r *faultyReader) Read(ctx context.Context, after reader.Cursor, maxBytes i
 func TestOperationCarriesOnAfterAnErrorThatPasses(t *testing.T) {
 	onBothSubprotocols(t, func(t *testing.T, subprotocol string) {
 		var faults atomic.Int64
-		r := newRigOn(t, settings{}, fanout.Options{}, func(source reader.Source) reader.Source { return faultySource{source, &faults} })
+		r := newRigOn(t, settings{}, fanout.Options{}, func(source reader.Source) reader.Source { return faultySource{source.(driver.Source), &faults} })
 		large := iotasim.Pay(iotasim.Users[1])
 		large.BCS = bytes.Repeat([]byte("large"), 4000)
 		for range 4 {

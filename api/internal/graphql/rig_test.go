@@ -18,6 +18,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
 	"github.com/pgfeed/pgfeed/api/internal/session"
 	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/internal/sim/iotasim"
 	"github.com/pgfeed/pgfeed/internal/test/launch"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
@@ -67,7 +68,7 @@ func newRigOn(t *testing.T, given settings, options fanout.Options, wrap func(re
 	r.hub = fanout.New(db.Pool, wrap(iotaindexer.New(db.Pool, iotaindexer.Options{})), options)
 	r.stopHub = pgtest.Run(t, r.hub.Run)
 
-	handler := graphql.Handler{Engine: session.NewEngine(r.hub, cmp.Or(given.stallTimeout, time.Minute)), Tokens: given.tokens}
+	handler := graphql.Handler{Engine: session.NewEngine((*hub.Hub)(r.hub), cmp.Or(given.stallTimeout, time.Minute)), Tokens: given.tokens}
 	t.Cleanup(func() { handler.Shutdown(t.Context()) })
 	handler.Schema, _ = schema.Of("iota")
 	server := httptest.NewServer(handler)
@@ -83,7 +84,7 @@ func (r *rig) commit(transactions ...iotasim.Transaction) {
 // awaitFreeSlot waits until the hub is below its cap.
 func (r *rig) awaitFreeSlot() {
 	pgtest.Eventually(r.t, "a slot is free", func() bool {
-		slot, err := r.hub.Reserve(r.t.Context())
+		slot, err := (*hub.Hub)(r.hub).Reserve(r.t.Context())
 		if err == nil {
 			slot.Release()
 		}

@@ -12,7 +12,8 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/frames"
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
 	"github.com/pgfeed/pgfeed/api/internal/session"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -43,7 +44,7 @@ type subscription struct {
 }
 
 // Subscribe starts after the last message, if there is one.
-func (s *subscription) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanout.Subscription, error) {
+func (s *subscription) Subscribe(ctx context.Context, slot *hub.Slot) (*hub.Subscription, error) {
 	request := s.operation.Request
 	if s.last != nil {
 		request = maps.Clone(request)
@@ -60,7 +61,7 @@ func (s *subscription) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanou
 }
 
 // write adds the seal wherever a result has its event's cursor. So subscribers under a grant share results too.
-func (s *subscription) write(buffer *frames.Buffer, data []byte, event *reader.Event) {
+func (s *subscription) write(buffer *frames.Buffer, data []byte, event *driver.Event) {
 	if len(s.seal) == 0 {
 		buffer.Text(s.beforeData, data, afterData)
 		return
@@ -73,7 +74,7 @@ func (s *subscription) write(buffer *frames.Buffer, data []byte, event *reader.E
 	buffer.Text(parts...)
 }
 
-func (s *subscription) Encode(buffer *frames.Buffer, events []*reader.Event) (count int, err error) {
+func (s *subscription) Encode(buffer *frames.Buffer, events []*driver.Event) (count int, err error) {
 	first := events[0]
 	if first.Type == reader.TypeSubscribed && s.last != nil {
 		return 1, nil

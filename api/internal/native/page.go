@@ -7,8 +7,8 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
-	"github.com/pgfeed/pgfeed/fanout"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 const (
@@ -45,7 +45,7 @@ func (h Handlers) Page(w http.ResponseWriter, r *http.Request) {
 	_ = body.send(func(out *bufio.Writer) { encodePage(out, page) }) // The client has gone if it fails.
 }
 
-func pageRequest(w http.ResponseWriter, r *http.Request) (request reader.Request, limit int, err error) {
+func pageRequest(w http.ResponseWriter, r *http.Request) (request params.Values, limit int, err error) {
 	if request, err = wire.FromQueryAndBody(w, r); err != nil {
 		return nil, 0, err
 	}
@@ -53,7 +53,7 @@ func pageRequest(w http.ResponseWriter, r *http.Request) (request reader.Request
 	return request, limit, err
 }
 
-func encodePage(out *bufio.Writer, page fanout.Page) {
+func encodePage(out *bufio.Writer, page hub.Page) {
 	_, _ = out.WriteString(`{"events":[`)
 	for i, event := range page.Events {
 		if i > 0 {

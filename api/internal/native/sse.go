@@ -9,7 +9,8 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/frames"
 	"github.com/pgfeed/pgfeed/api/internal/session"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -51,7 +52,7 @@ func (h Handlers) ServerSentEvents(w http.ResponseWriter, r *http.Request) {
 type eventStream struct {
 	session      *session.Session
 	request      *http.Request
-	subscription *fanout.Subscription
+	subscription *hub.Subscription
 	seal         []byte
 }
 
@@ -62,11 +63,11 @@ var (
 	afterData = []byte("\n")
 )
 
-func (e *eventStream) Subscribe(context.Context, *fanout.Slot) (*fanout.Subscription, error) {
+func (e *eventStream) Subscribe(context.Context, *hub.Slot) (*hub.Subscription, error) {
 	return e.subscription, nil
 }
 
-func (e *eventStream) Encode(buffer *frames.Buffer, events []*reader.Event) (int, error) {
+func (e *eventStream) Encode(buffer *frames.Buffer, events []*driver.Event) (int, error) {
 	for _, event := range events {
 		before, after := event.SplitAtSeal()
 		buffer.Text(beforeID, event.CursorText(), e.seal, beforeData, before, e.seal, after, afterData)
@@ -87,7 +88,7 @@ func (e *eventStream) End(cause error) *session.Farewell {
 	switch err, isCoded := errors.AsType[*reader.Error](cause); {
 	case isCoded:
 		text = wire.ErrorEvents(e.request, err)
-	case errors.Is(cause, fanout.ErrEnded):
+	case errors.Is(cause, reader.ErrEnded):
 		text = wire.LastEvent(e.request, []byte(`{"type":"end"}`))
 	default:
 		return nil

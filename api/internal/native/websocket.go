@@ -14,7 +14,9 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/session"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/api/internal/wsconn"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -54,20 +56,20 @@ func (s socket) Handle(message []byte) error {
 	return s.session.Replace(&socketStream{session: s.session, request: request, refusal: err})
 }
 
-func decodeSubscribe(message []byte) (reader.Request, error) {
+func decodeSubscribe(message []byte) (params.Values, error) {
 	request, err := wire.FromJSON(message)
 	if err != nil {
 		return nil, err
 	}
 	if kind, _ := request.Text("type"); !strings.EqualFold(kind, "subscribe") {
-		return nil, reader.BadRequest("type", `it must be "subscribe"`)
+		return nil, params.BadRequest("type", `it must be "subscribe"`)
 	}
 	delete(request, "type")
 	return request, nil
 }
 
 func (s socket) End(cause error) *session.Farewell {
-	if errors.Is(cause, fanout.ErrEnded) {
+	if errors.Is(cause, reader.ErrEnded) {
 		return &session.Farewell{Status: websocket.StatusNormalClosure}
 	}
 	err, isCoded := errors.AsType[*reader.Error](cause)
@@ -88,13 +90,13 @@ func (s socket) End(cause error) *session.Farewell {
 // socketStream is the codec of one request on a WebSocket.
 type socketStream struct {
 	session *session.Session
-	request reader.Request
+	request params.Values
 	// refusal is reported in its turn, after the answers to earlier requests.
 	refusal error
 	seal    []byte
 }
 
-func (s *socketStream) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanout.Subscription, error) {
+func (s *socketStream) Subscribe(ctx context.Context, slot *hub.Slot) (*hub.Subscription, error) {
 	if s.refusal != nil {
 		return nil, s.refusal
 	}
@@ -108,14 +110,14 @@ func (s *socketStream) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanou
 	return subscription, err
 }
 
-func (s *socketStream) Encode(buffer *frames.Buffer, events []*reader.Event) (int, error) {
+func (s *socketStream) Encode(buffer *frames.Buffer, events []*driver.Event) (int, error) {
 	// Shorter messages are mostly cursor, which does not shrink.
 	const worthDeflating = 512
 	deflates := s.session.Deflates()
 	for _, event := range events {
 		switch before, after := event.SplitAtSeal(); {
 		case deflates && len(event.JSON) >= worthDeflating:
-			buffer.Deflated(event.Packed(func([]byte) []byte { return frames.Deflate(before) }), s.seal, after)
+			buffer.Deflated(event.Derived(deflateUpToSeal), s.seal, after)
 		case len(s.seal) > 0:
 			buffer.Text(before, s.seal, after)
 		default:
@@ -123,6 +125,11 @@ func (s *socketStream) Encode(buffer *frames.Buffer, events []*reader.Event) (in
 		}
 	}
 	return len(events), nil
+}
+
+func deflateUpToSeal(event *driver.Event) []byte {
+	before, _ := event.SplitAtSeal()
+	return frames.Deflate(before)
 }
 
 func (s *socketStream) Failed(err error) (time.Duration, bool) {

@@ -9,13 +9,14 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/session"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/api/internal/wsconn"
-	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
 // admit takes a slot under the hub's cap, and a watcher of the queue.
-func (h *Handlers) admit(r *http.Request) (*fanout.Slot, *queue.Watcher, error) {
+func (h *Handlers) admit(r *http.Request) (*hub.Slot, *queue.Watcher, error) {
 	if err := wantNoNames(r); err != nil {
 		return nil, nil, err
 	}
@@ -53,7 +54,7 @@ const sdpType = "application/sdp"
 
 func (h *Handlers) watchByWebRTC(w http.ResponseWriter, r *http.Request) error {
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != sdpType {
-		return reader.BadRequest("Content-Type", "a POST here takes a WebRTC offer, as %s; to make a named queue, use PUT", sdpType)
+		return params.BadRequest("Content-Type", "a POST here takes a WebRTC offer, as %s; to make a named queue, use PUT", sdpType)
 	}
 	if h.WebRTC == nil {
 		return &reader.Error{Code: reader.CodeForbidden, Message: "this server has no UDP port for WebRTC; watch over a WebSocket"}

@@ -15,6 +15,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/api/internal/wsconn"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -82,7 +83,7 @@ func (h *Handlers) create(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	name, err := h.Store.Create(r.Context(), r.PathValue("queue"), request)
+	name, err := h.Store.Create(r.Context(), r.PathValue("queue"), reader.Request(request))
 	if err != nil {
 		return err
 	}
@@ -102,8 +103,16 @@ func (h *Handlers) update(w http.ResponseWriter, r *http.Request) error {
 	if change.Add == nil && change.Remove == nil {
 		return h.status(w, r)
 	}
-	status, err := h.Store.BriefStatus(r.Context(), r.PathValue("queue"))
-	return h.answerStatus(w, r, status, err)
+	// The answer leaves out a large filter, as the request has.
+	statuses, err := h.Store.List(r.Context(), r.PathValue("queue"))
+	switch {
+	case err != nil:
+		return err
+	case len(statuses) == 0:
+		// It has just been deleted, which this tells.
+		return h.status(w, r)
+	}
+	return h.answerStatus(w, r, statuses[0], nil)
 }
 
 func readChange(w http.ResponseWriter, r *http.Request) (change queue.Change, err error) {
@@ -114,20 +123,22 @@ func readChange(w http.ResponseWriter, r *http.Request) (change queue.Change, er
 	for name, lists := range map[string]*reader.Request{"add": &change.Add, "remove": &change.Remove} {
 		given, isObject := fields[name].(object)
 		if query[name] != nil || !isObject && fields[name] != nil {
-			return change, reader.BadRequest(name, `it must be an object of lists in a JSON body, as in {"%s":{"accounts":["alice"]}}`, name)
+			return change, params.BadRequest(name, `it must be an object of lists in a JSON body, as in {"%s":{"accounts":["alice"]}}`, name)
 		}
 		delete(fields, name)
 		if !isObject {
 			continue
 		}
-		if *lists, err = wire.FromObject(given); err != nil {
+		values, err := wire.FromObject(given)
+		if err != nil {
 			return change, err
 		}
-		if len(*lists) < len(given) {
-			return change, reader.BadRequest(name, "a list is null; give its values")
+		if *lists = reader.Request(values); len(values) < len(given) {
+			return change, params.BadRequest(name, "a list is null; give its values")
 		}
 	}
-	change.Set, err = wire.WithObject(query, fields)
+	set, err := wire.WithObject(query, fields)
+	change.Set = reader.Request(set)
 	for name, value := range fields {
 		if value == nil {
 			change.Set[name] = nil
@@ -139,7 +150,7 @@ func readChange(w http.ResponseWriter, r *http.Request) (change queue.Change, er
 func (h *Handlers) resume(w http.ResponseWriter, r *http.Request) error {
 	request, err := wire.FromQueryAndBody(w, r)
 	if err == nil {
-		err = h.Store.Resume(r.Context(), r.PathValue("queue"), request)
+		err = h.Store.Resume(r.Context(), r.PathValue("queue"), reader.Request(request))
 	}
 	if err != nil {
 		return err
@@ -206,7 +217,7 @@ func (h *Handlers) delete(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-var errWholeQueue = reader.BadRequest("request", "this concerns the whole queue, and takes no filter or ids")
+var errWholeQueue = params.BadRequest("request", "this concerns the whole queue, and takes no filter or ids")
 
 // wantNoNames stops a request whose sender believes it to concern only some of a queue's items.
 func wantNoNames(r *http.Request) error {

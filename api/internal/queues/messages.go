@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -47,18 +48,18 @@ func parseCommand(message []byte) (c command, err error) {
 		err = c.parseSettlement(fields)
 	case "nop":
 	default:
-		return command{}, reader.BadRequest("type", "%.64q is not one of pull, ack, extend, nack, nop", c.kind)
+		return command{}, params.BadRequest("type", "%.64q is not one of pull, ack, extend, nack, nop", c.kind)
 	}
 	for name := range fields {
 		// A misspelt wait_ms would otherwise turn a waiting worker into a spinning one.
 		if !allowed[name] {
-			return command{}, reader.BadRequest(fmt.Sprintf("%.64q", name), "%s takes no such name", c.kind)
+			return command{}, params.BadName(name, "%s takes no such name", c.kind)
 		}
 	}
 	return c, err
 }
 
-func (c *command) parsePull(fields reader.Request) error {
+func (c *command) parsePull(fields params.Values) error {
 	most, given, err := fields.Number("max")
 	if err != nil {
 		return err
@@ -69,25 +70,24 @@ func (c *command) parsePull(fields reader.Request) error {
 	}
 	millis, _, err := fields.Number("wait_ms")
 	if millis > maxWait.Milliseconds() {
-		return reader.BadRequest("wait_ms", "it must be at most %d", maxWait.Milliseconds())
+		return params.BadRequest("wait_ms", "it must be at most %d", maxWait.Milliseconds())
 	}
 	c.wait = time.Duration(millis) * time.Millisecond
 	return err
 }
 
-func (c *command) parseSettlement(fields reader.Request) (err error) {
+func (c *command) parseSettlement(fields params.Values) (err error) {
 	if c.batch, err = fields.Text("batch"); err != nil {
 		return err
 	}
 	if c.batch == "" || len(c.batch) > 64 {
-		return reader.BadRequest("batch", `it must be that of an "items" message`)
+		return params.BadRequest("batch", `it must be that of an "items" message`)
 	}
 	attempted, err := fields.Bool("attempted")
 	if err != nil {
 		return err
 	}
-	_, given := fields["attempted"]
-	c.nack.Unattempted = given && !attempted
+	c.nack.Unattempted = fields.Has("attempted") && !attempted
 	if c.confirm, err = fields.Bool("confirm"); err != nil {
 		return err
 	}
@@ -107,15 +107,15 @@ func (c *command) parseSettlement(fields reader.Request) (err error) {
 }
 
 // parseIDs returns nil if there are none.
-func parseIDs(request reader.Request) (ids []int64, err error) {
+func parseIDs(request params.Values) (ids []int64, err error) {
 	if texts, given := request["ids"]; given && strings.Trim(strings.Join(texts, ""), ", ") == "" {
-		return nil, reader.BadRequest("ids", "the list is empty; name at least one item")
+		return nil, params.BadRequest("ids", "the list is empty; name at least one item")
 	}
-	lists, err := request.Lists("ids")
-	for _, text := range lists["ids"] {
+	texts, err := request.List("ids")
+	for _, text := range texts {
 		id, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
-			return nil, reader.BadRequest("ids", "%.64q is not an item's id", text)
+			return nil, params.BadRequest("ids", "%.64q is not an item's id", text)
 		}
 		ids = append(ids, id)
 	}

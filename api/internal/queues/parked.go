@@ -2,13 +2,12 @@ package queues
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/pgfeed/pgfeed/api/internal/wire"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 const parkedPageItems = 100
@@ -50,7 +49,7 @@ func (h *Handlers) discardParked(w http.ResponseWriter, r *http.Request) error {
 	switch err = cmp.Or(badIDs, badAll); {
 	case err != nil:
 	case wantsAll == (ids != nil):
-		err = reader.BadRequest("ids", "either name the items to discard, or give all=true")
+		err = params.BadRequest("ids", "either name the items to discard, or give all=true")
 	case wantsAll:
 		discarded, err = h.Store.DiscardAll(r.Context(), r.PathValue("queue"))
 	default:
@@ -60,11 +59,11 @@ func (h *Handlers) discardParked(w http.ResponseWriter, r *http.Request) error {
 }
 
 // requestWithOnly refuses any other name, so that a misspelt "ids" does not mean all.
-func requestWithOnly(w http.ResponseWriter, r *http.Request, allowed ...string) (reader.Request, error) {
+func requestWithOnly(w http.ResponseWriter, r *http.Request, allowed ...string) (params.Values, error) {
 	request, err := wire.FromQueryAndBody(w, r)
 	for name := range request {
 		if !slices.Contains(allowed, name) {
-			return nil, reader.BadRequest(fmt.Sprintf("%.64q", name), "unknown name; this route takes %s", strings.Join(allowed, " or "))
+			return nil, params.BadName(name, "unknown name; this route takes %s", strings.Join(allowed, " or "))
 		}
 	}
 	return request, err

@@ -11,6 +11,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/session"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -148,7 +149,7 @@ func (w *watch) carryOut(c command) (answer string, err error) {
 		select {
 		case w.pulls <- c:
 		default:
-			err = reader.BadRequest("pull", "more than %d are waiting for their answers", maxPendingPulls)
+			err = params.BadRequest("pull", "more than %d are waiting for their answers", maxPendingPulls)
 		}
 	case c.kind == "ack":
 		answer, err = "acked", w.watcher.AckItems(w.settling, c.batch, c.nack.IDs)

@@ -9,12 +9,12 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/frames"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 var (
 	// ErrIdle ends a session that holds a slot and asks for nothing.
-	ErrIdle = reader.BadRequest("subscribe", "no subscription came in time (--stall-timeout); send one right after connecting")
+	ErrIdle = params.BadRequest("subscribe", "no subscription came in time (--stall-timeout); send one right after connecting")
 	// ErrNoHandshake ends a session that has passed its [Options.HandshakeTimeout].
 	ErrNoHandshake = errors.New("the handshake did not come in time")
 )

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/internal/wsconn"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -30,7 +30,7 @@ var ErrShuttingDown = &reader.Error{
 // Engine owns a server's sessions, and keeps the time for all of them.
 type Engine struct {
 	// Hub serves the streams, and has the slots.
-	Hub *fanout.Hub
+	Hub *hub.Hub
 	// StallTimeout drops a client that neither takes bytes nor answers a ping, or that has no stream.
 	StallTimeout time.Duration
 
@@ -45,9 +45,9 @@ type Engine struct {
 }
 
 // NewEngine returns an engine, which runs until [Engine.Shutdown].
-func NewEngine(hub *fanout.Hub, stallTimeout time.Duration) *Engine {
+func NewEngine(h *hub.Hub, stallTimeout time.Duration) *Engine {
 	ctx, stop := context.WithCancel(context.Background())
-	e := &Engine{Hub: hub, StallTimeout: stallTimeout, poller: wsconn.NewPoller(), stopSweeps: stop, sessions: map[*Session]struct{}{}}
+	e := &Engine{Hub: h, StallTimeout: stallTimeout, poller: wsconn.NewPoller(), stopSweeps: stop, sessions: map[*Session]struct{}{}}
 	e.sweeping.Go(func() { e.sweep(ctx) })
 	return e
 }

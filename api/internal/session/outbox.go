@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/pgfeed/pgfeed/api/internal/frames"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 	maxUnsentPongs = 16
 )
 
-var errUnreadAnswers = reader.BadRequest("message", "more than %d answers or 2 MiB of them are waiting to be read; read them", maxUnsentAnswers)
+var errUnreadAnswers = params.BadRequest("message", "more than %d answers or 2 MiB of them are waiting to be read; read them", maxUnsentAnswers)
 
 // outbox keeps the messages that belong to no stream until they can be written,
 // so that whoever sends one does not wait for the client to read.

@@ -14,7 +14,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/frames"
 	"github.com/pgfeed/pgfeed/api/internal/wsconn"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/hub"
 )
 
 // Link is a connection to a client. One goroutine reads it while another writes.
@@ -108,13 +108,13 @@ type Session struct {
 	bearer  *access.Bearer
 	streams []*Stream
 	// slots has one slot for each stream, and one while there is no stream.
-	slots []*fanout.Slot
+	slots []*hub.Slot
 	writer
 }
 
-func (e *Engine) newSession(ctx context.Context, slot *fanout.Slot, options Options) *Session {
+func (e *Engine) newSession(ctx context.Context, slot *hub.Slot, options Options) *Session {
 	s := &Session{
-		engine: e, slowCodec: options.SlowCodec, slots: []*fanout.Slot{slot}, bearer: access.BearerOf(ctx),
+		engine: e, slowCodec: options.SlowCodec, slots: []*hub.Slot{slot}, bearer: access.BearerOf(ctx),
 		pace: rate.NewLimiter(subscribesPerSecond, subscribeBurst),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -124,7 +124,7 @@ func (e *Engine) newSession(ctx context.Context, slot *fanout.Slot, options Opti
 
 // Accept turns a request into a WebSocket's session, which takes over the slot.
 // If it returns nil, it has answered the request and released the slot.
-func (e *Engine) Accept(w http.ResponseWriter, r *http.Request, slot *fanout.Slot, options Options) *Session {
+func (e *Engine) Accept(w http.ResponseWriter, r *http.Request, slot *hub.Slot, options Options) *Session {
 	options.WebSocket.StallTimeout = cmp.Or(options.WebSocket.StallTimeout, e.StallTimeout)
 	s := e.newSession(r.Context(), slot, options)
 	options.WebSocket.OnPing, options.WebSocket.OnPong = s.sendPong, s.Answered
@@ -139,7 +139,7 @@ func (e *Engine) Accept(w http.ResponseWriter, r *http.Request, slot *fanout.Slo
 }
 
 // Open makes a session of a link that carries lines, and takes over the slot. Ctx gives only its values.
-func (e *Engine) Open(ctx context.Context, link Link, slot *fanout.Slot, options Options) *Session {
+func (e *Engine) Open(ctx context.Context, link Link, slot *hub.Slot, options Options) *Session {
 	s := e.newSession(ctx, slot, options)
 	s.link, s.framing = link, frames.Lines
 	return s

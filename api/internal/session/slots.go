@@ -3,12 +3,12 @@ package session
 import (
 	"net"
 
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/hub"
 )
 
 // takeSlot gives a stream the session's own slot if that is free, and otherwise a new one.
 // It keeps it from one attempt to the next.
-func (st *Stream) takeSlot() (*fanout.Slot, error) {
+func (st *Stream) takeSlot() (*hub.Slot, error) {
 	s := st.session
 	s.mu.Lock()
 	defer s.mu.Unlock()

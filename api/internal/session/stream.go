@@ -7,17 +7,17 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/frames"
-	"github.com/pgfeed/pgfeed/fanout"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
 )
 
 // Codec is one subscription as a protocol sees it. Its methods are called one at a time.
 type Codec interface {
 	// Subscribe runs in a goroutine of its own, and ctx ends when the stream is stopped.
-	Subscribe(ctx context.Context, slot *fanout.Slot) (*fanout.Subscription, error)
+	Subscribe(ctx context.Context, slot *hub.Slot) (*hub.Subscription, error)
 	// Encode adds events to a write, each with its subscription's seal, and returns how many it has dealt with, which is
 	// at least one unless it fails. The next write gets the rest. It must not wait for anything.
-	Encode(buffer *frames.Buffer, events []*reader.Event) (count int, err error)
+	Encode(buffer *frames.Buffer, events []*driver.Event) (count int, err error)
 	// Failed hears why the stream has ended, unless it was stopped. What it sends
 	// follows the stream's last event. It may ask for another attempt after a pause.
 	Failed(err error) (retryIn time.Duration, retry bool)
@@ -34,12 +34,12 @@ type Stream struct {
 	answered chan struct{}
 
 	// These belong to whoever has the session's turn to write.
-	unencoded  []*reader.Event
+	unencoded  []*driver.Event
 	isAnswered bool
 
 	// The session's mutex guards the rest. Cancel is set during an attempt to subscribe, and subscription after it.
 	cancel                      context.CancelFunc
-	subscription                *fanout.Subscription
+	subscription                *hub.Subscription
 	hasSlot, isReady, isStopped bool
 }
 
@@ -137,7 +137,7 @@ func (st *Stream) attemptAfter(pause time.Duration) {
 	})
 }
 
-func (st *Stream) subscribe(ctx context.Context, pause time.Duration) (*fanout.Subscription, error) {
+func (st *Stream) subscribe(ctx context.Context, pause time.Duration) (*hub.Subscription, error) {
 	if pause > 0 {
 		select {
 		case <-time.After(pause):
@@ -152,7 +152,7 @@ func (st *Stream) subscribe(ctx context.Context, pause time.Duration) (*fanout.S
 	return st.codec.Subscribe(ctx, slot)
 }
 
-func (st *Stream) begin(subscription *fanout.Subscription) {
+func (st *Stream) begin(subscription *hub.Subscription) {
 	s := st.session
 	subscription.OnWake(st.wake)
 	s.mu.Lock()
@@ -191,7 +191,7 @@ func (st *Stream) encode(buffer *frames.Buffer) {
 
 	var err error
 	if len(st.unencoded) == 0 {
-		st.unencoded, err = subscription.PollShared()
+		st.unencoded, err = subscription.Poll()
 	}
 	// The sweep may be a second late, and nothing that was committed after the expiry must go out.
 	if bearer.HasExpired() {
@@ -214,7 +214,7 @@ func (st *Stream) encodeEvents(buffer *frames.Buffer) error {
 	if len(st.unencoded) == 0 {
 		st.unencoded = nil
 	}
-	if first.Type != reader.TypeSubscribed && first.Type != reader.TypeProgress {
+	if !first.IsProgress() {
 		s.keepAlive.noteEvents()
 	}
 	if !st.isAnswered {

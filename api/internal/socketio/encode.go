@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/pgfeed/pgfeed/api/internal/frames"
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -20,7 +21,7 @@ var (
 	afterCursor  = []byte(`"}]`)
 )
 
-func (e *encoder) encode(buffer *frames.Buffer, name string, event *reader.Event) {
+func (e *encoder) encode(buffer *frames.Buffer, name string, event *driver.Event) {
 	block := event.Cursor.Block
 	if fork, isFork := event.Value.(reader.Fork); isFork {
 		block = fork.BlockNum

@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -20,13 +21,12 @@ const (
 var argumentNames = []string{"accounts", "start_block", "irreversible", "cursor"}
 
 // CanServe reports whether a source takes the arguments that this protocol's clients send.
-func CanServe(source reader.Source) bool {
-	_, err := source.Open(reader.Request{"accounts": {"eosio"}, "start_block": {"1"}, "irreversible": {"true"}})
-	return err == nil
+func CanServe(source driver.Source) bool {
+	return source.Syntax().CheckNames(params.Values{"accounts": nil, "start_block": nil, "irreversible": nil}) == nil
 }
 
 // parseRequest lets the accounts be left out where a grant may supply them.
-func parseRequest(event string, argument []byte, mayLackAccounts bool) (reader.Request, error) {
+func parseRequest(event string, argument []byte, mayLackAccounts bool) (params.Values, error) {
 	fields, err := wire.Object(argument)
 	if err != nil {
 		return nil, err
@@ -34,17 +34,17 @@ func parseRequest(event string, argument []byte, mayLackAccounts bool) (reader.R
 	if event == transactionHistory {
 		maps.DeleteFunc(fields, func(name string, _ any) bool {
 			// Ignoring one of these would send a client more than it has asked for.
-			return !slices.Contains(argumentNames, name) && name != "end_at" && !strings.HasPrefix(name, "where.")
+			return !slices.Contains(argumentNames, name) && name != "end_at" && !params.IsWhere(name)
 		})
 	}
 	if accounts := fields["accounts"]; !isListOfStrings(accounts) && (accounts != nil || !mayLackAccounts) {
-		return nil, reader.BadRequest("accounts", "it must be a list of names")
+		return nil, params.BadRequest("accounts", "it must be a list of names")
 	}
 	// The Memento API's clients say "none" with anything that JavaScript takes for false.
 	for _, name := range []string{"start_block", "irreversible", "cursor"} {
 		switch value := fields[name]; value.(type) {
 		case []any, map[string]any:
-			return nil, reader.BadRequest(name, "it must be a single value")
+			return nil, params.BadRequest(name, "it must be a single value")
 		default:
 			if value == json.Number("0") || value == "0" || value == "" || value == false {
 				delete(fields, name)
@@ -52,7 +52,7 @@ func parseRequest(event string, argument []byte, mayLackAccounts bool) (reader.R
 		}
 	}
 	if !slices.Contains([]any{nil, true, "true", "false", json.Number("1"), "1"}, fields["irreversible"]) {
-		return nil, reader.BadRequest("irreversible", "it must be true or false")
+		return nil, params.BadRequest("irreversible", "it must be true or false")
 	}
 	return wire.FromObject(fields)
 }
@@ -71,11 +71,11 @@ func errorText(err *reader.Error) string {
 	if err.Code != reader.CodeBadRequest {
 		return err.Error()
 	}
-	field, _, _ := strings.Cut(err.Message, ":")
+	field := err.Field
 	if slices.Contains(argumentNames, field) {
 		return "Invalid " + field
 	}
-	if field == "end_at" || strings.HasPrefix(field, "where.") {
+	if field == "end_at" || params.IsWhere(field) {
 		return err.Error()
 	}
 	return "Invalid arguments"

@@ -13,7 +13,6 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/session"
-	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -105,7 +104,7 @@ func (s *socket) End(cause error) *session.Farewell {
 	switch {
 	case errors.Is(cause, errRefused):
 		return normal
-	case errors.Is(cause, fanout.ErrEnded):
+	case errors.Is(cause, reader.ErrEnded):
 	case !isCoded:
 		return nil
 	case err.Code == reader.CodeTokenExpired:

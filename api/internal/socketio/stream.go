@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/internal/frames"
-	"github.com/pgfeed/pgfeed/fanout"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -15,14 +17,14 @@ type stream struct {
 	socket *socket
 	// name is the event that asked, and ackID is empty unless that came with a callback.
 	name, ackID string
-	request     reader.Request
+	request     params.Values
 	// refusal is reported in its turn, after the answers to earlier requests.
 	refusal error
 }
 
 // Subscribe keeps the habit of transaction_history that a start_block below
 // the oldest block starts at the oldest. A cursor gets no such silent gap.
-func (s *stream) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanout.Subscription, error) {
+func (s *stream) Subscribe(ctx context.Context, slot *hub.Slot) (*hub.Subscription, error) {
 	if s.refusal != nil {
 		return nil, s.refusal
 	}
@@ -44,13 +46,13 @@ func (s *stream) Subscribe(ctx context.Context, slot *fanout.Slot) (*fanout.Subs
 	return slot.Subscribe(ctx, request)
 }
 
-func (s *stream) Encode(buffer *frames.Buffer, events []*reader.Event) (int, error) {
+func (s *stream) Encode(buffer *frames.Buffer, events []*driver.Event) (int, error) {
 	for _, event := range events {
 		// A callback on startStreaming learns when the subscription holds.
 		if event.Type == reader.TypeSubscribed && s.name == startStreaming && s.ackID != "" {
 			buffer.Text([]byte{engineMessage, socketAck}, []byte(s.ackID), []byte("["), event.JSON, []byte("]"))
 		}
-		if _, isProgress := event.Value.(reader.Progress); isProgress {
+		if event.IsProgress() {
 			continue
 		}
 		needsPing := s.socket.pings.next(len(event.Data))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -35,7 +36,7 @@ func ErrorJSON(err *reader.Error) []byte {
 func Refuse(w http.ResponseWriter, r *http.Request, err error) {
 	coded := Reportable(r.Context(), err)
 	if coded == nil {
-		coded = reader.BadRequest("request", "it was cut short")
+		coded = params.BadRequest("request", "it was cut short")
 	}
 	if IsEventSource(r) {
 		refuseByEvent(w, r, coded)

@@ -7,31 +7,29 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // Package url refuses a query string of over 10,000 parameters, and only the main
 // package of a program can change that. So query strings are split here.
-const (
-	maxFilterValues = 100_000
-	// maxParameters leaves room for the start, the token and the like.
-	maxParameters = maxFilterValues + 100
-)
+//
+// maxParameters leaves room for the start, the token and the like.
+const maxParameters = params.MaxListValues + 100
 
 // FromQuery returns the subscription in a request's query string.
-func FromQuery(r *http.Request) (reader.Request, error) {
-	request, count := reader.Request{}, 0
+func FromQuery(r *http.Request) (params.Values, error) {
+	request, count := params.Values{}, 0
 	for parameter := range strings.SplitSeq(r.URL.RawQuery, "&") {
 		if parameter == "" {
 			continue
 		}
 		count++
 		if count > maxParameters {
-			return nil, reader.BadRequest("query string", "a subscription takes at most %d filter values", maxFilterValues)
+			return nil, params.BadRequest("query string", "a subscription takes at most %d filter values", params.MaxListValues)
 		}
 		name, value, err := parseParameter(parameter)
 		if err != nil {
-			return nil, reader.BadRequest("query string", "%v", err)
+			return nil, params.BadRequest("query string", "%v", err)
 		}
 		request[name] = append(request[name], value)
 	}

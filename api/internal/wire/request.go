@@ -5,7 +5,6 @@ package wire
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -13,7 +12,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/internal/intake"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // MaxMessageBytes bounds whatever a client sends in one piece.
@@ -25,7 +24,7 @@ func ReadMessage(source io.Reader) ([]byte, error) { return readAtMost(source, M
 func readAtMost(source io.Reader, most int) ([]byte, error) {
 	message, err := io.ReadAll(io.LimitReader(source, int64(most)+1))
 	if len(message) > most {
-		return nil, reader.BadRequest("message", "it is over the limit of %d MiB", most>>20)
+		return nil, params.BadRequest("message", "it is over the limit of %d MiB", most>>20)
 	}
 	return message, err
 }
@@ -48,7 +47,7 @@ func readBody(w http.ResponseWriter, r *http.Request, most int) ([]byte, error) 
 }
 
 // FromQueryAndBody adds the names in a JSON body, which win over the query string's.
-func FromQueryAndBody(w http.ResponseWriter, r *http.Request) (reader.Request, error) {
+func FromQueryAndBody(w http.ResponseWriter, r *http.Request) (params.Values, error) {
 	request, fields, err := queryAndObject(w, r, MaxMessageBytes)
 	if err != nil {
 		return nil, err
@@ -58,13 +57,13 @@ func FromQueryAndBody(w http.ResponseWriter, r *http.Request) (reader.Request, e
 
 // QueryAndLargeObject returns a request's query string and its JSON body, which has room for a queue's
 // largest filter. The sender must be trusted, since the body is outside the budget for unfinished requests.
-func QueryAndLargeObject(w http.ResponseWriter, r *http.Request) (reader.Request, map[string]any, error) {
+func QueryAndLargeObject(w http.ResponseWriter, r *http.Request) (params.Values, map[string]any, error) {
 	const most = 20 << 20
 	intake.Admit(r.Context())
 	return queryAndObject(w, r, most)
 }
 
-func queryAndObject(w http.ResponseWriter, r *http.Request, most int) (request reader.Request, fields map[string]any, err error) {
+func queryAndObject(w http.ResponseWriter, r *http.Request, most int) (request params.Values, fields map[string]any, err error) {
 	request, err = FromQuery(r)
 	if err != nil || r.ContentLength == 0 {
 		return request, nil, err
@@ -78,27 +77,27 @@ func queryAndObject(w http.ResponseWriter, r *http.Request, most int) (request r
 }
 
 // WithObject adds the names in the result of [Object] to a request, and replaces those that it has.
-func WithObject(request reader.Request, fields map[string]any) (reader.Request, error) {
+func WithObject(request params.Values, fields map[string]any) (params.Values, error) {
 	fromBody, err := FromObject(fields)
 	maps.Copy(request, fromBody)
 	return request, err
 }
 
 // TakeLimit removes the size of a page from a request, and returns it.
-func TakeLimit(request reader.Request, usual, most int) (int, error) {
+func TakeLimit(request params.Values, usual, most int) (int, error) {
 	asked, given, err := request.Number("limit")
 	delete(request, "limit")
 	switch {
 	case !given && err == nil:
 		return usual, nil
 	case asked < 1 || asked > int64(most):
-		return 0, reader.BadRequest("limit", "it must be a whole number from 1 to %d", most)
+		return 0, params.BadRequest("limit", "it must be a whole number from 1 to %d", most)
 	}
 	return int(asked), nil
 }
 
 // FromJSON returns the subscription in a JSON object. A null counts as missing.
-func FromJSON(message []byte) (reader.Request, error) {
+func FromJSON(message []byte) (params.Values, error) {
 	fields, err := Object(message)
 	if err != nil {
 		return nil, err
@@ -112,18 +111,18 @@ func Object(message []byte) (map[string]any, error) {
 	decoder.UseNumber()
 	var value any
 	if err := decoder.Decode(&value); err != nil {
-		return nil, reader.BadRequest("message", "it is not JSON: %v", err)
+		return nil, params.BadRequest("message", "it is not JSON: %v", err)
 	}
 	fields, isObject := value.(map[string]any)
 	if _, err := decoder.Token(); !isObject || err != io.EOF {
-		return nil, reader.BadRequest("message", "it must be one JSON object")
+		return nil, params.BadRequest("message", "it must be one JSON object")
 	}
 	return fields, nil
 }
 
 // FromObject is [FromJSON] for the result of [Object].
-func FromObject(fields map[string]any) (reader.Request, error) {
-	request := make(reader.Request, len(fields))
+func FromObject(fields map[string]any) (params.Values, error) {
+	request := make(params.Values, len(fields))
 	for name, value := range fields {
 		if value == nil {
 			continue
@@ -142,7 +141,7 @@ func FromObject(fields map[string]any) (reader.Request, error) {
 			case bool:
 				texts[i] = strconv.FormatBool(item)
 			default:
-				return nil, reader.BadRequest(fmt.Sprintf("%.64q", name), "it must be a string, a number, true, false or a list of those")
+				return nil, params.BadName(name, "it must be a string, a number, true, false or a list of those")
 			}
 		}
 		request[name] = texts

@@ -12,30 +12,24 @@ import (
 
 const module = "github.com/pgfeed/pgfeed/"
 
-// mayImport lists, for each folder, the others that its source may import. Tests may import anything.
-var mayImport = map[string][]string{
-	"cmd":           {"api", "fanout", "listener", "reader", "migrations", "internal/lib", "internal/sim"},
-	"api":           {"fanout", "listener", "reader", "internal/lib"},
-	"fanout":        {"listener", "reader", "migrations", "internal/lib"},
-	"listener":      {"reader", "internal/lib"},
-	"reader":        {"migrations", "internal/lib"},
-	"migrations":    {"internal/lib"},
-	"internal/lib":  {},
-	"internal/sim":  {},
-	"internal/test": {"api", "fanout", "listener", "reader", "migrations", "internal/lib", "internal/sim"},
+// layers are in the order of the architecture page. Source may import its own layer and those below. Tests may import anything.
+var layers = []string{
+	"internal/test", "cmd", "internal/sim", "api", "fanout", "internal/hub", "listener", "reader/",
+	"internal/driver", "internal/filter", "internal/params", "reader", "migrations", "internal/lib",
 }
 
-// knowsSources are the packages that may import a source. The rest know only [reader.Source].
+// knowsSources are the packages that may import a source. The rest know only [driver.Source].
 var knowsSources = []string{"cmd/", "internal/test/", "api/internal/graphql/schema/model"}
 
-func folderOf(path string) string {
-	for folder := range mayImport {
-		if path == folder || strings.HasPrefix(path, folder+"/") {
-			return folder
-		}
-	}
-	return ""
+// layerOf returns -1 for a package that lies in none.
+func layerOf(path string) int {
+	return slices.IndexFunc(layers, func(folder string) bool {
+		return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+	})
 }
+
+// isModel is true of what tests check pgfeed against, which therefore shares no code with it.
+func isModel(path string) bool { return strings.HasPrefix(path, "internal/sim/") }
 
 func isSource(path string) bool {
 	return strings.HasPrefix(path, "reader/") && !strings.HasPrefix(path, "reader/internal/")
@@ -50,13 +44,13 @@ func TestImportsRunOneWay(t *testing.T) {
 	for line := range strings.Lines(string(output)) {
 		paths := strings.Fields(line)
 		importer := strings.TrimPrefix(paths[0], module)
-		folder := folderOf(importer)
-		if folder == "" {
+		layer := layerOf(importer)
+		if layer < 0 {
 			t.Errorf("%s lies in none of the known folders", importer)
 		}
 		for _, path := range paths[1:] {
 			imported, isOurs := strings.CutPrefix(path, module)
-			if isOurs && folderOf(imported) != folder && !slices.Contains(mayImport[folder], folderOf(imported)) {
+			if isOurs && (layerOf(imported) < layer || isModel(importer) && !isModel(imported)) {
 				t.Errorf("%s imports %s", importer, imported)
 			}
 			mayKnow := slices.ContainsFunc(knowsSources, func(prefix string) bool { return strings.HasPrefix(importer, prefix) })

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
@@ -16,7 +18,7 @@ import (
 // Pager reads a stream's history newest first, as the hub does for pages.
 type Pager struct {
 	// Events are all that it has had, newest first.
-	Events []*reader.Event
+	Events []*driver.Event
 	// Start is where the first page began, and Oldest what the last one said.
 	Start  reader.Cursor
 	Oldest int64
@@ -39,13 +41,13 @@ func PageBack(t testing.TB, source reader.Source, query string) *Pager {
 
 // Page reads limit events, or all that are left, with a new reader. It checks each read's order and size.
 func (p *Pager) Page(limit, maxBytes int) error {
-	opened, err := p.source.Open(p.request)
+	opened, err := OpenReader(p.source, p.request)
 	if err != nil {
 		return err
 	}
-	reverser, canGoBack := opened.(reader.Reverser)
+	reverser, canGoBack := opened.(driver.Reverser)
 	if !canGoBack {
-		return reader.BadRequest("order", "the reader has no ReadBack")
+		return params.BadRequest("order", "the reader has no ReadBack")
 	}
 	for limit > 0 && !p.IsDone {
 		past, err := reverser.ReadBack(p.t.Context(), p.before, limit, maxBytes)
@@ -60,7 +62,7 @@ func (p *Pager) Page(limit, maxBytes int) error {
 	return nil
 }
 
-func (p *Pager) take(past reader.Past, limit, room int) error {
+func (p *Pager) take(past driver.Past, limit, room int) error {
 	if p.Reads++; p.Reads == 1 {
 		p.Start, p.request["cursor"] = past.Start.End, []string{past.Start.End.String()}
 	}
@@ -99,7 +101,7 @@ func (p *Pager) Differs(want []ledger.Entry) error {
 	return held.Differs(want)
 }
 
-func (p *Pager) oldestFirst() []*reader.Event {
+func (p *Pager) oldestFirst() []*driver.Event {
 	events := slices.Clone(p.Events)
 	slices.Reverse(events)
 	return events
@@ -108,7 +110,7 @@ func (p *Pager) oldestFirst() []*reader.Event {
 // finalQueries returns a query for all final events and one for each filter. It returns none for a source that refuses to read backwards.
 func (r *trial) finalQueries() (queries []string) {
 	var final string
-	if r.start("").Filter().Reversible {
+	if hasForks(r.source) {
 		final = "irreversible=true"
 	}
 	err := PageBack(r.t, r.source, final).Page(1, 1)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
@@ -22,13 +23,13 @@ type Client struct {
 	Request reader.Request
 	// At and State are those of the last batch, and Reads counts the batches.
 	At    reader.Cursor
-	State reader.State
+	State driver.State
 	Reads int
 	// Messages are all that it has had, but for "subscribed" and "progress".
 	Messages []ledger.Message
 
 	t      *testing.T
-	reader reader.Reader
+	reader driver.Reader
 }
 
 // Open starts the stream that a query string asks for.
@@ -48,7 +49,7 @@ func Subscribe(t *testing.T, source reader.Source, query string) *Client {
 }
 
 func (c *Client) start() (err error) {
-	if c.reader, err = c.Source.Open(c.Request); err != nil {
+	if c.reader, err = OpenReader(c.Source, c.Request); err != nil {
 		return err
 	}
 	start, err := c.reader.Start(c.t.Context())
@@ -56,7 +57,7 @@ func (c *Client) start() (err error) {
 		return err
 	}
 	c.At, c.State = start.End, start.State
-	return c.apply(reader.NewSubscribed(start.End, reader.Progress{Final: start.End.Final}, start.Status.Generation))
+	return c.apply(driver.NewSubscribed(start.End, reader.Progress{Final: start.End.Final}, start.Status.Generation))
 }
 
 // Reconnect keeps nothing but the text of the last cursor.
@@ -65,7 +66,7 @@ func (c *Client) Reconnect() error {
 	return c.start()
 }
 
-func (c *Client) apply(event *reader.Event) error {
+func (c *Client) apply(event *driver.Event) error {
 	message, err := ledger.Parse(event.JSON)
 	if err != nil {
 		return err
@@ -92,13 +93,13 @@ func (c *Client) Read(maxBytes, keep int) error {
 		}
 	}
 	c.At, c.State = batch.End, batch.State
-	return c.apply(reader.NewProgress(batch.End, reader.Progress{Final: min(batch.End.Final, batch.End.WholeBlock())}))
+	return c.apply(driver.NewProgress(batch.End, reader.Progress{Final: min(batch.End.Final, batch.End.WholeBlock())}))
 }
 
 // TryDrain reads until there is no more.
 func (c *Client) TryDrain() error {
 	for {
-		if err := c.Read(1<<20, math.MaxInt); err != nil || c.State != reader.More {
+		if err := c.Read(1<<20, math.MaxInt); err != nil || c.State != driver.More {
 			return err
 		}
 	}
@@ -119,17 +120,17 @@ func (c *Client) Resume() *Client {
 }
 
 // Pick returns what the hub would give this client of a tail's events.
-func (c *Client) Pick(events []*reader.Event) *ledger.Ledger {
+func (c *Client) Pick(events []*driver.Event) *ledger.Ledger {
 	picked := &Client{}
-	for _, event := range pick(c.reader.Filter(), events) {
+	for _, event := range pick(c.reader.Matcher(), events) {
 		pgtest.Must(c.t, picked.apply(event))
 	}
 	return &picked.Ledger
 }
 
 // CanFollow reports whether the hub could serve this client with a tail's events after a cursor.
-func (c *Client) CanFollow(after reader.Cursor, events []*reader.Event) bool {
-	filter := c.reader.Filter()
+func (c *Client) CanFollow(after reader.Cursor, events []*driver.Event) bool {
+	filter := c.reader.Matcher()
 	_, _, ok := filter.Present(after, events[len(events)-1].Cursor, pick(filter, events))
 	return ok
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
@@ -80,7 +81,7 @@ func newTrial(t *testing.T, subject Subject) *trial {
 func (r *trial) commit() (events int) {
 	events = r.Commit()
 	r.written += events
-	for sequencer, more := r.source.(reader.Sequencer); more; {
+	for sequencer, more := r.source.(driver.Sequencer); more; {
 		var err error
 		more, err = sequencer.Sequence(r.t.Context())
 		pgtest.Must(r.t, err)
@@ -90,14 +91,16 @@ func (r *trial) commit() (events int) {
 
 // walker is a started reader and where it stands.
 type walker struct {
-	reader.Reader
+	driver.Tail
 	at reader.Cursor
 }
+
+func (w *walker) own() driver.Reader { return w.Tail.(driver.Reader) }
 
 func (r *trial) tryStart(query string) (*walker, error) {
 	request, err := url.ParseQuery(query)
 	pgtest.Must(r.t, err)
-	opened, err := r.source.Open(reader.Request(request))
+	opened, err := OpenReader(r.source, reader.Request(request))
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +116,7 @@ func (r *trial) start(query string) *walker {
 }
 
 func (r *trial) startTail() *walker {
-	tail := r.source.Tail(r.start("").Filter().Reversible)
+	tail := Tail(r.source, hasForks(r.source))
 	if closer, ok := tail.(io.Closer); ok {
 		r.t.Cleanup(func() { _ = closer.Close() })
 	}
@@ -123,7 +126,7 @@ func (r *trial) startTail() *walker {
 }
 
 // drain reads to the tip, and checks each batch's order and size.
-func (r *trial) drain(w *walker, maxBytes int) (events []*reader.Event) {
+func (r *trial) drain(w *walker, maxBytes int) (events []*driver.Event) {
 	r.t.Helper()
 	for {
 		batch, err := w.Read(r.t.Context(), w.at, maxBytes)
@@ -138,26 +141,26 @@ func (r *trial) drain(w *walker, maxBytes int) (events []*reader.Event) {
 			}
 			w.at, room = event.Cursor, room-len(event.JSON)
 		}
-		if batch.End.Compare(w.at.Place) < 0 || batch.State != reader.More && batch.State != reader.AtTip {
+		if batch.End.Compare(w.at.Place) < 0 || batch.State != driver.More && batch.State != driver.AtTip {
 			r.t.Fatalf("a batch ends at %v in state %d, after %v", batch.End.Place, batch.State, w.at.Place)
 		}
 		w.at, events = batch.End, append(events, batch.Events...)
-		if batch.Status.Head < batch.End.WholeBlock() || batch.State == reader.AtTip && batch.End.Final < batch.Status.Final {
+		if batch.Status.Head < batch.End.WholeBlock() || batch.State == driver.AtTip && batch.End.Final < batch.Status.Final {
 			r.t.Fatalf("a batch that ends at %v, final through %d, has the status %+v", batch.End.Place, batch.End.Final, batch.Status)
 		}
-		if batch.State == reader.AtTip {
+		if batch.State == driver.AtTip {
 			return events
 		}
 	}
 }
 
 // wantSame compares messages without their cursors, which may say when they were read.
-func (r *trial) wantSame(what string, got, want []*reader.Event) {
+func (r *trial) wantSame(what string, got, want []*driver.Event) {
 	r.t.Helper()
-	content := func(event *reader.Event) []byte {
+	content := func(event *driver.Event) []byte {
 		return event.JSON[:bytes.LastIndex(event.JSON, []byte(`,"cursor":`))]
 	}
-	if !slices.EqualFunc(got, want, func(a, b *reader.Event) bool {
+	if !slices.EqualFunc(got, want, func(a, b *driver.Event) bool {
 		return a.Cursor.Place == b.Cursor.Place && bytes.Equal(content(a), content(b))
 	}) {
 		r.t.Errorf("%s gave %d events, which differ from the %d wanted", what, len(got), len(want))
@@ -201,20 +204,20 @@ func (r *trial) checkFilters() {
 	live := r.drain(tail, math.MaxInt32)
 	for _, pair := range r.Filters {
 		filtered := r.start(pair[0] + from)
-		filter := filtered.Filter()
+		filter, matcher := filtered.own().Filter(), filtered.own().Matcher()
 		history := r.drain(filtered, 1)
 		if len(history) == 0 || len(history) == len(live) {
 			r.t.Fatalf("%s passes %d events of %d", pair[0], len(history), len(live))
 		}
-		r.wantSame(pair[0]+" in memory", pick(filter, live), history)
+		r.wantSame(pair[0]+" in memory", pick(matcher, live), history)
 
 		// A cursor holds with any filter.
-		after := slices.IndexFunc(live, func(event *reader.Event) bool { return event.Cursor.Place == history[0].Cursor.Place })
+		after := slices.IndexFunc(live, func(event *driver.Event) bool { return event.Cursor.Place == history[0].Cursor.Place })
 		r.wantSame(pair[0]+"'s cursor", r.drain(r.start("cursor="+history[0].Cursor.String()), math.MaxInt32), live[after+1:])
 
-		for _, other := range []string{pair[1], filter.Selection.String()} {
-			if got := r.start(other).Filter().Selection; !got.Equal(filter.Selection) || got.Equal(reader.Selection{}) {
-				r.t.Errorf("%s selects %s, and %s selects %s", pair[0], filter.Selection, other, got)
+		for _, other := range []string{pair[1], filter.String()} {
+			if got := r.start(other).own().Filter(); got.String() != filter.String() || got.PassesAll() {
+				r.t.Errorf("%s selects %s, and %s selects %s", pair[0], filter, other, got)
 			}
 		}
 	}
@@ -271,7 +274,7 @@ func (r *trial) checkAhead() {
 	batch, err := r.start("").Read(r.t.Context(), ahead, math.MaxInt32)
 	if err != nil {
 		WantError(r.t, err, reader.CodeGenerationChanged, "")
-	} else if batch.State != reader.Ahead || batch.End.Place != ahead.Place || len(batch.Events) > 0 {
+	} else if batch.State != driver.Ahead || batch.End.Place != ahead.Place || len(batch.Events) > 0 {
 		r.t.Errorf("a read from %v ends at %v in state %d", ahead.Place, batch.End.Place, batch.State)
 	}
 }
@@ -302,16 +305,16 @@ func (r *trial) checkPassingFailures() {
 }
 
 // pick returns what the hub would give a filter of a tail's events.
-func pick(filter reader.Filter, events []*reader.Event) []*reader.Event {
-	wantedKeys, keysOf := filter.Keys, func(event *reader.Event) []string { return event.Keys }
+func pick(filter driver.Matcher, events []*driver.Event) []*driver.Event {
+	wantedKeys, keysOf := filter.Keys, func(event *driver.Event) []string { return event.Keys }
 	if index := filter.Index; index != nil {
-		wantedKeys, keysOf = index.Keys, func(event *reader.Event) []string { return index.AppendKeys(nil, event) }
+		wantedKeys, keysOf = index.Keys, func(event *driver.Event) []string { return index.AppendKeys(nil, event) }
 	}
 	isWanted := func(key string) bool {
 		_, wanted := wantedKeys[key]
 		return wanted
 	}
-	return slices.DeleteFunc(slices.Clone(events), func(event *reader.Event) bool {
+	return slices.DeleteFunc(slices.Clone(events), func(event *driver.Event) bool {
 		return wantedKeys != nil && !slices.ContainsFunc(keysOf(event), isWanted) || filter.Match != nil && !filter.Match(event)
 	})
 }

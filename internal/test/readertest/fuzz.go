@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -16,7 +17,7 @@ import (
 func FuzzCursors(f *testing.F, source reader.Source, requests ...reader.Request) {
 	var kind byte
 	for _, request := range requests {
-		pgtest.Must(f, walk(f, source, request, func(batch reader.Batch) {
+		pgtest.Must(f, walk(f, source, request, func(batch driver.Batch) {
 			c := batch.End
 			kind = c.Source
 			f.Add(c.Block, c.Seq, c.Final, c.Floor, c.Branch, c.Detail)
@@ -28,7 +29,7 @@ func FuzzCursors(f *testing.F, source reader.Source, requests ...reader.Request)
 		for _, request := range requests {
 			request = maps.Clone(request)
 			request["cursor"] = []string{forged.String()}
-			err := walk(t, source, request, func(reader.Batch) {})
+			err := walk(t, source, request, func(driver.Batch) {})
 			if _, fit := errors.AsType[*reader.Error](err); err != nil && !fit {
 				t.Fatal(err)
 			}
@@ -47,7 +48,7 @@ func pageFrom(t testing.TB, source reader.Source, request reader.Request, before
 	pager := &Pager{t: t, source: source, request: maps.Clone(request), before: before}
 	delete(pager.request, "cursor")
 	delete(pager.request, "from")
-	if own, err := source.Open(pager.request); err != nil || own.Filter().Reversible {
+	if query, err := Parse(source, pager.request); err != nil || query.IsReversible() {
 		return nil
 	}
 	err := pager.Page(1000, 4096)
@@ -58,8 +59,16 @@ func pageFrom(t testing.TB, source reader.Source, request reader.Request, before
 }
 
 // walk visits each batch of a stream, from its start to the tip.
-func walk(t testing.TB, source reader.Source, request reader.Request, visit func(reader.Batch)) error {
-	own, err := source.Open(request)
+func walk(t testing.TB, source reader.Source, request reader.Request, visit func(driver.Batch)) error {
+	query, err := Parse(source, request)
+	if err != nil {
+		return err
+	}
+	return walkQuery(t, source, query, visit)
+}
+
+func walkQuery(t testing.TB, source reader.Source, query driver.Query, visit func(driver.Batch)) error {
+	own, err := source.(driver.Source).Open(query)
 	if err != nil {
 		return err
 	}
@@ -67,7 +76,7 @@ func walk(t testing.TB, source reader.Source, request reader.Request, visit func
 	batch, err := own.Start(t.Context())
 	for reads := 0; err == nil; reads++ {
 		visit(batch)
-		if batch.State != reader.More {
+		if batch.State != driver.More {
 			return nil
 		}
 		if reads == mostReads {
@@ -85,8 +94,8 @@ func FuzzRequests(f *testing.F, source reader.Source, queries ...string) {
 	}
 	f.Fuzz(func(t *testing.T, query string) {
 		request, _ := url.ParseQuery(query)
-		if own, err := source.Open(reader.Request(request)); err == nil {
-			own.Filter()
+		if own, err := OpenReader(source, reader.Request(request)); err == nil {
+			own.Matcher()
 		} else if refusal := WantError(t, err, reader.CodeBadRequest, ": "); len(refusal.Message) > 2000 {
 			t.Errorf("the message has %d bytes", len(refusal.Message))
 		}
@@ -100,13 +109,12 @@ func FuzzGrants(f *testing.F, source reader.Source, requestsAndGrants ...[2]stri
 		request, _ := url.ParseQuery(query)
 		request.Set("from", "oldest")
 		request.Del("cursor")
-		grant, _ := url.ParseQuery(grantQuery)
-		narrowed, err := source.(reader.Narrower).Narrow(t.Context(), reader.Request(request), reader.Request(grant))
+		narrowed, err := Narrow(t.Context(), source, request.Encode(), grantQuery)
 		if err != nil {
 			return nil, err
 		}
 		places := map[reader.Place]bool{}
-		return places, walk(t, source, narrowed, func(batch reader.Batch) {
+		return places, walkQuery(t, source, narrowed, func(batch driver.Batch) {
 			for _, event := range batch.Events {
 				if event.Data != nil {
 					places[event.Cursor.Place] = true

@@ -1,156 +1,115 @@
-// Package columns filters rows by the values of their columns, for the sources whose events are rows as JSON.
+// Package columns binds a filter to the columns of some tables, for the sources whose events are rows as JSON.
 package columns
 
 import (
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
-// Filter is a stream's where, with its values spelled as each table's rows spell them.
+// Filter is the part of a stream's filter that looks at columns, with its values spelled as each table's rows spell them.
 //
 // [Filter.Passes] alone decides what a stream gets, from history and from a
 // tail. SQL and the hub's index only keep most other rows away from it.
 type Filter struct {
 	// Canonical has the columns' real names, and their values as all the tables spell them, or else as they were typed.
-	Canonical []filter.Where
+	Canonical filter.Filter
 	// tables are sorted by name, and there is at least one. The first stands in for a table that is gone, or comes later.
-	tables []tableConditions
+	tables []tableFilter
 }
 
-// tableConditions has a condition for each of the filter's columns, in their order.
-type tableConditions struct {
-	table      string
-	conditions []condition
+// tableFilter has a node for each of the filter's columns.
+type tableFilter struct {
+	table  string
+	filter filter.Filter
 }
 
-type condition struct {
-	filter.Where
-	comparison comparison
-}
-
-func (f *Filter) conditionsOf(table string) (conditions []condition, isKnown bool) {
-	i, isKnown := slices.BinarySearchFunc(f.tables, table, func(t tableConditions, name string) int { return strings.Compare(t.table, name) })
-	if !isKnown {
-		i = 0
-	}
-	return f.tables[i].conditions, isKnown
-}
-
-// In returns the filter with its values as one table's columns take them, and whether that table was there as it was made.
-func (f *Filter) In(table string) (where []filter.Where, isKnown bool) {
-	conditions, isKnown := f.conditionsOf(table)
-	for _, c := range conditions {
-		where = append(where, c.Where)
-	}
-	return where, isKnown
-}
-
-// Passes takes a row as JSON, or nil.
-func (f *Filter) Passes(table string, row []byte) bool {
-	conditions, _ := f.conditionsOf(table)
-	for _, c := range conditions {
-		if value, found := filter.Text(fieldOf(row, c.Name)); !found || !c.Has(c.comparison.normalise(value)) {
-			return false
-		}
-	}
-	return true
-}
-
-// Lacks reports whether a row has no such column as one of some, not even with NULL.
-func Lacks(row []byte, columns ...string) bool {
-	return slices.ContainsFunc(columns, func(column string) bool { return !fieldOf(row, column).Exists() })
-}
-
-// GroupOf returns a row's value in the filter's first column, spelled alike for equal values.
-func (f *Filter) GroupOf(row []byte) string {
-	first := f.tables[0].conditions[0]
-	value, _ := filter.Text(fieldOf(row, first.Name))
-	return first.comparison.normalise(value)
-}
-
-func fieldOf(row []byte, column string) gjson.Result {
-	// A row never changes, and with a string gjson copies nothing.
-	object := unsafe.String(unsafe.SliceData(row), len(row))
+// Row takes a row as JSON, or nil.
+func Row(data []byte) filter.Row {
+	object := filter.Data(data)
 	if strings.HasPrefix(object, `"`) {
 		// A row that nests too deep is sent as a string.
 		object = gjson.Parse(object).Str
 	}
-	return gjson.Get(object, gjson.Escape(column))
+	return filter.Row{Data: object}
 }
 
-// ValuesOf returns one column's values in all the tables, and whether all compare them exactly.
-func (f *Filter) ValuesOf(column int) (values []string, isExact bool) {
-	first := f.tables[0].conditions[column].Values
-	values, isExact = first, true
-	for _, t := range f.tables {
-		c := t.conditions[column]
-		isExact = isExact && c.comparison == exactly
-		// Thousands of tables may share one long list.
-		isShared := len(first) > 0 && len(c.Values) > 0 && &c.Values[0] == &first[0]
-		if !isShared && !slices.Equal(c.Values, values) {
-			values = filter.Sorted(slices.Concat(values, c.Values))
+// In returns the filter for one table, and whether that table was there as it was made.
+func (f *Filter) In(table string) (_ filter.Filter, isKnown bool) {
+	i, isKnown := slices.BinarySearchFunc(f.tables, table, func(t tableFilter, name string) int { return strings.Compare(t.table, name) })
+	if !isKnown {
+		i = 0
+	}
+	return f.tables[i].filter, isKnown
+}
+
+// Passes takes a row as JSON, or nil.
+func (f *Filter) Passes(table string, row []byte) bool {
+	own, _ := f.In(table)
+	return own.Match(Row(row))
+}
+
+// Lacks reports whether a row does not have one of the filter's columns, not even with NULL.
+func (f *Filter) Lacks(row []byte) bool {
+	return slices.ContainsFunc(f.tables[0].filter, func(node filter.Node) bool { return !node.(*filter.Where).IsIn(Row(row)) })
+}
+
+// GroupOf returns a row's value in the filter's first column, spelled alike for equal values.
+func (f *Filter) GroupOf(row []byte) string {
+	value, _ := f.tables[0].filter[0].(*filter.Where).ValueOf(Row(row))
+	return value
+}
+
+// InAnyTable returns a filter that passes whatever passes in one of the tables. Its nodes compare exactly or coarsely.
+func (f *Filter) InAnyTable() (widest filter.Filter) {
+	for i, first := range f.tables[0].filter.Where() {
+		// Thousands of tables may share one node.
+		nodes := map[*filter.Where]bool{}
+		for _, t := range f.tables {
+			nodes[t.filter[i].(*filter.Where)] = true
 		}
-	}
-	return values, isExact
-}
-
-// Index finds events by the filter's columns, and by some other keys. AppendKeys gives an event its keys, with [AppendKey] for each of its rows.
-func (f *Filter) Index(otherKeys []string, appendKeys func(keys []string, event *reader.Event, columns []string) []string) *reader.Index {
-	lists := make([]filter.Where, len(f.Canonical))
-	for i, w := range f.Canonical {
-		values, _ := f.ValuesOf(i)
-		lists[i] = filter.Where{Name: w.Name, Values: CoarseAll(values)}
-	}
-	columns, keys := filter.Combine(lists)
-	for _, key := range otherKeys {
-		keys[key] = struct{}{}
-	}
-	return &reader.Index{
-		Name: filter.JoinKey(columns), Keys: keys,
-		AppendKeys: func(keys []string, event *reader.Event) []string { return appendKeys(keys, event, columns) },
-	}
-}
-
-// AppendKey adds a row's key in an index of some columns, unless it lacks a value in one.
-func AppendKey(keys []string, row []byte, columns []string) []string {
-	values := make([]string, 0, 4)
-	for _, column := range columns {
-		value, found := filter.Text(fieldOf(row, column))
-		if !found {
-			return keys
+		var values []string
+		comparison := filter.Exactly
+		for w := range nodes {
+			if values = append(values, w.Values...); w.Comparison != filter.Exactly {
+				comparison = filter.Coarsely
+			}
 		}
-		values = append(values, coarse(value))
+		if len(nodes) > 1 || comparison != filter.Exactly {
+			first = filter.InColumn(first.Path, values, comparison)
+		}
+		widest = append(widest, first)
 	}
-	return append(keys, filter.JoinKey(values))
+	return widest
 }
 
 // CheckRenewed refuses a filter that was made anew after DDL, unless this one's index still finds its rows.
 func (f *Filter) CheckRenewed(renewed *Filter) error {
-	for i, w := range f.Canonical {
-		before, _ := f.ValuesOf(i)
-		after, _ := renewed.ValuesOf(i)
-		known := filter.Where{Values: CoarseAll(before)}
-		if renewed.Canonical[i].Name != w.Name || slices.ContainsFunc(after, func(value string) bool { return !known.Has(coarse(value)) }) {
-			return reader.BadRequest(w.RequestName(), "the column has been altered; subscribe again from your last cursor")
+	after := renewed.InAnyTable().Where()
+	for i, w := range f.InAnyTable().Where() {
+		indexed := filter.InColumn(w.Path, w.Values, filter.Coarsely)
+		if after[i].Path != w.Path || !indexed.Covers(filter.InColumn(w.Path, after[i].Values, filter.Coarsely)) {
+			return params.BadRequest(w.Name(), "the column has been altered; subscribe again from your last cursor")
 		}
 	}
 	return nil
 }
 
-// Within returns a stream's own filters on columns, and the granted ones on the columns that it leaves out.
-func Within(own, granted []filter.Where, resolve func([]filter.Where) (*Filter, error)) ([]filter.Where, error) {
-	if granted == nil {
-		return own, nil
+// Resolver is [Resolve] for the tables of one stream.
+type Resolver func(typed filter.Filter) (*Filter, error)
+
+// Narrow is [filter.Filter.Narrow] with the values in columns read as their types. The lists of fields must have been checked.
+func Narrow(own, granted filter.Filter, resolve Resolver) (filter.Filter, error) {
+	if !granted.ReadsData() {
+		return granted.With(own...), nil
 	}
 	limit, err := resolve(granted)
-	if err != nil || own == nil {
-		return granted, filter.Unusable(err)
+	if err != nil || !own.ReadsData() {
+		return granted.With(own...), filter.Unusable(err)
 	}
 	asked, err := resolve(own)
 	if err != nil {
@@ -158,17 +117,16 @@ func Within(own, granted []filter.Where, resolve func([]filter.Where) (*Filter, 
 	}
 	// 007 is within 7 where the column is a number, and not where it is text.
 	for _, t := range asked.tables {
-		wanted, _ := asked.In(t.table)
 		allowed, _ := limit.In(t.table)
-		if err := filter.CheckWhereWithin(wanted, allowed); err != nil {
+		if err := t.filter.CheckWithin(allowed); err != nil {
 			return nil, err
 		}
 	}
-	where := asked.Canonical
-	for _, w := range limit.Canonical {
-		if !slices.ContainsFunc(asked.Canonical, func(given filter.Where) bool { return given.Name == w.Name }) {
-			where = append(where, w)
-		}
-	}
-	return where, nil
+	return limit.Apply(granted).With(asked.Apply(own)...), nil
+}
+
+// Apply returns the filter that this one was resolved from, with the canonical nodes in place of the typed ones.
+func (f *Filter) Apply(typed filter.Filter) filter.Filter {
+	_, others := typed.Split(filter.IsOnData)
+	return others.With(f.Canonical...)
 }

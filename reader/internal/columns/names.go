@@ -3,8 +3,6 @@ package columns
 import (
 	"regexp"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
 // Name is that of a table or a column, without quotes. Schema is empty unless it was given.
@@ -27,14 +25,4 @@ func ParseName(typed string, fold func(string) string) Name {
 		return fold(identifier)
 	}
 	return Name{Schema: unquote(parts[1]), Table: unquote(parts[2])}
-}
-
-// LowerASCII folds a name as Postgres does in UTF-8.
-func LowerASCII(identifier string) string {
-	return strings.Map(func(char rune) rune {
-		if char < utf8.RuneSelf {
-			return unicode.ToLower(char)
-		}
-		return char
-	}, identifier)
 }

@@ -2,19 +2,17 @@ package columns
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -34,54 +32,71 @@ type Type struct {
 	Monetary string `json:"monetary"`
 	// IsVerbatim says that it is text which takes any UTF-8 as it is.
 	IsVerbatim bool `json:"is_verbatim"`
-	// FoldsHex says that a value for which [IsHex] holds matches whatever its case.
+	// FoldsHex says that a value for which [filter.IsHex] holds matches whatever its case.
 	FoldsHex bool `json:"-"`
 }
 
-// Resolve finds the columns that were typed in some tables, and reads the values as their types.
+func (t Type) comparison() (c filter.Comparison) {
+	if t.FoldsHex {
+		c = filter.IgnoringCaseOfHex
+	}
+	switch t.Name {
+	case "bpchar":
+		return c | filter.IgnoringPadding
+	case "citext":
+		return filter.IgnoringCase
+	case "numeric", "float4", "float8":
+		return filter.IgnoringScale
+	}
+	return c
+}
+
+// Resolve finds the columns of a filter in some tables, and reads the values as their types.
 // Lacks follows the name of a table that does not have one, as in "has no such column".
-func Resolve(ctx context.Context, pool *pgxpool.Pool, tables []Table, typed []filter.Where, lacks string) (f *Filter, err error) {
-	f, found := &Filter{}, slices.SortedFunc(slices.Values(tables), func(a, b Table) int { return strings.Compare(a.Name, b.Name) })
-	f.Canonical, err = nameColumns(found, typed, lacks)
+func Resolve(ctx context.Context, pool *pgxpool.Pool, tables []Table, typed filter.Filter, lacks string) (*Filter, error) {
+	found := slices.SortedFunc(slices.Values(tables), func(a, b Table) int { return strings.Compare(a.Name, b.Name) })
+	named, err := nameColumns(found, typed.Where(), lacks)
 	if err != nil {
 		return nil, err
 	}
-
-	f.tables = make([]tableConditions, max(1, len(found)))
-	for i, w := range f.Canonical {
+	f := &Filter{tables: make([]tableFilter, max(1, len(found)))}
+	for _, w := range named {
 		// Many tables may have the column, and few types.
-		byType := map[Type]condition{}
-		for j, table := range found {
-			as := table.Columns[w.Name]
-			if _, isRead := byType[as]; !isRead {
+		byType := map[Type]*filter.Where{}
+		for i, table := range found {
+			as := table.Columns[w.Path]
+			if byType[as] == nil {
 				if byType[as], err = readValues(ctx, pool, w, as); err != nil {
 					return nil, err
 				}
 			}
-			f.tables[j] = tableConditions{table.Name, append(f.tables[j].conditions, byType[as])}
+			f.tables[i] = tableFilter{table.Name, append(f.tables[i].filter, byType[as])}
 		}
 		if len(found) == 0 {
-			f.tables[0].conditions = append(f.tables[0].conditions, condition{Where: w})
+			f.tables[0].filter = append(f.tables[0].filter, w)
 		}
-		if first := f.tables[0].conditions[i]; !slices.ContainsFunc(slices.Collect(maps.Values(byType)), first.differsFrom) {
-			f.Canonical[i] = first.Where
+		canonical := f.tables[0].filter[len(f.Canonical)]
+		for _, other := range byType {
+			if !slices.Equal(other.Values, canonical.Canonical()) {
+				canonical = w
+				break
+			}
 		}
+		f.Canonical = append(f.Canonical, canonical)
 	}
 	return f, nil
 }
 
-func (c condition) differsFrom(other condition) bool { return !slices.Equal(c.Values, other.Values) }
-
 // Spellings takes a column's name as messages have it, and then as SQL would.
 func Spellings(typed string) []string {
-	return []string{typed, ParseName(typed, LowerASCII).Table}
+	return []string{typed, ParseName(typed, filter.LowerASCII).Table}
 }
 
 // nameColumns returns the filters under their columns' real names, in order.
-func nameColumns(tables []Table, typed []filter.Where, lacks string) (named []filter.Where, err error) {
+func nameColumns(tables []Table, typed []*filter.Where, lacks string) (named []*filter.Where, err error) {
 	for _, w := range typed {
 		var lacking string
-		spellings := slices.DeleteFunc(Spellings(w.Name), func(name string) bool {
+		spellings := slices.DeleteFunc(Spellings(w.Path), func(name string) bool {
 			i := slices.IndexFunc(tables, func(table Table) bool { return table.Columns[name].ID == 0 })
 			if i >= 0 && lacking == "" {
 				lacking = tables[i].Name
@@ -90,13 +105,13 @@ func nameColumns(tables []Table, typed []filter.Where, lacks string) (named []fi
 		})
 		switch {
 		case len(spellings) == 0:
-			return nil, reader.BadRequest(w.RequestName(), "%s %s; every table of the subscription needs it", lacking, lacks)
-		case slices.ContainsFunc(named, func(earlier filter.Where) bool { return earlier.Name == spellings[0] }):
-			return nil, reader.BadRequest(w.RequestName(), "the column is given under two spellings; put all its values in one list")
+			return nil, params.BadRequest(w.Name(), "%s %s; every table of the subscription needs it", lacking, lacks)
+		case slices.ContainsFunc(named, func(earlier *filter.Where) bool { return earlier.Path == spellings[0] }):
+			return nil, params.BadRequest(w.Name(), "the column is given under two spellings; put all its values in one list")
 		}
-		named = append(named, filter.Where{Name: spellings[0], Values: w.Values})
+		named = append(named, filter.InColumn(spellings[0], w.Values, filter.Exactly))
 	}
-	slices.SortFunc(named, func(a, b filter.Where) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(named, func(a, b *filter.Where) int { return strings.Compare(a.Path, b.Path) })
 	return named, nil
 }
 
@@ -121,24 +136,23 @@ const spellSQL = `
 	FROM set_config('lc_monetary', $3, true)`
 
 // readValues has Postgres read a filter's values as a type, and spell them as rows do.
-func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type) (condition, error) {
+func readValues(ctx context.Context, pool *pgxpool.Pool, w *filter.Where, as Type) (*filter.Where, error) {
 	if !as.IsScalar {
-		return condition{}, reader.BadRequest(w.RequestName(), "a column of type %s cannot be filtered; add a generated column with the value that you need", as.Name)
+		return nil, params.BadRequest(w.Name(), "a column of type %s cannot be filtered; add a generated column with the value that you need", as.Name)
 	}
-	c := condition{Where: filter.Where{Name: w.Name}, comparison: comparisonOf(as)}
-	if as.IsVerbatim && !slices.ContainsFunc(w.Values, func(value string) bool { return !utf8.ValidString(value) || strings.Contains(value, "\x00") }) {
-		return c.with(w.Values), nil
+	if as.IsVerbatim && !slices.ContainsFunc(w.Values, func(value string) bool { return !filter.IsText(value) }) {
+		return filter.InColumn(w.Path, w.Values, as.comparison()), nil
 	}
 	// Postgres would take 0xff for four characters.
-	w.Values = append([]string{}, w.Values...)
-	for i, value := range w.Values {
-		if as.Name == "bytea" && strings.HasPrefix(LowerASCII(value), "0x") {
-			w.Values[i] = `\x` + value[len("0x"):]
+	typed := append([]string{}, w.Values...)
+	for i, value := range typed {
+		if as.Name == "bytea" && strings.HasPrefix(filter.LowerASCII(value), "0x") {
+			typed[i] = `\x` + value[len("0x"):]
 		}
 	}
 	var spelled *string
 	err := spellings.Fetch(ctx, pool, pgtx.Query{
-		SQL: spellSQL, Arguments: []any{w.Values, int64(as.ID), as.Monetary, maxGrowth},
+		SQL: spellSQL, Arguments: []any{typed, int64(as.ID), as.Monetary, maxGrowth},
 		Read: func(rows pgx.Rows) (err error) {
 			spelled, err = pgx.CollectOneRow(rows, pgx.RowTo[*string])
 			return err
@@ -146,27 +160,18 @@ func readValues(ctx context.Context, pool *pgxpool.Pool, w filter.Where, as Type
 	})
 	switch {
 	case isRefusedValue(err):
-		return condition{}, reader.BadRequest(w.RequestName(), "a value is not of the column's type: %.300s", pgcode.Message(err))
+		return nil, params.BadRequest(w.Name(), "a value is not of the column's type: %.300s", pgcode.Message(err))
 	case err != nil:
-		return condition{}, err
+		return nil, err
 	case spelled == nil:
-		return condition{}, reader.BadRequest(w.RequestName(), "a value is far longer once it is written out, as a number with an exponent above %d is; give all its digits", maxGrowth)
+		return nil, params.BadRequest(w.Name(), "a value is far longer once it is written out, as a number with an exponent above %d is; give all its digits", maxGrowth)
 	}
 	var values []string
 	for _, element := range gjson.Parse(*spelled).ForEach {
 		value, _ := filter.Text(element)
 		values = append(values, value)
 	}
-	return c.with(values), nil
-}
-
-// with takes values as rows spell them.
-func (c condition) with(values []string) condition {
-	for _, value := range values {
-		c.Values = append(c.Values, c.comparison.normalise(value))
-	}
-	c.Values = filter.Sorted(c.Values)
-	return c
+	return filter.InColumn(w.Path, values, as.comparison()), nil
 }
 
 // isRefusedValue also knows the codes with which some types' input functions refuse a value.

@@ -3,15 +3,17 @@ export class PgfeedError extends Error {
   name = "PgfeedError";
 
   /**
-   * @param {{code: string, message: string, retry: boolean, oldest?: number, table?: string}} fields
+   * @param {{code: string, message: string, retry: boolean, field?: string, oldest?: number, table?: string}} fields
    * @param {{cause?: unknown}} [options]
    */
-  constructor({ code, message, retry, oldest, table }, options) {
+  constructor({ code, message, retry, field, oldest, table }, options) {
     super(message, options);
     /** One of the protocol's codes, or the client's own: `disconnected`, `bad_response` or `token_failed`. */
     this.code = code;
     /** Whether the same request may succeed later. */
     this.retry = retry;
+    /** The name in the request that is at fault, if one is. */
+    this.field = field;
     /** The first position still held, with `history_unavailable`. */
     this.oldest = oldest;
     /** The table that has had a loss, with `generation_changed`. */

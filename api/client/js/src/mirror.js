@@ -131,6 +131,6 @@ function keyOf({ key }) {
  */
 function isLostPosition(error) {
   if (!(error instanceof PgfeedError)) return false;
-  const isRefusedCursor = error.code === "bad_request" && error.message.startsWith("cursor: ");
+  const isRefusedCursor = error.code === "bad_request" && error.field === "cursor";
   return isRefusedCursor || error.code === "history_unavailable" || error.code === "generation_changed";
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema/model"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 const (
@@ -76,7 +76,7 @@ func (s *scale) addField(field *ast.Field, times int) error {
 	weight := cmp.Or(weights[field.ObjectDefinition.Name+"."+field.Name], 1) + len(field.Alias)/aliasBytesPerPoint
 	s.total += times * weight
 	if s.total > maxComplexity {
-		return reader.BadRequest("query",
+		return params.BadRequest("query",
 			"it is over the limit of %d in complexity, at %s; ask for smaller pages, or for large values fewer times", maxComplexity, field.Name)
 	}
 	if strings.HasSuffix(field.Definition.Type.Name(), "Connection") {
@@ -96,7 +96,7 @@ func pageOf(name string, arguments map[string]any) (model.Page, error) {
 	last, lastErr := optional(arguments["last"], graphql.UnmarshalInt)
 	before, beforeErr := optional(arguments["before"], graphql.UnmarshalString)
 	if err := cmp.Or(firstErr, afterErr, lastErr, beforeErr); err != nil {
-		return model.Page{}, reader.BadRequest(name, "%.200s", err)
+		return model.Page{}, params.BadRequest(name, "%.200s", err)
 	}
 	return model.NewPage(first, after, last, before)
 }

@@ -5,13 +5,14 @@ import (
 
 	"github.com/99designs/gqlgen/graphql"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // Operation is a query or a subscription that has passed every check.
 type Operation struct {
 	// Request is what a subscription asks of the source, and nil for a query.
-	Request reader.Request
+	Request params.Values
 	// StartsNowUnseen says that a subscription starts now, and has no message that tells when that is.
 	StartsNowUnseen bool
 
@@ -25,7 +26,7 @@ func (o *Operation) Answer(ctx context.Context) (data []byte, err error) { retur
 
 // Render returns a subscription's data for an event, or nil if it does not show that event.
 // Operations of one shape share the result, so nobody may change it.
-func (o *Operation) Render(event *reader.Event) (data []byte, err error) {
+func (o *Operation) Render(event *driver.Event) (data []byte, err error) {
 	return o.schema.results.get(o.shape, event, func() ([]byte, error) {
 		return o.execute(withEvent(context.Background(), event))
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
+	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -38,21 +39,21 @@ func onTransaction(fields string) string {
 func TestArgumentsBecomeTheNativeRequest(t *testing.T) {
 	for _, test := range []struct {
 		kind, query, variables string
-		want                   reader.Request
+		want                   params.Values
 	}{
-		{"memento", `subscription { stream { cursor } }`, "", reader.Request{}},
+		{"memento", `subscription { stream { cursor } }`, "", params.Values{}},
 		{
 			"memento", `subscription($a: [String!], $n: UInt53, $c: String) { stream(accounts: $a, startBlock: $n, cursor: $c, irreversible: true, actions: null) { cursor } }`,
 			`{"a": "bob", "n": 9007199254740991}`,
-			reader.Request{"accounts": {"bob"}, "start_block": {"9007199254740991"}, "irreversible": {"true"}},
+			params.Values{"accounts": {"bob"}, "start_block": {"9007199254740991"}, "irreversible": {"true"}},
 		},
 		{
 			"table", `subscription { ... { s: stream(tables: "t", ops: [INSERT, DELETE], from: SNAPSHOT, afterSeq: 5000000000, generation: "g", afterTime: "2026-01-01T00:00:00Z") { cursor } } }`, "",
-			reader.Request{"tables": {"t"}, "ops": {"INSERT", "DELETE"}, "from": {"SNAPSHOT"}, "after_seq": {"5000000000"}, "generation": {"g"}, "after_time": {"2026-01-01T00:00:00Z"}},
+			params.Values{"tables": {"t"}, "ops": {"INSERT", "DELETE"}, "from": {"SNAPSHOT"}, "after_seq": {"5000000000"}, "generation": {"g"}, "after_time": {"2026-01-01T00:00:00Z"}},
 		},
 		{
 			"iota", `subscription($f: SubscriptionEventFilter) { events(filter: $f, startAfter: "d") { __typename } }`, `{"f": {"emittingModule": "0x3"}}`,
-			reader.Request{"types": {"event"}, "modules": {"0x3"}, "start_after": {"d"}, "progress": {"quiet"}},
+			params.Values{"types": {"event"}, "modules": {"0x3"}, "start_after": {"d"}, "progress": {"quiet"}},
 		},
 	} {
 		operation, err := prepare(t, test.kind, test.query, test.variables)

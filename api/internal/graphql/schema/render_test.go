@@ -13,6 +13,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema"
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
 	"github.com/pgfeed/pgfeed/reader/iotaindexer"
@@ -22,7 +23,7 @@ import (
 // stored would change if it were decoded, or encoded again.
 const stored = `{"z": 12345678901234567890.10, "a": "<\u0000>", "z": 1e400}`
 
-func render(t *testing.T, kind, query string, events ...*reader.Event) (results []string) {
+func render(t *testing.T, kind, query string, events ...*driver.Event) (results []string) {
 	t.Helper()
 	operation, err := prepare(t, kind, query, "")
 	must(t, err)
@@ -43,8 +44,8 @@ func same(t *testing.T, got []string, want ...string) {
 	}
 }
 
-func eventOf(eventType string, value any, data string) *reader.Event {
-	return reader.NewEvent(eventType, reader.Cursor{}, value, nil, []byte(data))
+func eventOf(eventType string, value any, data string) *driver.Event {
+	return driver.NewEvent(eventType, reader.Cursor{}, value, nil, []byte(data))
 }
 
 func TestMementoMessages(t *testing.T) {
@@ -52,10 +53,10 @@ func TestMementoMessages(t *testing.T) {
 	same(t, render(t, "memento", `subscription { stream { __typename
 		... on Subscribed { head final generation } ... on Progress { head final live }
 		... on Fork { blockNum } ... on Trace { blockNum seq data malformed } } }`,
-		reader.NewSubscribed(reader.Cursor{}, reader.Progress{Head: -1, Final: -1}, "g"),
+		driver.NewSubscribed(reader.Cursor{}, reader.Progress{Head: -1, Final: -1}, "g"),
 		eventOf("trace", &memento.Trace{BlockNum: 1 << 32, Seq: far}, stored),
-		reader.NewFork(reader.Cursor{Place: reader.EndOf(1 << 32)}),
-		reader.NewProgress(reader.Cursor{}, reader.Progress{Head: far, Final: 7, Live: true})),
+		driver.NewFork(reader.Cursor{Place: reader.EndOf(1 << 32)}, false),
+		driver.NewProgress(reader.Cursor{}, reader.Progress{Head: far, Final: 7, Live: true})),
 		`{"__typename":"Subscribed","head":-1,"final":-1,"generation":"g"}`,
 		`{"__typename":"Trace","blockNum":4294967296,"seq":9007199254740991,"data":`+stored+`,"malformed":false}`,
 		`{"__typename":"Fork","blockNum":4294967297}`,
@@ -74,7 +75,7 @@ func TestTableMessages(t *testing.T) {
 
 // iotaEvents are a user's transaction with 60 events, the first of those, and
 // a failed system transaction whose checkpoint is pruned.
-func iotaEvents() []*reader.Event {
+func iotaEvents() []*driver.Event {
 	user := &iotaindexer.Transaction{
 		Checkpoint: 1 << 33, CheckpointDigest: "C", Epoch: 4, Seq: 1 << 34, Digest: "D", Sender: "0x0a", Kind: "programmable",
 		Succeeded: true, Time: time.UnixMilli(1120), BCS: []byte("tx"), EffectsBCS: []byte("fx"),
@@ -85,7 +86,7 @@ func iotaEvents() []*reader.Event {
 		})
 	}
 	system := &iotaindexer.Transaction{Epoch: -1, Digest: "S", Sender: "0x00", Kind: "end_of_epoch", Time: time.Unix(2, 0)}
-	return []*reader.Event{eventOf("transaction", user, "{}"), eventOf("event", user.Events[0], "{}"), eventOf("transaction", system, "{}")}
+	return []*driver.Event{eventOf("transaction", user, "{}"), eventOf("event", user.Events[0], "{}"), eventOf("transaction", system, "{}")}
 }
 
 const everyField = `subscription { stream {
@@ -131,7 +132,7 @@ func TestPagesOfEvents(t *testing.T) {
 
 func TestOperationsOfOneShapeShareTheirResults(t *testing.T) {
 	served, _ := schema.Of("memento")
-	fork := reader.NewFork(reader.Cursor{})
+	fork := driver.NewFork(reader.Cursor{}, false)
 	renderWith := func(skip bool) []byte {
 		const query = `subscription($skip: Boolean!) { stream { __typename cursor @skip(if: $skip) } }`
 		operation, err := served.Prepare(t.Context(), schema.Params{Query: query, Variables: map[string]any{"skip": skip}})

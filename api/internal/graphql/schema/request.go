@@ -9,7 +9,7 @@ import (
 
 	"github.com/99designs/gqlgen/graphql"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // What IOTA's own fields and filters are to the source.
@@ -19,12 +19,12 @@ var (
 )
 
 // requestOf puts a subscription's arguments under the native names. The source checks their values.
-func requestOf(checked *graphql.OperationContext) (request reader.Request, startsNowUnseen bool, err error) {
+func requestOf(checked *graphql.OperationContext) (request params.Values, startsNowUnseen bool, err error) {
 	fields := graphql.CollectFields(checked, checked.Operation.SelectionSet, []string{"Subscription"})
 	if len(fields) != 1 {
-		return nil, false, reader.BadRequest("query", "a subscription selects exactly one field; send an operation for each")
+		return nil, false, params.BadRequest("query", "a subscription selects exactly one field; send an operation for each")
 	}
-	request = reader.Request{}
+	request = params.Values{}
 	only, isIOTAs := iotaTypes[fields[0].Name]
 	if isIOTAs {
 		// These fields show no progress, so the hub need not make any.
@@ -49,7 +49,7 @@ func requestOf(checked *graphql.OperationContext) (request reader.Request, start
 }
 
 // addFilter enforces @oneOf, which the validator does not do for variables. Some clients send their unset fields as null.
-func addFilter(request reader.Request, filter map[string]any) error {
+func addFilter(request params.Values, filter map[string]any) error {
 	filter = maps.Clone(filter)
 	maps.DeleteFunc(filter, func(_ string, value any) bool { return value == nil })
 	for name, native := range iotaFilters {
@@ -58,22 +58,22 @@ func addFilter(request reader.Request, filter map[string]any) error {
 			return nil
 		}
 	}
-	return reader.BadRequest("filter", "it takes exactly one field, which is not null (@oneOf); the field stream combines filters")
+	return params.BadRequest("filter", "it takes exactly one field, which is not null (@oneOf); the field stream combines filters")
 }
 
 // addWhere takes each value as it is, since a list here needs no commas.
-func addWhere(request reader.Request, conditions any) error {
+func addWhere(request params.Values, conditions any) error {
 	for _, condition := range graphql.CoerceList(conditions) {
 		fields := condition.(map[string]any)
 		name := fmt.Sprint("where.", fields["name"])
 		if _, given := request[name]; given {
-			return reader.BadRequest("where", "%.64q is given twice; put all its values in one list", fields["name"])
+			return params.BadRequest("where", "%.64q is given twice; put all its values in one list", fields["name"])
 		}
 		values := graphql.CoerceList(fields["values"])
 		if slices.ContainsFunc(values, isCompound) {
-			return reader.BadRequest("where", "each value must be a string, a number, true or false")
+			return params.BadRequest("where", "each value must be a string, a number, true or false")
 		}
-		request[name] = reader.NewSelection(map[string][]string{name: texts(values)}).Request()[name]
+		request[name] = params.Lists{name: texts(values)}.Values()[name]
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"sync"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/driver"
 )
 
 // shape is equal for operations that render every event alike.
@@ -32,7 +32,7 @@ type results struct {
 
 type resultKey struct {
 	shape shape
-	event *reader.Event
+	event *driver.Event
 }
 
 type result struct {
@@ -42,7 +42,7 @@ type result struct {
 }
 
 // get calls render unless the result is there, or on its way.
-func (r *results) get(of shape, event *reader.Event, render func() ([]byte, error)) ([]byte, error) {
+func (r *results) get(of shape, event *driver.Event, render func() ([]byte, error)) ([]byte, error) {
 	found := r.find(resultKey{of, event})
 	found.rendering.Do(func() {
 		found.data, found.err = render()

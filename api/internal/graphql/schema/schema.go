@@ -17,7 +17,7 @@ import (
 	"github.com/vektah/gqlparser/v2/gqlerror"
 
 	"github.com/pgfeed/pgfeed/api/internal/graphql/schema/generated"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 //go:embed types subscriptions
@@ -89,7 +89,7 @@ func badQuery(failure *gqlerror.Error) error {
 	} else if at := failure.Locations; len(at) > 0 {
 		where = fmt.Sprintf("query, line %d, column %d", at[0].Line, at[0].Column)
 	}
-	return reader.BadRequest(where, "%.400s", failure.Message)
+	return params.BadRequest(where, "%.400s", failure.Message)
 }
 
 // gqlgen panics at a few things that its validation lets through, such as a null in @skip.
@@ -100,5 +100,5 @@ func recoverInto(err *error) {
 }
 
 func cannotRun(cause any) error {
-	return reader.BadRequest("query", "it cannot be run: %.200s", fmt.Sprint(cause))
+	return params.BadRequest("query", "it cannot be run: %.200s", fmt.Sprint(cause))
 }

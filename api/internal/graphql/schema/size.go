@@ -5,7 +5,7 @@ import (
 	"github.com/vektah/gqlparser/v2/gqlerror"
 	"github.com/vektah/gqlparser/v2/parser"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 // The standard introspection query takes about half of the nodes, and a depth of 15.
@@ -18,7 +18,7 @@ const (
 // checkSize comes before validation, whose time grows faster than a document does.
 func checkSize(query string) error {
 	if len(query) > maxQueryBytes {
-		return reader.BadRequest("query", "it is over the limit of %d KiB; pass long lists as variables", maxQueryBytes>>10)
+		return params.BadRequest("query", "it is over the limit of %d KiB; pass long lists as variables", maxQueryBytes>>10)
 	}
 	document, err := parser.ParseQuery(&ast.Source{Input: query})
 	if err != nil {
@@ -32,7 +32,7 @@ func checkSize(query string) error {
 	}
 	for _, fragment := range document.Fragments {
 		if !c.spread[fragment] {
-			return reader.BadRequest("query", "the fragment %.64q is never used, or is defined twice", fragment.Name)
+			return params.BadRequest("query", "the fragment %.64q is never used, or is defined twice", fragment.Name)
 		}
 	}
 	return nil
@@ -49,10 +49,10 @@ func (c *counter) count(selections ast.SelectionSet, depth int) (err error) {
 	for _, selection := range selections {
 		c.nodes++
 		if c.nodes > maxNodes {
-			return reader.BadRequest("query", "it is over the limit of %d nodes, with its fragments spread", maxNodes)
+			return params.BadRequest("query", "it is over the limit of %d nodes, with its fragments spread", maxNodes)
 		}
 		if depth > maxDepth {
-			return reader.BadRequest("query", "it is over the limit of %d in depth", maxDepth)
+			return params.BadRequest("query", "it is over the limit of %d in depth", maxDepth)
 		}
 		switch selection := selection.(type) {
 		case *ast.Field:

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/listener"
-	"github.com/pgfeed/pgfeed/reader"
 )
 
 // The checks that a source has of its own run between these two lists.
@@ -32,7 +32,7 @@ var (
 
 // sourceChecks has the source examine itself, and returns checks that report what it found.
 func (p *Patient) sourceChecks(ctx context.Context) (checks []check) {
-	examiner, ok := p.Source.(reader.Examiner)
+	examiner, ok := p.Source.(driver.Examiner)
 	if !ok {
 		return nil
 	}
@@ -50,13 +50,13 @@ func (p *Patient) sourceChecks(ctx context.Context) (checks []check) {
 }
 
 func (p *Patient) grants(ctx context.Context) finding {
-	if len(reader.TraitsOf(p.Source).Tables) == 0 {
+	if len(p.Source.Traits().Tables) == 0 {
 		return fine.because("the source names no tables to check")
 	}
 	var lacking, role string
 	err := p.Pool.QueryRow(ctx, `
 		SELECT coalesce(string_agg(name, ', '), ''), quote_ident(current_user) FROM unnest($1::text[]) name
-		WHERE NOT has_table_privilege(to_regclass(name), 'SELECT')`, reader.TraitsOf(p.Source).Tables).Scan(&lacking, &role)
+		WHERE NOT has_table_privilege(to_regclass(name), 'SELECT')`, p.Source.Traits().Tables).Scan(&lacking, &role)
 	if lacking != "" {
 		return failure.because("run GRANT SELECT ON %s TO %s", lacking, role)
 	}
@@ -85,7 +85,7 @@ func (p *Patient) pooler(context.Context) finding {
 }
 
 func (p *Patient) recovery(context.Context) finding {
-	_, writes := p.Source.(reader.Sequencer)
+	_, writes := p.Source.(driver.Sequencer)
 	switch {
 	case !p.standby:
 		return fine.because("no")
@@ -178,7 +178,7 @@ func (p *Patient) lag(context.Context) finding {
 		return fine.because("it is not known; for an indexer, give head_time in its file")
 	case p.status.HeadTime.IsZero():
 		return fine.because("nothing has been committed yet")
-	case age > worrying && reader.TraitsOf(p.Source).Steady:
+	case age > worrying && p.Source.Traits().Steady:
 		return warning.because("the head is %s old; check that the writer runs and keeps up", age)
 	}
 	return fine.because("the head is %s old", age)

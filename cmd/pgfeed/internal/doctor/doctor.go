@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -19,7 +20,7 @@ type Patient struct {
 	Pool *pgxpool.Pool
 	// State is where the queues are kept.
 	State  *pgxpool.Pool
-	Source reader.Source
+	Source driver.Source
 	Wake   listener.Mode
 	Pooled bool
 

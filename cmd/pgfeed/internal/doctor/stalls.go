@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
 	"github.com/pgfeed/pgfeed/reader"
@@ -24,7 +25,7 @@ func outlastLocks(ctx context.Context, attempt func() error) error {
 
 // delivery does what a server does after a commit, since the status touches fewer tables.
 func (p *Patient) delivery(ctx context.Context) finding {
-	if sequencer, ok := p.Source.(reader.Sequencer); ok {
+	if sequencer, ok := p.Source.(driver.Sequencer); ok {
 		err := outlastLocks(ctx, func() error {
 			_, err := sequencer.Sequence(ctx)
 			return err
@@ -41,12 +42,7 @@ func (p *Patient) delivery(ctx context.Context) finding {
 }
 
 func (p *Patient) readOldest(ctx context.Context) error {
-	request := reader.Request{"from": {"oldest"}}
-	stream, err := p.Source.Open(request)
-	if err == nil && stream.Filter().Reversible {
-		request["irreversible"] = []string{"true"}
-		stream, err = p.Source.Open(request)
-	}
+	stream, err := p.Source.Open(driver.Query{Start: driver.Start{Kind: driver.Oldest}})
 	if err != nil {
 		return err
 	}

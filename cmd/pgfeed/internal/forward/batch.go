@@ -1,11 +1,13 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/lease"
 )
 
 // settleDelay is how long a finished item waits for others of its batch, to share an ack with them.
@@ -26,8 +28,7 @@ type outcome struct {
 // forward sends a batch's items, settles each as it ends, and gives the rest back. It returns how long
 // the watcher is to pause. Once ctx has ended, it begins no further item of an exclusive queue.
 func (w *watcher) forward(ctx context.Context, batch *client.Batch) (pause time.Duration) {
-	sending, abandon := context.WithCancel(w.sending)
-	defer abandon()
+	sending, stop := lease.Keep(w.sending, batch)
 	// An item that is not sent keeps the zero outcome here.
 	results, outcomes := make([]outcome, len(batch.Items)), make(chan outcome, len(batch.Items))
 	send := func(i int) {
@@ -47,9 +48,12 @@ func (w *watcher) forward(ctx context.Context, batch *client.Batch) (pause time.
 		sends.Wait()
 	}()
 
-	if err := settleWhileExtending(batch, outcomes); err != nil {
+	last, err := settleAsTheyEnd(batch, outcomes)
+	if err = cmp.Or(err, stop()); err == nil {
+		err = settle(batch, last)
+	}
+	if err != nil {
 		// The items may be with another worker by now.
-		abandon()
 		w.reportQueueError(err)
 		for range outcomes { //nolint:revive // This waits for the senders.
 		}
@@ -65,37 +69,27 @@ func (w *watcher) forward(ctx context.Context, batch *client.Batch) (pause time.
 	return pause
 }
 
-// settleWhileExtending returns once outcomes is closed, or the lease is in doubt.
-func settleWhileExtending(batch *client.Batch, outcomes <-chan outcome) error {
-	interval := batch.Lease / 3
-	// The first comes early, since a large batch may have spent much of its lease on the way.
-	extension := time.NewTimer(min(interval, time.Second))
-	defer extension.Stop()
-	var (
-		ended []outcome
-		due   <-chan time.Time
-	)
-	for {
+// settleAsTheyEnd returns once all have ended, or the lease is in doubt. It leaves
+// the last outcomes to its caller, since a batch that is settled cannot be extended.
+func settleAsTheyEnd(batch *client.Batch, outcomes <-chan outcome) (ended []outcome, err error) {
+	var due <-chan time.Time
+	for left := len(batch.Items); left > 0; {
 		select {
 		case result, more := <-outcomes:
 			if !more {
-				return settle(batch, ended)
+				return ended, nil
 			}
-			if ended = append(ended, result); len(ended) == 1 {
+			if ended, left = append(ended, result), left-1; len(ended) == 1 {
 				due = time.After(settleDelay)
 			}
 		case <-due:
 			if err := settle(batch, ended); err != nil {
-				return err
+				return nil, err
 			}
 			ended = nil
-		case <-extension.C:
-			if err := batch.Extend(); err != nil {
-				return err
-			}
-			extension.Reset(interval)
 		}
 	}
+	return ended, nil
 }
 
 // settle sends one message for all the items that ended alike.

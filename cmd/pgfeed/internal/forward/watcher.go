@@ -3,7 +3,6 @@ package forward
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
@@ -36,7 +35,7 @@ func (w *watcher) run(ctx context.Context) error {
 		case refusal != nil && refusal.Code == reader.CodeConflict:
 			w.standbyLog.Do(func() { w.Logger.Info("the queue is exclusive and has a watcher; standing by") })
 			pause.For(ctx, standbyInterval)
-		case refusal != nil && refusal.Code == reader.CodeBadRequest && strings.Contains(refusal.Message, "--max-batch") && size > 1:
+		case refusal != nil && refusal.Field == "max" && size > 1:
 			w.maxBatch.Store(int64(size / 2))
 		default:
 			return withoutURL(err)
@@ -57,11 +56,6 @@ func (w *watcher) watch(ctx context.Context, size int) error {
 	for batch, err := range client.Watch(ctx, w.QueueURL, size, options) {
 		if err != nil {
 			return err
-		}
-		// A destination would take items without ids for duplicates of one another.
-		if batch.Items[0].EventID == "" {
-			_ = batch.GiveBack() // If it fails, the items come again all the same.
-			return errors.New("the server's items have no event_id; upgrade the server before its forwarders")
 		}
 		if period := w.forward(ctx, batch); period > 0 {
 			// The watcher holds no item meanwhile, and any other's delivery ends the pause.

@@ -13,19 +13,19 @@ func TestPlantedBugsFailTheSoak(t *testing.T) {
 		t.Skip("set PGFEED_TEST_SOAK=bugs to build the server and run a short soak once for each bug")
 	}
 	const (
-		follow    = "../../../../fanout/follow.go"
-		take      = "s.out = b.appendMatches(s.out, s.filter, taken.skip)"
+		follow    = "../../../../internal/hub/follow.go"
+		take      = "s.out = b.appendMatches(s.out, s.matcher, taken.skip)"
 		sometimes = "\nif n := len(s.out); n > 0 && s.out[n-1].Type != reader.TypeFork && s.out[n-1].Cursor.Block%10 == 0 "
-		group     = "groups := groupKeys(grouping, messages)"
+		fit       = "items, end := f.fit(events)"
 	)
 	pgtest.PlantBugs(t, []pgtest.Bug{
 		{Name: "an event is lost", File: follow, Old: take, New: take + sometimes + "{ s.out = s.out[:n-1] }", Test: "TestSoak"},
 		{Name: "an event is doubled", File: follow, Old: take, New: take + sometimes + "{ s.out = append(s.out, s.out[n-1]) }", Test: "TestSoak"},
 		{
-			Name: "a queue drops an item", File: "../../../../fanout/queue/filler.go", Old: group,
-			New: "if len(messages) > 0 && end.Cursor.Block%4 == 0 { messages = messages[1:] }\n" + group, Test: "TestSoak",
+			Name: "a queue drops an item", File: "../../../../fanout/queue/filler.go", Old: fit,
+			New: fit + "\nif len(items) > 0 && end.Cursor.Block%4 == 0 { items = items[1:] }", Test: "TestSoak",
 		},
-		{Name: "a filter hides forks", File: "../../../../fanout/buffer.go", Old: "keys, b.forks)", New: "keys, nil)", Test: "TestSoak"},
+		{Name: "a filter hides forks", File: "../../../../internal/hub/buffer.go", Old: "keys, b.forks)", New: "keys, nil)", Test: "TestSoak"},
 		{Name: "goroutines leak", File: follow, Old: take, New: take + "\ngo func() { select {} }()", Test: "TestSoak"},
 	})
 }

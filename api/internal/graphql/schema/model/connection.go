@@ -5,7 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/params"
 )
 
 const (
@@ -25,10 +25,10 @@ type Page struct {
 func NewPage(first *int, after *string, last *int, before *string) (page Page, err error) {
 	page = Page{Size: *cmp.Or(first, last, new(defaultPageSize)), fromEnd: last != nil}
 	if first != nil && last != nil {
-		return Page{}, reader.BadRequest("last", "it contradicts first; give one of the two")
+		return Page{}, params.BadRequest("last", "it contradicts first; give one of the two")
 	}
 	if page.Size < 0 || page.Size > maxPageSize {
-		return Page{}, reader.BadRequest("page size", "first and last go from 0 to the limit of %d", maxPageSize)
+		return Page{}, params.BadRequest("page size", "first and last go from 0 to the limit of %d", maxPageSize)
 	}
 	if page.after, err = edgeNumber("after", after, -1); err != nil {
 		return Page{}, err
@@ -43,7 +43,7 @@ func edgeNumber(name string, cursor *string, otherwise int) (int, error) {
 	}
 	number, err := strconv.ParseUint(*cursor, 10, 30)
 	if err != nil {
-		return 0, reader.BadRequest(name, "%.64q is not the cursor of an edge", *cursor)
+		return 0, params.BadRequest(name, "%.64q is not the cursor of an edge", *cursor)
 	}
 	return int(number), nil
 }

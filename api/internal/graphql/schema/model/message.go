@@ -10,6 +10,7 @@ import (
 	"github.com/99designs/gqlgen/graphql"
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
 	"github.com/pgfeed/pgfeed/reader/indexer"
@@ -20,7 +21,7 @@ import (
 // Message is any message of a stream.
 type Message interface{ Cursor() string }
 
-type message struct{ event *reader.Event }
+type message struct{ event *driver.Event }
 
 func (m message) Cursor() string { return string(m.event.CursorText()) }
 
@@ -61,7 +62,7 @@ type Row struct {
 }
 
 // Of returns the message that an event is.
-func Of(event *reader.Event) (Message, error) {
+func Of(event *driver.Event) (Message, error) {
 	m := message{event}
 	if event.Type == reader.TypeEnd {
 		return &End{m}, nil

@@ -1,0 +1,74 @@
+package driver
+
+import (
+	"context"
+
+	"github.com/pgfeed/pgfeed/internal/filter"
+)
+
+// A source says what it can do by the optional interfaces in this file. Nothing
+// else in pgfeed asks what kind of source it has.
+
+// Sequencer is a [Source] whose commits must be numbered before they can be
+// read. It writes to its database, and so needs the primary.
+type Sequencer interface {
+	// Sequence is called after each commit, whether or not anyone subscribes.
+	Sequence(ctx context.Context) (more bool, err error)
+}
+
+// Settler is a [Source] whose head may fall short of what has been committed, or lie within a transaction.
+type Settler interface {
+	// SettledHead returns a position at the end of a transaction that covers all that was committed before the call.
+	SettledHead(ctx context.Context) (int64, error)
+}
+
+// Maintainer is a [Source] with work that no commit should wait for.
+type Maintainer interface {
+	// Maintain is called once, and returns when ctx ends.
+	Maintain(ctx context.Context)
+}
+
+// Resolver is a [Source] whose filters have names that may come to mean
+// something else, as a table's does once another schema has one like it.
+type Resolver interface {
+	// Resolve spells a filter's names so that they keep their meaning. One that
+	// has become ambiguous gets the meaning that it had first, if that can be proven.
+	Resolve(ctx context.Context, f filter.Filter) (filter.Filter, error)
+}
+
+// Narrower is a [Source] that needs its database to compare a query's filter with a grant's.
+type Narrower interface {
+	// Narrow takes the place of [filter.Filter.Narrow]. No error, here or from
+	// a reader of the result, may tell of anything outside the grant.
+	Narrow(ctx context.Context, query Query, granted filter.Filter) (filter.Filter, error)
+}
+
+// Sealer is a [Source] whose past shows what its present rows do not. A grant then
+// opens only the present, unless it allows more, and each cursor belongs to its grant.
+type Sealer interface {
+	// SealKey returns a secret that all instances share, and that no client has.
+	SealKey(ctx context.Context) ([]byte, error)
+}
+
+// Confirmer is a [Source] whose streams can wait for blocks on top of a final one.
+type Confirmer interface {
+	// ConfirmedTail is [Source.Tail] for the streams with some confirmations. It has no connection of its own.
+	ConfirmedTail(confirmations int64) Tail
+}
+
+// Examiner is a [Source] with checks of its own for "pgfeed doctor".
+type Examiner interface {
+	// Examine is called once the source's Status has succeeded.
+	Examine(ctx context.Context) []Finding
+}
+
+// Finding is the outcome of one check.
+type Finding struct {
+	// Check names it in a word or two.
+	Check string
+	// Text says what was found, and with IsWarning how to mend it. It does not count if there is an Err.
+	Text      string
+	IsWarning bool
+	// Err says why the source cannot be served as it is.
+	Err error
+}

@@ -1,0 +1,135 @@
+package hub
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/pgfeed/pgfeed/internal/driver"
+)
+
+// ownRead is a query that runs for one subscriber on a goroutine of its own, so
+// that heartbeats go on and one chunk is read while the last is sent.
+type ownRead struct {
+	// done closes when batch and err are set.
+	done  chan struct{}
+	batch driver.Batch
+	err   error
+	// askedAt is when the wait for a turn began.
+	askedAt time.Time
+	// epoch is the last that any tail had begun as the query began.
+	epoch uint64
+	// abandon gives up the wait for a turn. A query that has begun runs to its
+	// end, because cancelling it would cost the pool a connection.
+	abandon context.CancelFunc
+}
+
+// epochOf returns a tail's present epoch if the query began within it, and else 0.
+func (r *ownRead) epochOf(t *tail) uint64 {
+	if epoch := t.currentEpoch(); epoch <= r.epoch {
+		return epoch
+	}
+	return 0
+}
+
+func (r *ownRead) isDone() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// beginRead runs a query once its visitor's turn has come, and then calls onDone, unless that is nil.
+func (h *Hub) beginRead(visitor string, kind queryKind, onDone func(), query func(context.Context) (driver.Batch, error)) *ownRead {
+	waiting, abandon := context.WithCancel(h.life)
+	read := &ownRead{done: make(chan struct{}), askedAt: time.Now(), abandon: abandon}
+	finish := func() {
+		close(read.done)
+		if onDone != nil {
+			onDone()
+		}
+	}
+	begun := h.spawn(func() {
+		read.err = h.turns.take(waiting, visitor, kind == queryStart)
+		if read.err != nil {
+			finish()
+			return
+		}
+		began := time.Now()
+		read.epoch = h.epochs.Load()
+		read.batch, read.err = h.query(h.life, kind, query)
+
+		pause := h.pauseForLive(len(read.batch.Events), time.Since(began))
+		if pause <= 0 {
+			h.turns.give()
+			finish()
+			return
+		}
+		defer h.turns.give()
+		paused := time.After(pause)
+		finish()
+		select {
+		case <-paused:
+		case <-h.life.Done():
+		}
+	})
+	if !begun {
+		read.err = ErrShuttingDown
+		close(read.done)
+	}
+	return read
+}
+
+// pauseForLive says how long a turn should stay idle after a read. When replays
+// queue for turns they would take every core, so while somebody is live, only
+// one read runs for every two cores.
+func (h *Hub) pauseForLive(events int, took time.Duration) time.Duration {
+	// A read that is short of events, or long in time, was not bound by the processor.
+	const bulkEvents, longestPause = 16, 100 * time.Millisecond
+	if events < bulkEvents || !h.turns.contended() || !slices.ContainsFunc(h.tails(), (*tail).hasBookmarks) {
+		return 0
+	}
+	return min(longestPause, took*time.Duration(2*h.options.CatchUpReads)/time.Duration(runtime.GOMAXPROCS(0))-took)
+}
+
+// query bounds and measures one call of a reader.
+func (h *Hub) query(ctx context.Context, kind queryKind, query func(context.Context) (driver.Batch, error)) (driver.Batch, error) {
+	ctx, cancel := context.WithTimeout(ctx, h.options.QueryTimeout)
+	defer cancel()
+	began := time.Now()
+	batch, err := query(ctx)
+	h.metrics.observeQuery(kind, time.Since(began), batch, err)
+	return batch, err
+}
+
+// awaitRead runs a query that a caller is waiting for. Its errors are a [*reader.Error] or ctx's.
+func (h *Hub) awaitRead(ctx context.Context, kind queryKind, query func(context.Context) (driver.Batch, error)) (*ownRead, error) {
+	read := h.beginRead(visitorOf(ctx), kind, nil, query)
+	defer read.abandon()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(h.options.QueryTimeout):
+		// The reads that have the turns are getting no answer either.
+		return nil, describe(context.DeadlineExceeded)
+	case <-read.done:
+		return read, h.forClient(read.err)
+	}
+}
+
+// inTurn is [Hub.awaitRead] for what a start asks the database beside events.
+func inTurn[T any](ctx context.Context, h *Hub, ask func(context.Context) (T, error)) (T, error) {
+	var answer, none T
+	_, err := h.awaitRead(ctx, queryStart, func(ctx context.Context) (_ driver.Batch, err error) {
+		answer, err = ask(ctx)
+		return driver.Batch{}, err
+	})
+	if err != nil {
+		// The query may still be running.
+		return none, err
+	}
+	return answer, nil
+}
