@@ -44,10 +44,10 @@ func pairsOf(db *pgtest.Database) string {
 func TestLibpqsParametersConnect(t *testing.T) {
 	db := pgtest.New(t)
 	isolate(t)
-	parameters := strings.Fields(`hostaddr=127.0.0.1 passfile=/absent require_auth=scram-sha-256 channel_binding=prefer connect_timeout=0
+	parameters := strings.Fields(`hostaddr=127.0.0.1 passfile=/absent require_auth=scram-sha-256 channel_binding=prefer connect_timeout=-1
 		client_encoding=auto options=-cjit%3Doff fallback_application_name=spare keepalives=1 keepalives_idle=30 keepalives_interval=5 keepalives_count=3
 		tcp_user_timeout=9000 replication=false target_session_attrs=read-write load_balance_hosts=random min_protocol_version=3.0 max_protocol_version=latest
-		requiressl=0 sslnegotiation=postgres sslcompression=0 sslcertmode=allow sslcert=/absent sslkey=/absent sslpassword=x sslsni=1 sslcrl=
+		requiressl=0 sslnegotiation=postgres sslcompression=0 sslcertmode=allow sslrootcert=/absent sslcert=/absent sslkey=/absent sslpassword=x sslsni=1 sslcrl=
 		ssl_min_protocol_version=TLSv1.2 ssl_max_protocol_version=tlsv1.3 gssencmode=prefer gssencmode=disable gssdelegation=0 gsslib=gssapi krbsrvname=postgres`)
 	pairs := " " + strings.NewReplacer("%3D", "=", "sslcrl=", "sslcrl=''").Replace(strings.Join(parameters, " "))
 	for _, text := range []string{db.URL + "&" + strings.Join(parameters, "&"), pairsOf(db) + "sslmode=disable" + pairs} {
@@ -110,6 +110,7 @@ func handshake(t *testing.T, certificate tls.Certificate, text string) (told str
 }
 
 func TestTLSParametersAreHonoured(t *testing.T) {
+	db := pgtest.New(t)
 	home := isolate(t)
 	// The standard library's test certificate is for example.com.
 	issuer := httptest.NewTLSServer(nil)
@@ -122,6 +123,11 @@ func TestTLSParametersAreHonoured(t *testing.T) {
 		{text: verified + " host=example.com", told: "example.com"},
 		{text: "host=example.com sslmode=require sslsni=0"},
 		{text: "hostaddr=127.0.0.1 sslmode=require"},
+		{text: "host=/run/pg hostaddr=127.0.0.1 sslmode=require"},
+		{text: "hostaddr=127.0.0.1,127.0.0.1 port=1,2 requiressl=1"},
+		{text: verified + " host=example.com requiressl=1 sslsni=0"},
+		{text: verified + " host=other.invalid requiressl=1", failure: "not other.invalid"},
+		{text: verified + " host=example.com sslrootcert=/absent", failure: "/absent"},
 		{text: "postgres:///shop?hostaddr=127.0.0.1&sslmode=require"},
 		{text: "postgres://other.invalid?sslmode=verify-full&ssl=true&sslrootcert=" + root, failure: "not other.invalid"},
 		{text: verified + " host=other.invalid", failure: "not other.invalid"},
@@ -140,5 +146,7 @@ func TestTLSParametersAreHonoured(t *testing.T) {
 	wantRefusal(t, verified, "root.crl")
 
 	t.Setenv("PGREQUIRESSL", "1")
-	wantRefusal(t, "host=db", "PGREQUIRESSL")
+	if _, err := open(t, pairsOf(db)); err == nil || !strings.Contains(err.Error(), "refused TLS") {
+		t.Errorf("with PGREQUIRESSL, a server without TLS got %v", err)
+	}
 }

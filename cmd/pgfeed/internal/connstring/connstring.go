@@ -10,6 +10,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -22,23 +25,21 @@ func Parse(pasted string) (*pgxpool.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path := systemServiceFile(); path != "" {
-		text = withDefault(text, "servicefile", path)
-	}
-	config, extra, err := parse(text)
+	text, sendsName, err := complete(text)
 	if err != nil {
 		return nil, err
 	}
-	// pgx chooses TLS and searches the password file before it has these defaults of libpq's.
-	completed := text
-	if config.ConnConfig.Database == "" {
-		completed = withDefault(completed, "dbname", config.ConnConfig.User)
+	config, extra, err := parse(text)
+	if err != nil {
+		// Without TLS, libpq does not read the root certificate.
+		plain, plainExtra, failure := parse(withOverride(text, "sslrootcert", ""))
+		if failure != nil || slices.ContainsFunc(attempts(&plain.ConnConfig.Config), usesTLS) {
+			return nil, err
+		}
+		config, extra = plain, plainExtra
 	}
-	if extra["hostaddr"] != "" && isSocket(config.ConnConfig.Host) {
-		completed = withDefault(completed, "host", extra["hostaddr"])
-	}
-	if completed != text {
-		if config, extra, err = parse(completed); err != nil {
+	if strings.HasPrefix(extra["requiressl"], "1") && slices.ContainsFunc(attempts(&config.ConnConfig.Config), isInTheClear) {
+		if config, extra, err = parse(withDefault(text, "sslmode", "require")); err != nil {
 			return nil, err
 		}
 	}
@@ -52,14 +53,48 @@ func Parse(pasted string) (*pgxpool.Config, error) {
 	if err := extra.applyHostAddresses(conn); err != nil {
 		return nil, err
 	}
-	return config, extra.restrictTLS(conn)
+	return config, extra.restrictTLS(conn, sendsName)
+}
+
+// To libpq, a negative timeout is none.
+var negativeTimeout = regexp.MustCompile(`(?:^|[\s?&])connect_timeout\s*=\s*'?-\d`)
+
+// complete adds what libpq would assume, and pgx needs before it chooses TLS and searches the password file.
+// It also tells whether sslsni lets a host's name be sent, which pgx shows only where it verifies none.
+func complete(text string) (_ string, sendsName bool, err error) {
+	if err := checkSyntax(text); err != nil {
+		return "", false, err
+	}
+	if negativeTimeout.MatchString(text) {
+		text = withOverride(text, "connect_timeout", "0")
+	}
+	// The probe reads no file for TLS. Its one port suits any number of hosts, which may yet come from hostaddr.
+	probe := text
+	for name, value := range map[string]string{"port": "5432", "sslmode": "require", "sslrootcert": "", "sslcert": "", "sslkey": ""} {
+		probe = withOverride(probe, name, value)
+	}
+	config, extra, err := parse(probe)
+	// libpq has a second place for services.
+	if path := filepath.Join(cmp.Or(os.Getenv("PGSYSCONFDIR"), "/etc/postgresql-common"), "pg_service.conf"); err != nil && exists(path) {
+		if found, foundExtra, failure := parse(withOverride(probe, "servicefile", path)); failure == nil {
+			text, config, extra, err = withOverride(text, "servicefile", path), found, foundExtra, nil
+		}
+	}
+	if err != nil {
+		return "", false, err
+	}
+	conn := &config.ConnConfig.Config
+	if conn.Database == "" {
+		text = withDefault(text, "dbname", conn.User)
+	}
+	if extra["hostaddr"] != "" {
+		text = withOverride(text, "host", extra.hostNames(conn))
+	}
+	return text, slices.ContainsFunc(attempts(conn), func(a *pgconn.FallbackConfig) bool { return usesTLS(a) && a.TLSConfig.ServerName != "" }), nil
 }
 
 // parse returns pgx's reading of a string, and the keywords that are left for this package to apply.
 func parse(text string) (*pgxpool.Config, extras, error) {
-	if err := checkSyntax(text); err != nil {
-		return nil, nil, err
-	}
 	config, err := pgxpool.ParseConfig(text)
 	if err != nil {
 		return nil, nil, withoutPassword(err)
@@ -87,18 +122,6 @@ func checkSyntax(text string) error {
 		return errUnescaped
 	}
 	return errMalformed
-}
-
-// systemServiceFile returns libpq's second place for services, which pgx does not know, if the user has no file.
-func systemServiceFile() string {
-	if os.Getenv("PGSERVICEFILE") != "" || exists(inHome(".pg_service.conf")) {
-		return ""
-	}
-	path := filepath.Join(cmp.Or(os.Getenv("PGSYSCONFDIR"), "/etc/postgresql-common"), "pg_service.conf")
-	if !exists(path) {
-		return ""
-	}
-	return path
 }
 
 func inHome(path string) string {

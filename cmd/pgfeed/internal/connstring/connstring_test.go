@@ -98,12 +98,10 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"postgres://me:hush@db/shop?sslmode=required":         "sslmode",
 		"postgres://me:hush@db/shop?sslrootcert=/absent":      "CA file: open /absent",
 		"postgres://me:hush@db/shop?chanel_binding=require":   "chanel_binding is not",
-		"postgres://me:hush@db/shop?requiressl=1":             "write sslmode=require",
 		"password=hush Require_Auth=md5":                      "follows the password",
 		"require_oauth=md5 password=hush":                     "require_oauth is not",
 		"connect_timeout=5;password=hush":                     "seems to hold",
 		"search_path= password=hush":                          "search_path seems to hold",
-		"host=/run/pg hostaddr=127.0.0.1 sslmode=require":     "host must be a name",
 		"postgres://me:hush@db/shop?target_session_attrs=all": "target_session_attrs",
 		"postgres://me:hush@db/shop?keepalives_idle=soon":     "keepalives_idle",
 		"postgres://me:hush@db/shop?hostaddr=::1,::2":         "hostaddr",
@@ -205,7 +203,6 @@ func TestServiceComesBetweenTheStringAndTheVariables(t *testing.T) {
 	t.Setenv("PGDATABASE", "")
 	wantSummary(t, "service=mine dbname=other", "me||db|1|other|map[application_name:feed]")
 	wantRefusal(t, "service=absent", "service: absent")
-	must(t, os.Remove(filepath.Join(home, ".pg_service.conf")))
 	t.Setenv("PGSERVICE", "systems")
 	wantSummary(t, "", "me|hush|127.0.0.1|3|me|map[]")
 }

@@ -2,7 +2,6 @@ package connstring
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -13,6 +12,21 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
+
+// hostNames lets each hostaddr stand in for a host that has no name. pgx would set up no TLS for a socket.
+func (e extras) hostNames(conn *pgconn.Config) string {
+	hosts, addresses := attemptsByHost(conn), strings.Split(e["hostaddr"], ",")
+	if len(hosts) == 1 && isSocket(conn.Host) {
+		return e["hostaddr"]
+	}
+	names := make([]string, len(hosts))
+	for i, host := range hosts {
+		if names[i] = host[0].Host; isSocket(names[i]) && i < len(addresses) && addresses[i] != "" {
+			names[i] = addresses[i]
+		}
+	}
+	return strings.Join(names, ",")
+}
 
 // applyHostAddresses honours hostaddr. By now pgx has used the hosts' names for TLS and the password file.
 func (e extras) applyHostAddresses(conn *pgconn.Config) error {
@@ -28,10 +42,6 @@ func (e extras) applyHostAddresses(conn *pgconn.Config) error {
 			continue
 		}
 		for _, attempt := range hosts[i] {
-			// pgx has set up no TLS for a socket, whatever sslmode says.
-			if isSocket(attempt.Host) {
-				return errors.New("with hostaddr, host must be a name or be left out")
-			}
 			attempt.Host = address
 		}
 	}

@@ -44,7 +44,7 @@ var extraKeywords = map[string]struct {
 	"gssencmode":      {"PGGSSENCMODE", oneOf("disable", "prefer")},
 	"gssdelegation":   {"PGGSSDELEGATION", oneOf("0")},
 	"replication":     {"", oneOf("0", "false", "off", "no")},
-	"requiressl":      {"PGREQUIRESSL", requireSSL},
+	"requiressl":      {"PGREQUIRESSL", anything},
 
 	"sslcrl":              {"PGSSLCRL", unsupported},
 	"sslcrldir":           {"PGSSLCRLDIR", unsupported},
@@ -117,11 +117,4 @@ func addresses(list string) error {
 func isAddress(value string) bool {
 	_, err := netip.ParseAddr(value)
 	return err == nil
-}
-
-func requireSSL(value string) error {
-	if value != "0" {
-		return errors.New("is obsolete; write sslmode=require, or set PGSSLMODE")
-	}
-	return nil
 }

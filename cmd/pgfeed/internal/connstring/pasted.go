@@ -50,14 +50,30 @@ func unwrap(text string) string {
 	return text
 }
 
-// withDefault puts a parameter before a clean string's own, since the last of a name wins.
-func withDefault(text, name, value string) string {
+// withDefault adds a setting before the string's own, which therefore win.
+func withDefault(text, name, value string) string { return withSetting(text, name, value, false) }
+
+// withOverride adds a setting that wins.
+func withOverride(text, name, value string) string { return withSetting(text, name, value, true) }
+
+func withSetting(text, name, value string, isLast bool) string {
+	place := func(others []string, setting string) []string {
+		if isLast {
+			return append(others, setting)
+		}
+		return append([]string{setting}, others...)
+	}
 	if !isURL(text) {
-		return fmt.Sprintf("%s='%s' %s", name, strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value), text)
+		// A last value that is empty would take the next setting for its own.
+		if emptyLastValue.MatchString(text) {
+			text += "''"
+		}
+		return strings.Join(place([]string{text}, fmt.Sprintf("%s='%s'", name, strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value))), " ")
 	}
 	u := splitURL(strings.TrimPrefix(text, urlScheme))
 	// libpq does not read + as a space.
-	escaped := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
-	u.query = append([]string{name + "=" + escaped}, u.query...)
+	u.query = place(u.query, name+"="+strings.ReplaceAll(url.QueryEscape(value), "+", "%20"))
 	return u.String()
 }
+
+var emptyLastValue = regexp.MustCompile(`(?:^|\s)\w+\s*=\s*$`)

@@ -3,6 +3,7 @@ package connstring
 import (
 	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -22,7 +23,7 @@ func tlsVersion(value string) error {
 }
 
 // restrictTLS applies or refuses the settings of TLS that pgx passes over.
-func (e extras) restrictTLS(conn *pgconn.Config) error {
+func (e extras) restrictTLS(conn *pgconn.Config, sendsName bool) error {
 	oldest := cmp.Or(tlsVersions[strings.ToLower(e["ssl_min_protocol_version"])], tls.VersionTLS12)
 	newest := tlsVersions[strings.ToLower(e["ssl_max_protocol_version"])]
 	if newest != 0 && newest < oldest {
@@ -42,6 +43,29 @@ func (e extras) restrictTLS(conn *pgconn.Config) error {
 		if path := inHome(".postgresql/root.crl"); verifies && exists(path) {
 			return fmt.Errorf("sslcrl is not supported, and its default, %s, exists", path)
 		}
+		if !sendsName && !config.InsecureSkipVerify {
+			verifyWithoutSNI(config)
+		}
 	}
 	return nil
+}
+
+func usesTLS(attempt *pgconn.FallbackConfig) bool { return attempt.TLSConfig != nil }
+
+func isInTheClear(attempt *pgconn.FallbackConfig) bool {
+	return !usesTLS(attempt) && !isSocket(attempt.Host)
+}
+
+// verifyWithoutSNI checks the host's name itself, since crypto/tls sends any name that it is to check.
+func verifyWithoutSNI(config *tls.Config) {
+	host, roots := config.ServerName, config.RootCAs
+	config.ServerName, config.InsecureSkipVerify = "", true
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		options := x509.VerifyOptions{DNSName: host, Roots: roots, Intermediates: x509.NewCertPool()}
+		for _, certificate := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(certificate)
+		}
+		_, err := state.PeerCertificates[0].Verify(options)
+		return err
+	}
 }
