@@ -29,7 +29,7 @@ func (s *stream) carryOver(ctx context.Context, db *pgtx.Tx, w *window, at posit
 		return driver.Batch{}, errOtherRows
 	}
 	if err != nil || batch.State == driver.Ahead {
-		return driver.Batch{State: driver.Ahead, Status: s.source.statusOf(w.standing)}, err
+		return driver.Batch{State: driver.Ahead, Status: s.source.statusOf(w.indexerStatus)}, err
 	}
 	end, isFork, exact := batch.End.Place, len(batch.Events) > 0, true
 	if isFork {

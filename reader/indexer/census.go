@@ -40,14 +40,14 @@ func (w *window) isCensusDue() bool {
 }
 
 // count returns the rows in a range of blocks, unless they are far more than a census covers.
-func (s survey) count(ctx context.Context, after, through int64) (rows int64, isKnown bool, err error) {
+func (s measurer) count(ctx context.Context, after, through int64) (rows int64, isKnown bool, err error) {
 	const most = 4 * censusRows
 	err = s.db.QueryRow(ctx, s.catalog.countSQL, after, through, most).Scan(&rows, nil)
 	return rows, rows < most, err
 }
 
 // takeCensus gives a window that has not been published a new one. It takes the window before, or nil.
-func (s survey) takeCensus(ctx context.Context, w, old *window) error {
+func (s measurer) takeCensus(ctx context.Context, w, old *window) error {
 	began, after := time.Now(), w.oldest-1
 	switch {
 	case old == nil:
@@ -78,16 +78,16 @@ func roundBlockAfter(first, last int64) int64 {
 }
 
 // recount returns a window with a new census. Rows that have come or gone make it measure its blocks anew.
-func (s survey) recount(ctx context.Context, old *window) (*window, error) {
+func (s measurer) recount(ctx context.Context, old *window) (*window, error) {
 	w := *old
 	if err := s.takeCensus(ctx, &w, old); err != nil || w.census.after != old.census.after || w.census.base == old.census.base {
 		return &w, err
 	}
-	return s.remakeWhole(ctx, old, old.standing)
+	return s.remakeWhole(ctx, old, old.indexerStatus)
 }
 
 // countFor returns how many rows there now are of those that a position has counted.
-func (s survey) countFor(ctx context.Context, w *window, at position) (rows int64, isKnown bool, err error) {
+func (s measurer) countFor(ctx context.Context, w *window, at position) (rows int64, isKnown bool, err error) {
 	switch isSame := at.countedAfter == w.census.after; {
 	case at.countedAfter < w.oldest-1 || at.countedAfter == at.final:
 		return 0, false, nil

@@ -30,7 +30,7 @@ func (s *source) Examine(ctx context.Context) (findings []driver.Finding) {
 
 func (s *source) examineStatus(ctx context.Context, c *catalog) driver.Finding {
 	var (
-		found   sighting
+		found   lookResult
 		missing *string
 		first   *int64
 	)

@@ -14,7 +14,7 @@ func (s *stream) checkFinalRows(ctx context.Context, db *pgtx.Tx, w *window, at 
 	if err != nil {
 		return err
 	}
-	counted, isCounted, err := survey{db, s.catalog}.countFor(ctx, w, at)
+	counted, isCounted, err := measurer{db, s.catalog}.countFor(ctx, w, at)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (s *stream) findChange(ctx context.Context, db *pgtx.Tx, w *window, at posi
 
 	// Blocks further back may differ too, unless the difference begins after rows that are the same, or after none at all.
 	before := position{final: first - 1, countedAfter: min(former.census.after, first-1), counted: former.counted(first - 1)}
-	counted, isCounted, err := survey{db, s.catalog}.countFor(ctx, w, before)
+	counted, isCounted, err := measurer{db, s.catalog}.countFor(ctx, w, before)
 	hasBeginning := len(former.between(after, first-1)) > 0 || before.counted == 0 && former.census.after < w.oldest
 	if !hasBeginning || isCounted && counted != before.counted {
 		first = w.oldest

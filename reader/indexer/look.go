@@ -13,8 +13,8 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 )
 
-// standing is what one snapshot says of the indexer.
-type standing struct {
+// indexerStatus is what one snapshot says of the indexer.
+type indexerStatus struct {
 	// Reported is the indexer's final block. Kept is that or a higher one that it has reported before, and final is kept less any confirmations.
 	head, reported, kept, final int64
 	headTime                    time.Time
@@ -35,7 +35,7 @@ type standing struct {
 }
 
 // isComparable reports whether equal stamps in two snapshots stand for equal rows.
-func (s standing) isComparable(other standing) bool {
+func (s indexerStatus) isComparable(other indexerStatus) bool {
 	return s.serverRun.Equal(other.serverRun) && s.shape == other.shape
 }
 
@@ -81,14 +81,14 @@ func planLook(w *window) lookPlan {
 	return plan
 }
 
-// sighting is the result of one look.
-type sighting struct {
-	standing
+// lookResult is what one look has found: the status, and the blocks that it has measured.
+type lookResult struct {
+	indexerStatus
 	blocks []block
 }
 
-// query fills a sighting, and the targets for any further columns.
-func (s *source) query(found *sighting, c *catalog, plan lookPlan, further ...any) pgtx.Query {
+// query fills a lookResult, and the targets for any further columns.
+func (s *source) query(found *lookResult, c *catalog, plan lookPlan, further ...any) pgtx.Query {
 	known := s.promise.Load()
 	promised := cmp.Or(known, &promise{final: -1})
 	return pgtx.Query{
@@ -117,7 +117,7 @@ func timeOf(value gjson.Result) time.Time {
 	return cmp.Or(inUTC, value.Time())
 }
 
-func (s *sighting) scan(row pgx.Row, further ...any) error {
+func (s *lookResult) scan(row pgx.Row, further ...any) error {
 	var (
 		fields                      *string
 		head, reported, kept, final *int64
@@ -156,19 +156,19 @@ func (s *sighting) scan(row pgx.Row, further ...any) error {
 const checkInterval = 5 * time.Second
 
 // extend returns the window that a look has found, or nil if more must be measured for that.
-func (s *sighting) extend(old *window, plan lookPlan) *window {
-	if old == nil || !s.isComparable(old.standing) {
+func (s *lookResult) extend(old *window, plan lookPlan) *window {
+	if old == nil || !s.isComparable(old.indexerStatus) {
 		return nil
 	}
 	isDue := time.Since(old.checkedAt) > checkInterval
-	w := &window{standing: s.standing, from: old.from, checkedAt: old.checkedAt, census: old.census}
+	w := &window{indexerStatus: s.indexerStatus, from: old.from, checkedAt: old.checkedAt, census: old.census}
 	if s.snapshot == old.snapshot {
 		// A status may follow the clock, or a sequence.
 		if s.head != old.head || s.final != old.final || s.oldest != old.oldest || isDue && !old.isChecked {
 			return nil
 		}
 		same := *old
-		same.standing = s.standing
+		same.indexerStatus = s.indexerStatus
 		return &same
 	}
 
@@ -191,17 +191,17 @@ func (s *sighting) extend(old *window, plan lookPlan) *window {
 
 // look returns the window of a transaction's snapshot. Its census is new if that is due, or if wantsCensus says so.
 func (s *source) look(ctx context.Context, db *pgtx.Tx, c *catalog, wantsCensus func(*window) bool) (w *window, err error) {
-	var found sighting
+	var found lookResult
 	old := s.window.Load()
 	plan := planLook(old)
 	if err := db.Read(ctx, s.query(&found, c, plan)); err != nil {
 		return nil, err
 	}
 	if w = found.extend(old, plan); w == nil {
-		w, err = survey{db, c}.remake(ctx, old, found.standing)
+		w, err = measurer{db, c}.remake(ctx, old, found.indexerStatus)
 	}
 	if err == nil && (w.isCensusDue() || wantsCensus(w)) {
-		w, err = survey{db, c}.recount(ctx, w)
+		w, err = measurer{db, c}.recount(ctx, w)
 	}
 	if err != nil {
 		return nil, err

@@ -10,8 +10,8 @@ import (
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
-// survey measures blocks within one snapshot.
-type survey struct {
+// measurer measures blocks within one snapshot.
+type measurer struct {
 	db      *pgtx.Tx
 	catalog *catalog
 }
@@ -20,7 +20,7 @@ type survey struct {
 const maxUnfinalBlocks = 100_000
 
 // measure returns the blocks with rows in a range, with their digests if asked. Each result is small.
-func (s survey) measure(ctx context.Context, after, through int64, withDigests bool) (blocks []block, err error) {
+func (s measurer) measure(ctx context.Context, after, through int64, withDigests bool) (blocks []block, err error) {
 	const pageBlocks = 1000
 	hashedAfter := int64(beyondAll)
 	if withDigests {
@@ -48,8 +48,8 @@ func (s survey) measure(ctx context.Context, after, through int64, withDigests b
 }
 
 // remake compares every block that can matter with an old window, and takes digests only from the first that was written anew.
-func (s survey) remake(ctx context.Context, old *window, now standing) (*window, error) {
-	if old == nil || !now.isComparable(old.standing) || !old.reaches(now) || now.final < old.census.after || now.oldest < old.oldest || now.oldest-1 > old.final {
+func (s measurer) remake(ctx context.Context, old *window, now indexerStatus) (*window, error) {
+	if old == nil || !now.isComparable(old.indexerStatus) || !old.reaches(now) || now.final < old.census.after || now.oldest < old.oldest || now.oldest-1 > old.final {
 		return s.remakeWhole(ctx, old, now)
 	}
 	final := min(old.final, now.final)
@@ -63,23 +63,23 @@ func (s survey) remake(ctx context.Context, old *window, now standing) (*window,
 		return s.remakeWhole(ctx, old, now)
 	}
 	added, err := s.measure(ctx, kept, now.head, true)
-	w := &window{standing: now, from: old.from, blocks: slices.Concat(old.between(old.from, kept), added), checkedAt: time.Now(), isChecked: true, census: old.census}
+	w := &window{indexerStatus: now, from: old.from, blocks: slices.Concat(old.between(old.from, kept), added), checkedAt: time.Now(), isChecked: true, census: old.census}
 	w.succeed(old, kept)
 	return w, err
 }
 
-// reaches reports whether a later standing's final block is near the window's blocks.
-func (w *window) reaches(now standing) bool {
+// reaches reports whether a later status's final block is near the window's blocks.
+func (w *window) reaches(now indexerStatus) bool {
 	return now.final <= w.head+lookBlocks && max(-1, now.final-anchorBlocks) >= w.from
 }
 
 // remakeWhole trusts nothing of an old window, which may be nil. It goes back as far as that one did, to show where they differ.
-func (s survey) remakeWhole(ctx context.Context, old *window, now standing) (w *window, err error) {
+func (s measurer) remakeWhole(ctx context.Context, old *window, now indexerStatus) (w *window, err error) {
 	var last *int64
 	if err := s.db.QueryRow(ctx, s.catalog.previousSQL, now.final).Scan(&last); err != nil {
 		return nil, err
 	}
-	w = &window{standing: now, from: max(-1, min(*cmp.Or(last, &now.final)-1, now.final-anchorBlocks)), checkedAt: time.Now(), isChecked: true}
+	w = &window{indexerStatus: now, from: max(-1, min(*cmp.Or(last, &now.final)-1, now.final-anchorBlocks)), checkedAt: time.Now(), isChecked: true}
 	if old != nil && now.final <= old.head+lookBlocks {
 		w.from = min(w.from, old.comparableAfter())
 	}

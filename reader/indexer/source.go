@@ -127,7 +127,7 @@ func (s *source) Traits() reader.Traits {
 }
 
 func (s *source) Status(ctx context.Context) (reader.Status, error) {
-	var found sighting
+	var found lookResult
 	c, err := s.loadCatalog(ctx, freshCatalog)
 	if err == nil {
 		err = s.vet(ctx, c, freshCatalog)
@@ -139,12 +139,12 @@ func (s *source) Status(ctx context.Context) (reader.Status, error) {
 		s.catalog.Store(nil)
 		return reader.Status{}, explain(err)
 	}
-	status := s.statusOf(found.standing)
+	status := s.statusOf(found.indexerStatus)
 	status.Oldest, status.Final = found.oldest, found.highest
 	return status, nil
 }
 
-func (s *source) statusOf(at standing) reader.Status {
+func (s *source) statusOf(at indexerStatus) reader.Status {
 	return reader.Status{Head: at.head, Final: at.final, HeadTime: at.headTime, Generation: strconv.FormatUint(s.generation, 16)}
 }
 

@@ -134,7 +134,7 @@ func (s *stream) reach(w *window) int64 {
 
 // batchAt returns a batch without events. Its final block never goes back behind the one that was promised.
 func (s *stream) batchAt(w *window, end reader.Place, promised int64) driver.Batch {
-	batch := driver.Batch{End: s.source.positionAt(w, end, max(promised, w.final)).cursor(), Status: s.source.statusOf(w.standing), FromLog: end.Block > w.final}
+	batch := driver.Batch{End: s.source.positionAt(w, end, max(promised, w.final)).cursor(), Status: s.source.statusOf(w.indexerStatus), FromLog: end.Block > w.final}
 	if end.WholeBlock() >= s.reach(w) || end.Block > s.reach(w) {
 		batch.State = driver.AtTip
 	}
@@ -148,7 +148,7 @@ func (s *stream) Shortcut(ctx context.Context, at position, maxBytes int) (batch
 		return batch, false, nil
 	}
 	var (
-		found   sighting
+		found   lookResult
 		isSmall bool
 		places  []int64
 		data    [][]byte

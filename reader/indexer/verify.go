@@ -24,7 +24,7 @@ func (s *stream) blocksIn(ctx context.Context, db *pgtx.Tx, w *window, after, th
 	if db == nil {
 		return nil, errNeedsQuery
 	}
-	return survey{db, s.catalog}.measure(ctx, after, through, true)
+	return measurer{db, s.catalog}.measure(ctx, after, through, true)
 }
 
 func (s *stream) digestOf(ctx context.Context, db *pgtx.Tx, w *window, after, through int64) (uint64, error) {
@@ -51,7 +51,7 @@ func (s *stream) Verify(ctx context.Context, db *pgtx.Tx, w *window, at position
 			return batch, false, err
 		}
 	}
-	ahead := driver.Batch{State: driver.Ahead, Status: s.source.statusOf(w.standing)}
+	ahead := driver.Batch{State: driver.Ahead, Status: s.source.statusOf(w.indexerStatus)}
 	// On a standby the head may only be late, unless this instance has seen it higher.
 	isLate := w.standby && at.Block > w.head && !slices.ContainsFunc(w.orphans, at.holdsIn)
 	if at.final > w.head || w.kept < at.anchorAfter || isLate {

@@ -39,7 +39,7 @@ func sumUp(blocks []block) (digest uint64, tally uint32) {
 // window has the digests of the latest blocks as one snapshot saw them, so that
 // a cursor is checked in memory. Streams share it, and it never changes.
 type window struct {
-	standing
+	indexerStatus
 	// blocks are all that have rows after from, up to the head.
 	from   int64
 	blocks []block
@@ -153,7 +153,7 @@ func (w *window) forkFrom(earlier *window, after int64, isSame func(a, b block) 
 	return firstDifference(w.between(after, through), earlier.between(after, through), through, isSame)
 }
 
-// succeed completes a window whose standing, from and blocks are set, as the one after an old one, which may be nil.
+// succeed completes a window whose status, from and blocks are set, as the one after an old one, which may be nil.
 // The blocks through kept are those of the old one.
 func (w *window) succeed(old *window, kept int64) {
 	if surplus := w.countThrough(w.final) - keptBlocks; surplus > 0 {

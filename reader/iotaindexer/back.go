@@ -34,10 +34,9 @@ func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before read
 		return past, err
 	}
 
-	// A page that needs another read has a filter that passes few, so each read looks at more.
 	// The first transaction may have nothing left before the place.
-	s.backRows = min(max(limit+1, 4*s.backRows), s.Rows.Limit(maxBytes, s.source.options.HistoryRows))
-	chosen, err := s.choose(ctx, db, v, left, s.backRows)
+	rows := s.Rows.LimitBack(limit+1, maxBytes, s.source.options.HistoryRows)
+	chosen, err := s.choose(ctx, db, v, left, rows)
 	if err == nil {
 		chosen, err = s.fit(ctx, db, chosen, maxBytes)
 	}

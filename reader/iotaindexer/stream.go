@@ -28,8 +28,6 @@ type stream struct {
 	// many large events would otherwise be loaded again for each few of them.
 	unfinished *Transaction
 
-	// backRows is how many transactions the last read backwards asked for.
-	backRows int
 	// afterGap is the checkpoint below which such a read has found rows missing.
 	afterGap int64
 }

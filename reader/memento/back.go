@@ -31,9 +31,8 @@ func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before read
 		last.seq = min(last.seq, before.Seq-1)
 	}
 
-	// A page that needs another read has a filter that passes few, so each read looks at more.
-	s.backRows = min(max(limit, 4*s.backRows), s.Rows.Limit(maxBytes, s.source.options.HistoryRows))
-	c := &chunk{stream: s, reach: before.Block, maxRows: s.backRows, maxBytes: maxBytes}
+	rows := s.Rows.LimitBack(limit, maxBytes, s.source.options.HistoryRows)
+	c := &chunk{stream: s, reach: before.Block, maxRows: rows, maxBytes: maxBytes}
 	first := oldest
 	if s.filter.PassesAll() {
 		err = c.readAllBack(ctx, db, last)

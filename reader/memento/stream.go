@@ -36,8 +36,6 @@ type stream struct {
 	expectsMany bool
 	// wasDense says that the last filtered read filled its chunk.
 	wasDense bool
-	// backRows is how many traces the last read backwards asked for.
-	backRows int
 }
 
 type tailState struct {

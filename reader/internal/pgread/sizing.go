@@ -16,6 +16,8 @@ type RowSizer struct {
 	rowBytes int
 	// wasLarge says that the last read was not a small result.
 	wasLarge bool
+	// backRows is the limit of the last read backwards.
+	backRows int
 }
 
 // Rows may seem to shrink by this factor from one read to the next, so that a
@@ -29,6 +31,13 @@ func (s *RowSizer) Limit(maxBytes, maxRows int) int {
 		s.rowBytes = assumedRowBytes
 	}
 	return min(maxBytes/s.rowBytes+1, maxRows)
+}
+
+// LimitBack is [RowSizer.Limit] for a page backwards that still wants some events.
+// A page that needs another read has a filter that passes few, so each read looks at more.
+func (s *RowSizer) LimitBack(wanted, maxBytes, maxRows int) int {
+	s.backRows = min(max(wanted, 4*s.backRows), s.Limit(maxBytes, maxRows))
+	return s.backRows
 }
 
 // Observe takes note of a read.
