@@ -100,6 +100,13 @@ func workInProcess(ctx context.Context, pool *pgxpool.Pool, hub *fanout.Hub) err
 	defer watcher.Close()
 	batch, _ := watcher.Pull(ctx, 10, time.Second)
 	fmt.Println(string(batch.Items[0].Message))
+	_ = []any{
+		store.Resume, store.Delete, store.Status, store.List, store.Peek, store.Parked, store.Retry, store.Discard, store.DiscardAll, queue.Inspect,
+		watcher.AckTimeout, watcher.AckItems, watcher.Extend, watcher.Nack, watcher.GiveBack, watcher.NackWith, watcher.Dismiss, watcher.Context,
+		client.CreateQueue, client.UpdateQueue, client.ResumeQueue, client.DeleteQueue, client.ListQueues, client.PeekQueue,
+		client.ParkedItems, client.RetryParked, client.DiscardParked, client.DiscardAllParked,
+		changelog.ResetTable, changelog.Tables, migrations.Down, fanout.Options{}.Wake, reader.Error{}.Field,
+	}
 	return watcher.Ack(ctx, batch.ID)
 }
 
