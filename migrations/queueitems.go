@@ -26,11 +26,13 @@ func fillEventIDs(ctx context.Context, tx pgx.Tx) error {
 
 func fillEventIDsOf(ctx context.Context, tx pgx.Tx, table, ordinal string) error {
 	const batch = 2000
+	// A condition on event_id, which has no statistics yet, would make each batch read the whole table.
 	selectSQL := fmt.Sprintf(`SELECT queue, %[2]s, ctid::text, message FROM %[1]s
-		WHERE (queue, %[2]s) > ($1, $2) AND event_id IS NULL ORDER BY queue, %[2]s LIMIT %[3]d`, table, ordinal, batch)
+		WHERE (queue, %[2]s) > ($1, $2) ORDER BY queue, %[2]s LIMIT %[3]d`, table, ordinal, batch)
 	// No item lies past its queue's position, which stands in for a cursor that cannot be read.
 	updateSQL := fmt.Sprintf(`UPDATE %s i SET event_id = new.event_id, position = coalesce(block, (SELECT position FROM pgfeed.queues WHERE id = i.queue))
-		FROM unnest($1::text[]::tid[], $2::bytea[], $3::bigint[]) new (address, event_id, block) WHERE i.ctid = ANY ($1::text[]::tid[]) AND i.ctid = address`, table)
+		FROM unnest($1::text[]::tid[], $2::bytea[], $3::bigint[]) new (address, event_id, block)
+		WHERE i.ctid = ANY ($1::text[]::tid[]) AND i.ctid = address AND (SELECT i.event_id IS NULL)`, table)
 
 	var queue, last int64
 	for more := true; more; {
