@@ -17,7 +17,7 @@ const losses = [
   { type: "schema", cursor: "c" },
   { type: "error", code: "history_unavailable", retry: false },
   { type: "error", code: "generation_changed", retry: false },
-  { type: "error", code: "bad_request", message: "cursor: it is damaged", retry: false },
+  { type: "error", code: "bad_request", field: "cursor", message: "cursor: it is damaged", retry: false },
 ];
 
 seeded("a mirror shows whole snapshots and whole transactions only", async (random, t) => {
