@@ -126,11 +126,12 @@ func TestWaitingMigrationKeepsTryingAndHoldsUpNobody(t *testing.T) {
 	began := time.Now()
 	migration.Go(func() error { return migrations.Down(t.Context(), db.Pool, migrations.Queues) })
 	pgtest.Eventually(t, "it still tries after longer than a frozen one could hold a lock", func() bool {
+		isTrying := db.Count(`SELECT count(*) FROM pg_stat_activity
+			WHERE datname = current_database() AND query LIKE 'DROP VIEW%' AND query_start > $1::timestamptz + '3.5s'`, began) > 0
 		// Each attempt locks this table before it waits for the other.
 		_, err := db.Exec(pgtest.Context(t), "SELECT FROM pgfeed.queue_items")
 		must(t, err)
-		return db.Count(`SELECT count(*) FROM pg_stat_activity
-			WHERE datname = current_database() AND query LIKE 'DROP VIEW%' AND query_start > $1::timestamptz + '3.5s'`, began) > 0
+		return isTrying
 	})
 	must(t, open.Commit(t.Context()))
 	must(t, migration.Wait())

@@ -31,7 +31,7 @@ func install(ctx context.Context, pool *pgxpool.Pool) error {
 	_, resetting := changelog.Reset(ctx, pool)
 	return errors.Join(tracking, widening, untracking, resetting,
 		migrations.Up(ctx, pool, migrations.Table), migrations.Up(ctx, pool, migrations.Memento),
-		migrations.Up(ctx, pool, migrations.IOTA), migrations.Up(ctx, pool, migrations.Indexer),
+		migrations.Up(ctx, pool, migrations.IOTA), migrations.Up(ctx, pool, migrations.Indexer), migrations.Down(ctx, pool, migrations.Table),
 		migrations.UpWith(ctx, pool, migrations.Queues, migrations.Options{AllowPublications: []string{"everything"}}))
 }
 

@@ -25,7 +25,7 @@ type rig struct {
 }
 
 // newRig serves the table jobs.
-func newRig(t *testing.T) *rig { return newRigIn(t, pgtest.New(t)) }
+func newRig(t *testing.T) *rig { return newRigIn(t, migrated.New(t)) }
 
 func newRigIn(t *testing.T, db *pgtest.Database) *rig {
 	trackJobs(t, db)

@@ -25,11 +25,16 @@ type instance struct {
 	lastJob int
 }
 
+var migrated = pgtest.Template{Prepare: func(t testing.TB, db *pgtest.Database) {
+	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
+	must(t, migrations.Up(t.Context(), db.Pool, migrations.Queues))
+}}
+
 // rule runs a subtest on an instance of its own, which serves the table jobs.
 func rule(t *testing.T, name string, test func(*testing.T, *instance)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
-		db := pgtest.New(t)
+		db := migrated.New(t)
 		trackJobs(t, db)
 		test(t, startInstance(t, db, openTables))
 	})

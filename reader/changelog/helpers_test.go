@@ -39,8 +39,12 @@ type store struct {
 
 // newStore runs the SQL, and tracks the tables.
 func newStore(t *testing.T, sql string, tables ...string) *store {
-	return newStoreIn(t, pgtest.New(t), sql, tables...)
+	return newStoreIn(t, migrated.New(t), sql, tables...)
 }
+
+var migrated = pgtest.Template{Prepare: func(t testing.TB, db *pgtest.Database) {
+	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
+}}
 
 func newStoreIn(t *testing.T, db *pgtest.Database, sql string, tables ...string) *store {
 	t.Helper()

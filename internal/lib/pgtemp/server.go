@@ -43,17 +43,22 @@ func Start(ctx context.Context, settings ...string) (*Server, error) {
 		if s.binaries, err = findOrDownload(ctx, s.folder); err != nil {
 			return err
 		}
-		s.password = rand.Text()
-		passwordFile := filepath.Join(s.folder, "password")
-		if err := os.WriteFile(passwordFile, []byte(s.password), 0o600); err != nil {
-			return err
-		}
-		if err := s.owner.give(passwordFile); err != nil {
-			return err
-		}
-		return s.run(ctx, "initdb", "--pgdata", s.data(), "--username", "postgres", "--pwfile", passwordFile,
-			"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync")
+		return s.initialise(ctx)
 	})
+}
+
+var initdbArgs = []string{"--username", "postgres", "--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync"}
+
+func (s *Server) initialise(ctx context.Context) error {
+	s.password = rand.Text()
+	passwordFile := filepath.Join(s.folder, "password")
+	if err := os.WriteFile(passwordFile, []byte(s.password), 0o600); err != nil {
+		return err
+	}
+	if err := s.owner.give(passwordFile); err != nil {
+		return err
+	}
+	return s.run(ctx, "initdb", append([]string{"--pgdata", s.data(), "--pwfile", passwordFile}, initdbArgs...)...)
 }
 
 func create(ctx context.Context, settings []string, fill func(*Server) error) (_ *Server, err error) {

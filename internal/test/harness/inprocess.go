@@ -104,7 +104,7 @@ func (j *Jobs) ServeInProcess(options Options) *Server {
 }
 
 // Track does what "pgfeed track" does, without its process.
-func Track(t *testing.T, db *pgtest.Database, tables ...string) {
+func Track(t testing.TB, db *pgtest.Database, tables ...string) {
 	t.Helper()
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Queues))

@@ -13,12 +13,18 @@ type Jobs struct {
 	Last int
 }
 
-func NewJobs(t *testing.T) *Jobs { return NewJobsIn(t, pgtest.New(t)) }
+var withJobs = pgtest.Template{Prepare: trackJobs}
+
+func NewJobs(t *testing.T) *Jobs { return &Jobs{T: t, DB: withJobs.New(t)} }
 
 func NewJobsIn(t *testing.T, db *pgtest.Database) *Jobs {
+	trackJobs(t, db)
+	return &Jobs{T: t, DB: db}
+}
+
+func trackJobs(t testing.TB, db *pgtest.Database) {
 	db.Do("CREATE TABLE jobs (id int PRIMARY KEY, body text)")
 	Track(t, db, "jobs")
-	return &Jobs{T: t, DB: db}
 }
 
 func (j *Jobs) Serve() *Server {

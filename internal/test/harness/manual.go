@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgfeed/pgfeed/internal/test/launch"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
@@ -73,7 +72,7 @@ func SnippetsIn(t *testing.T, pages map[string]string) map[string][]Snippet {
 	return found
 }
 
-func (s Snippet) Start(t *testing.T, address string, exports []string) *launch.Process {
+func (s Snippet) Start(t *testing.T, address string, exports []string) Program {
 	var command *exec.Cmd
 	switch {
 	case s.Language == "js" && !strings.HasPrefix(s.Code, "import "):
@@ -108,7 +107,7 @@ func BuildInOwnModule(t *testing.T, program string) (binary string) {
 	} {
 		must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
 	}
-	build := exec.CommandContext(t.Context(), "go", append(append([]string{"build"}, RaceFlags()...), "-o", "backend", ".")...)
+	build := exec.CommandContext(t.Context(), "go", append(append([]string{"build", "-ldflags=-s"}, RaceFlags()...), "-o", "backend", ".")...)
 	build.Dir = folder
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

@@ -49,7 +49,7 @@ func NewBridge(t *testing.T) Bridge { return stockBridge.get(t, NodeCommand(t, "
 // OwnBridge is for a client that would hold up the others.
 func OwnBridge(t *testing.T) Bridge { return StartBridge(t, NodeCommand(t, "bridge.js")) }
 
-var stockBridge, clientBridge sharedBridge
+var stockBridge, clientBridge, browserBridge sharedBridge
 
 // sharedBridge starts on first use, and runs until the package's tests have ended.
 type sharedBridge struct {
@@ -129,12 +129,6 @@ func (c *NodeClient) Expect(t *testing.T, event string) ClientEvent {
 		t.Fatalf("the client saw %s %.200s, want %s", seen.Event, seen.Value, event)
 	}
 	return seen
-}
-
-// InBrowser runs a script in a page of headless Chromium. What it logs becomes the output.
-func InBrowser(t *testing.T, pageURL, script string) *launch.Process {
-	t.Helper()
-	return Background(t, NodeCommand(t, "browser.js", NeedProgram(t, "chromium"), pageURL, script))
 }
 
 // StockClient starts one of the npm clients of bridge.js.

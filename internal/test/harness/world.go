@@ -165,3 +165,10 @@ func TakeSteps(w World, count int) {
 		w.Step()
 	}
 }
+
+// Stop ends the clients, which would otherwise keep polling and reconnecting.
+func (c *Clients) Stop() {
+	for _, f := range c.Followers {
+		f.Stop()
+	}
+}

@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
 
@@ -26,9 +25,19 @@ import (
 const Patience = time.Minute
 
 var (
-	shared      *pgtemp.Server
+	shared *pgtemp.Server
+	// sharedAdmin saves a connection for each database that is made there.
+	sharedAdmin *pgxpool.Pool
 	startShared = sync.OnceValue(func() (err error) {
-		shared, err = pgtemp.Start(context.Background(), timescaleSettings()...)
+		// Autovacuum would keep visiting the databases of tests that have ended.
+		shared, err = pgtemp.StartCached(context.Background(), append(timescaleSettings(), "autovacuum=off")...)
+		if err != nil {
+			return err
+		}
+		AtExit(func() { _ = shared.Close() })
+		if sharedAdmin, err = pgxpool.New(context.Background(), shared.URL("postgres")); err == nil {
+			AtExit(sharedAdmin.Close)
+		}
 		return err
 	})
 	names atomic.Int64
@@ -37,13 +46,10 @@ var (
 // Main runs a package's tests, stops its Postgres, and fails if a goroutine survives.
 func Main(m *testing.M) {
 	// Tests with a database spend much of their time waiting. The command line still has the last word.
-	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+2))
+	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+6))
 	code := m.Run()
 	for _, cleanup := range slices.Backward(exit.cleanups) {
 		cleanup()
-	}
-	if shared != nil {
-		_ = shared.Close()
 	}
 	// A health check of pgx outlives its pool by half a second.
 	lingering := goleak.IgnoreAnyFunction("github.com/jackc/pgx/v5/pgxpool.(*Pool).triggerHealthCheck.func1")
@@ -96,7 +102,7 @@ func Shared(t testing.TB) *pgtemp.Server {
 func Own(t testing.TB, settings ...string) *pgtemp.Server {
 	t.Helper()
 	Shared(t)
-	server, err := pgtemp.Start(t.Context(), append(settings, timescaleSettings()...)...)
+	server, err := pgtemp.StartCached(t.Context(), append(settings, timescaleSettings()...)...)
 	Must(t, err)
 	t.Cleanup(func() { _ = server.Close() })
 	return server
@@ -118,11 +124,27 @@ func New(t testing.TB) *Database {
 // NewIn makes a database in the given Postgres.
 func NewIn(t testing.TB, server *pgtemp.Server) *Database {
 	t.Helper()
+	Shared(t)
+	return create(t, server, "template1")
+}
+
+func create(t testing.TB, server *pgtemp.Server, template string) *Database {
+	t.Helper()
 	name := fmt.Sprintf("test_%d", names.Add(1))
-	admin, err := pgx.Connect(t.Context(), server.URL("postgres"))
+	pool := sharedAdmin
+	if server != shared {
+		pool = Open(t, server.URL("postgres")).Pool
+		defer pool.Close()
+	}
+	admin, err := pool.Acquire(t.Context())
 	Must(t, err)
-	defer func() { _ = admin.Close(t.Context()) }()
-	_, err = admin.Exec(t.Context(), "CREATE DATABASE "+name)
+	defer admin.Release()
+	sql := "CREATE DATABASE " + name + " TEMPLATE " + template
+	// Since version 15 the default passes every page through the WAL, which takes twice as long.
+	if admin.Conn().PgConn().ParameterStatus("server_version") >= "15" {
+		sql += " STRATEGY FILE_COPY"
+	}
+	_, err = admin.Exec(t.Context(), sql)
 	Must(t, err)
 	return Open(t, server.URL(name))
 }

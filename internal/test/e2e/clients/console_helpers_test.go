@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/test/harness"
-	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
 // consolePage is the console in a browser, which takes the steps of testdata/node/console.js.
@@ -24,16 +23,13 @@ func openConsole(s *harness.Server, path string) consolePage {
 
 // openConsoleAt also fails the test for a page error, or a request that leaves the server's prefix.
 func openConsoleAt(t *testing.T, address string) consolePage {
-	command := harness.NodeCommand(t, "console.js", harness.NeedProgram(t, "chromium"), fmt.Sprint(pgtest.Patience.Milliseconds()))
-	in, err := command.StdinPipe()
-	must(t, err)
-	out, err := command.StdoutPipe()
-	must(t, err)
-	process, page := harness.Background(t, command), consolePage{t, json.NewEncoder(in), json.NewDecoder(out)}
+	link := harness.OpenConsolePage(t)
+	page := consolePage{t, json.NewEncoder(link), json.NewDecoder(link)}
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the browser's log:\n%s", process.Output())
-		} else if faults := page.do("faults"); faults != "" {
+			return
+		}
+		if faults := page.do("faults"); faults != "" {
 			t.Error(faults)
 		}
 	})

@@ -84,7 +84,7 @@ func TestGraphQLSnippetsResumeExactly(t *testing.T) {
 	t.Parallel()
 	chain := harness.NewStakingChain(t)
 	s := chain.Serve()
-	var programs []*launch.Process
+	var programs []harness.Program
 	for _, example := range harness.SnippetsBySource(t)["iota"] {
 		if strings.HasPrefix(example.Name, "graphql.md") {
 			example.Code = strings.ReplaceAll(example.Code, "127.0.0.1:8080/iota", s.Base())

@@ -7,16 +7,15 @@ import (
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/test/harness"
-	"github.com/pgfeed/pgfeed/internal/test/launch"
 )
 
 // withClient runs a script in a page of one server, from which it has imported the client.
-func withClient(s *harness.Server, script string) *launch.Process {
+func withClient(s *harness.Server, script string) harness.Program {
 	return harness.InBrowser(s.T, "http://"+s.Address+"/healthz",
 		`const { applyMessage, stream, watch } = await import("/wax/console/client/index.js");`+script)
 }
 
-func awaitLine(t *testing.T, browser *launch.Process, line string) {
+func awaitLine(t *testing.T, browser harness.Program, line string) {
 	t.Helper()
 	defer func() {
 		if t.Failed() {

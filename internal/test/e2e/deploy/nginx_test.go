@@ -41,9 +41,7 @@ func TestNginxPassesEveryTransportOfTwoChains(t *testing.T) {
 	wax.Restart(syscall.SIGKILL)
 	for _, clients := range chains {
 		t.Logf("%d events checked", clients.Verify())
-		for _, f := range clients.Followers {
-			f.Stop()
-		}
+		clients.Stop()
 	}
 	for _, line := range []string{`"/wax/stream" 101`, `"/wax/stream" 200`, `"/wax/events" 200`, `"/wax/socket.io/" 101`, `"/iota/graphql" 101`} {
 		n.awaitLogged(line)

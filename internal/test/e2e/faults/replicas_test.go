@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/test/harness"
@@ -113,6 +114,10 @@ func TestEverythingWorksThroughTransactionPooling(t *testing.T) {
 		if strings.Contains(s.Output(), "failed") {
 			t.Error("a statement failed")
 		}
+
+		// The doctor waits for notifications, while these would be polling.
+		clients.Stop()
+		must(t, s.End(syscall.SIGTERM))
 		harness.WantLines(t, harness.MustRun(t, "doctor", "--source", source, "--database-url", pooled), "warn +notification.*so a server polls")
 		harness.MustFail(t, "PgBouncer", "doctor", "--source", source, "--database-url", pooled, "--wake", "notify")
 	})

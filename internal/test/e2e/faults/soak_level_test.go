@@ -44,9 +44,7 @@ func wantLevel(t *testing.T, levels []level) {
 
 // wantNoGoroutineLeft finds a leak that is too small to show beside the clients' own goroutines.
 func (s *soak) wantNoGoroutineLeft() {
-	for _, f := range s.clients.Followers {
-		f.Stop()
-	}
+	s.clients.Stop()
 	var left float64
 	defer func() {
 		s.t.Logf("goroutines: %v before the groups came, and %v after the clients have left", s.firstGoroutines, left)

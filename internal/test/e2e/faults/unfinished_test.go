@@ -137,6 +137,9 @@ func TestUnfinishedRequestsShareOneBudget(t *testing.T) {
 	}
 	for name, f := range floods {
 		t.Run(name, func(t *testing.T) {
+			if f.connections > 1000 {
+				pgtest.Slow(t, "a smaller flood of the same kind runs too")
+			}
 			c := harness.NewChain(t)
 			c.Pay(1)
 			s, ctx := newFloodTarget(c, f.secure), pgtest.Context(t)

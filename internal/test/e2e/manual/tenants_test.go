@@ -87,7 +87,7 @@ type tenant struct {
 	t       *testing.T
 	site    string
 	tap     tap
-	browser *launch.Process
+	browser harness.Program
 	guide   *guide
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/internal/test/brokers"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 )
@@ -22,14 +23,19 @@ func TestKafkaTakesTLSAndSASL(t *testing.T) {
 	}
 	_, broker := brokers.Kafka(t, options...)
 
+	// A forwarder that is stopped in the midst of a pull may cost an attempt, so these have a queue of their own.
+	s.Fill("refused", "max_attempts=1", 3)
 	flags = append(flags, "--timeout", "3s")
 	refused := map[string]*harness.Forwarder{
-		"connection refused": s.Forward(t, "PLAIN", "kafka://"+harness.FreeAddress(t)+"/hush"),
-		"SASL":               s.Forward(t, "PLAIN", "kafka://me:hushwrong@"+broker+"/hush", append(flags, "--sasl", "plain")...),
-		"UNKNOWN_TOPIC":      s.Forward(t, "PLAIN", "kafka://me:hush/PLAIN@"+broker+"/hushwrong", append(flags, "--sasl", "plain")...),
+		"connection refused": s.Forward(t, "refused", "kafka://"+harness.FreeAddress(t)+"/hush"),
+		"SASL":               s.Forward(t, "refused", "kafka://me:hushwrong@"+broker+"/hush", append(flags, "--sasl", "plain")...),
+		"UNKNOWN_TOPIC":      s.Forward(t, "refused", "kafka://me:hush/PLAIN@"+broker+"/hushwrong", append(flags, "--sasl", "plain")...),
 	}
 	for cause, f := range refused {
 		f.AwaitOutage(cause)
+	}
+	s.AwaitQueue("refused", "has used up no attempt", func(q client.QueueStatus) bool { return q.Depth == 3 && q.Parked == 0 })
+	for _, f := range refused {
 		must(t, f.End(syscall.SIGTERM))
 	}
 	for _, mechanism := range mechanisms {

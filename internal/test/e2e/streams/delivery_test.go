@@ -25,6 +25,9 @@ func TestEveryClientEndsWithExactlyTheModel(t *testing.T) {
 	for source, newWorld := range harness.Worlds {
 		for _, wake := range []string{"notify", "wal", "poll"} {
 			t.Run(source+" by "+wake, func(t *testing.T) {
+				if wake != "notify" && source != "table" {
+					pgtest.Slow(t, "each source and each way of waking has another run")
+				}
 				t.Parallel()
 				pgtest.Seeds(t, 1, func(t *testing.T, random *rand.Rand) {
 					db := databaseFor(t, wake)

@@ -1,71 +1,66 @@
 // Uses the console in headless Chromium for a Go test. Each line in is a step and
 // its arguments, and each line out is the step's value or its error.
-import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+export async function useConsole({ browser, page, patienceMs, lines, print }) {
+  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  page.setDefaultTimeout(patienceMs);
 
-const [executablePath, patienceMs] = process.argv.slice(2);
-const browser = await chromium.launch({ executablePath, handleSIGTERM: false, args: ["--disable-quic"] });
-process.on("SIGTERM", () => browser.close().then(() => process.exit()));
+  // The page that was opened last. Requests may go only to it and to its prefix.
+  let home = "";
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(`page error: ${error}`));
+  page.on("console", (message) => {
+    // Chromium logs each refusal, and the tests cause those on purpose.
+    if (message.type() === "error" && !message.text().startsWith("Failed to load resource")) faults.push(message.text());
+  });
+  page.on("response", (response) => response.status() === 404 && faults.push(`not found: ${response.url()}`));
+  page.on("request", (request) => {
+    const asked = request.url();
+    const isOwn = asked === home || asked.startsWith(new URL("/wax/", home).href);
+    if (!isOwn || asked.includes("access_token")) faults.push(`request for ${asked}`);
+  });
 
-const page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"] });
-page.setDefaultTimeout(Number(patienceMs));
+  // Of several fields with one label, the last is the one that was just added.
+  const field = (label) => page.getByLabel(label, { exact: true }).last();
+  const steps = {
+    open: async (url) => {
+      await page.goto("about:blank");
+      home = url;
+      await page.goto(url);
+    },
+    leaveAndGoBack: async () => {
+      await page.goto(new URL("/wax/healthz", home).href);
+      await page.goBack();
+    },
+    // Runs a module in a page of another site, and returns the first change that it logs, or what it throws.
+    runOn: async (url, code, typed) => {
+      const other = await browser.newPage();
+      other.on("dialog", (dialog) => dialog.accept(typed));
+      await other.goto(url);
+      const logged = other.waitForEvent("console", (message) => message.text().startsWith("change")).then((message) => message.text());
+      const outcome = await Promise.race([logged, other.evaluate(`(async () => { ${code}\n })()`).catch(String)]);
+      await other.close();
+      return outcome;
+    },
+    fill: (label, text) => field(label).fill(text),
+    choose: (label, option) => field(label).selectOption(option),
+    tick: (label) => field(label).check(),
+    click: (name) => page.getByRole("button", { name, exact: true }).click(),
+    press: async (selector, ...keys) => {
+      await page.focus(selector);
+      for (const key of keys) await page.keyboard.press(key);
+    },
+    see: (selector) => page.locator(selector).first().waitFor(),
+    resize: (width) => page.setViewportSize({ width: Number(width), height: 800 }),
+    evaluate: (expression) => page.evaluate(expression),
+    faults: () => faults.join("\n"),
+  };
 
-// The page that was opened last. Requests may go only to it and to its prefix.
-let home = "";
-const faults = [];
-page.on("pageerror", (error) => faults.push(`page error: ${error}`));
-page.on("console", (message) => {
-  // Chromium logs each refusal, and the tests cause those on purpose.
-  if (message.type() === "error" && !message.text().startsWith("Failed to load resource")) faults.push(message.text());
-});
-page.on("response", (response) => response.status() === 404 && faults.push(`not found: ${response.url()}`));
-page.on("request", (request) => {
-  const asked = request.url();
-  const isOwn = asked === home || asked.startsWith(new URL("/wax/", home).href);
-  if (!isOwn || asked.includes("access_token")) faults.push(`request for ${asked}`);
-});
-
-// Of several fields with one label, the last is the one that was just added.
-const field = (label) => page.getByLabel(label, { exact: true }).last();
-const steps = {
-  open: async (url) => {
-    await page.goto("about:blank");
-    home = url;
-    await page.goto(url);
-  },
-  leaveAndGoBack: async () => {
-    await page.goto(new URL("/wax/healthz", home).href);
-    await page.goBack();
-  },
-  // Runs a module in a page of another site, and returns the first change that it logs, or what it throws.
-  runOn: async (url, code, typed) => {
-    const other = await browser.newPage();
-    other.on("dialog", (dialog) => dialog.accept(typed));
-    await other.goto(url);
-    const logged = other.waitForEvent("console", (message) => message.text().startsWith("change")).then((message) => message.text());
-    const outcome = await Promise.race([logged, other.evaluate(`(async () => { ${code}\n })()`).catch(String)]);
-    await other.close();
-    return outcome;
-  },
-  fill: (label, text) => field(label).fill(text),
-  choose: (label, option) => field(label).selectOption(option),
-  tick: (label) => field(label).check(),
-  click: (name) => page.getByRole("button", { name, exact: true }).click(),
-  press: async (selector, ...keys) => {
-    await page.focus(selector);
-    for (const key of keys) await page.keyboard.press(key);
-  },
-  see: (selector) => page.locator(selector).first().waitFor(),
-  resize: (width) => page.setViewportSize({ width: Number(width), height: 800 }),
-  evaluate: (expression) => page.evaluate(expression),
-  faults: () => faults.join("\n"),
-};
-
-for await (const line of createInterface({ input: process.stdin })) {
-  const [step, ...args] = JSON.parse(line);
-  try {
-    console.log(JSON.stringify({ value: String(await steps[step](...args)) }));
-  } catch (error) {
-    console.log(JSON.stringify({ error: `${error}\n${faults.join("\n")}\n${await page.innerText("body")}` }));
+  for await (const line of lines) {
+    const [step, ...args] = JSON.parse(line);
+    try {
+      print(JSON.stringify({ value: String(await steps[step](...args)) }));
+    } catch (error) {
+      print(JSON.stringify({ error: `${error}\n${faults.join("\n")}\n${await page.innerText("body")}` }));
+    }
   }
 }
