@@ -14,6 +14,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog"
@@ -35,9 +36,9 @@ func install(ctx context.Context, pool *pgxpool.Pool) error {
 		migrations.UpWith(ctx, pool, migrations.Queues, migrations.Options{AllowPublications: []string{"everything"}}))
 }
 
-func newHubs(pool *pgxpool.Pool, file []byte) []*fanout.Hub {
+func newHubs(pool *pgxpool.Pool, file []byte, wake listener.Mode) []*fanout.Hub {
 	config, _ := indexer.ParseConfig(file)
-	options := fanout.Options{MaxSubscribersPerVisitor: 10, CatchUpReads: 2}
+	options := fanout.Options{MaxSubscribersPerVisitor: 10, CatchUpReads: 2, Wake: wake}
 	return []*fanout.Hub{
 		fanout.New(pool, changelog.New(pool, changelog.Options{}), options),
 		fanout.New(pool, memento.New(pool, memento.Options{}), options),
@@ -46,13 +47,13 @@ func newHubs(pool *pgxpool.Pool, file []byte) []*fanout.Hub {
 	}
 }
 
-func serve(ctx context.Context, hub *fanout.Hub, listener net.Listener) error {
+func serve(ctx context.Context, hub *fanout.Hub, socket net.Listener) error {
 	go hub.Run(ctx)
 	if status, err := hub.Status(ctx); err == nil && status.Stall != nil {
 		fmt.Println(status.Stall)
 	}
 	traits := reader.Traits{Public: true}
-	return api.Serve(ctx, listener, hub, api.Options{Tokens: []string{"secret"}, Public: traits.Public})
+	return api.Serve(ctx, socket, hub, api.Options{Tokens: []string{"secret"}, Public: traits.Public})
 }
 
 func subscribe(ctx context.Context, hub *fanout.Hub) error {
@@ -83,6 +84,9 @@ func subscribe(ctx context.Context, hub *fanout.Hub) error {
 	next, _ := subscription.Next(ctx)
 	fmt.Println(append(polled, next...)[0].Type)
 
+	if refusal, ok := errors.AsType[*reader.Error](subscription.Err()); ok {
+		fmt.Println(refusal.Code, refusal.Field, refusal.Message)
+	}
 	switch reader.Classify(subscription.Err()) {
 	case reader.Ended, reader.Transient, reader.Blocked, reader.LostPosition:
 	}

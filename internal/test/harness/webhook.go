@@ -16,7 +16,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/client"
 )
 
-// WebhookSecret, like every secret in these tests, has "hush" in it, which no log or reason may have.
+// WebhookSecret has "hush" in it, as every secret in these tests does. No log or reason may have that.
 const WebhookSecret = "whsec_hushhushhushhushhushhushhushhush"
 
 func JobOf(item client.Item) int {

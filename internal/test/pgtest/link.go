@@ -35,7 +35,7 @@ func NewLink(t testing.TB, target string) *Link {
 			if err != nil {
 				return nil
 			}
-			pumps.Go(func() { l.forward(ctx, near, target) })
+			pumps.Go(func() { l.forward(ctx, t.Context(), near, target) })
 		}
 	})
 	return l
@@ -53,7 +53,7 @@ func (l *Link) Mend() { l.down.Store(false) }
 // Swallowed counts the bytes that were dropped.
 func (l *Link) Swallowed() int64 { return l.swallowed.Load() }
 
-func (l *Link) forward(ctx context.Context, near net.Conn, target string) {
+func (l *Link) forward(ctx, test context.Context, near net.Conn, target string) {
 	defer func() { _ = near.Close() }()
 	far, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
@@ -65,6 +65,12 @@ func (l *Link) forward(ctx context.Context, near net.Conn, target string) {
 
 	era, bornDown := l.era.Load(), l.down.Load()
 	severed := func() bool { return bornDown || l.era.Load() != era }
+	// A pool that is closed after the test would wait 15 s for each silent connection.
+	defer context.AfterFunc(test, func() {
+		if severed() {
+			closeBoth()
+		}
+	})()
 	var pumps sync.WaitGroup
 	for from, to := range map[net.Conn]net.Conn{near: far, far: near} {
 		pumps.Go(func() {
