@@ -113,10 +113,10 @@ func IsDerived(node Node) bool {
 	return isOnKeys && list.field.IsDerived
 }
 
-// In returns the filter's list of one field, or nil.
+// In returns the filter's list of one field, or nil. It goes by the name, since a replica's source makes fields of its own.
 func (f Filter) In(field *Field) *In {
 	for _, node := range f {
-		if list, ok := node.(*In); ok && list.field == field {
+		if list, ok := node.(*In); ok && list.field.Name == field.Name {
 			return list
 		}
 	}

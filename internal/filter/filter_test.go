@@ -52,6 +52,13 @@ func rowOf(owner, module, function, data string) filter.Row {
 	return filter.Row{Keys: filter.Sorted(calls.AppendKeys(nil, module, function)), MoreKeys: []string{owner}, Data: data}
 }
 
+func TestFilterHoldsInAnotherSourceOfItsKind(t *testing.T) {
+	same := *owners
+	if f := parse(t, "owners=ann"); f.Passes([]string{"bob"}, &same) || !slices.Equal(f.Values(&same), []string{"ann"}) {
+		t.Errorf("%s was not found by a copy of its field", f)
+	}
+}
+
 func TestMatch(t *testing.T) {
 	row := rowOf("ann", "coin", "split", `{"to":"bob","amount":7,"is_new":true,"none":null,"items":[{"id":1}],"a*":1,"memo":"a, b"}`)
 	for query, want := range map[string]bool{
