@@ -53,6 +53,8 @@ const (
 type Options struct {
 	// WAL installs for servers that wake from the WAL. It needs the publication, and takes away the trigger that notifies.
 	WAL bool
+	// Poll installs for servers that poll. It takes away the trigger that notifies, and leaves the publication as it is.
+	Poll bool
 	// CommitTable is the table that gets the trigger, named as in SQL, for a set that does not know it.
 	CommitTable string
 	// AllowPublications names publications that pgfeed's tables may join, because

@@ -12,8 +12,6 @@ import (
 
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/demo"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
-	"github.com/pgfeed/pgfeed/listener"
-	"github.com/pgfeed/pgfeed/migrations"
 )
 
 type demoCommand struct {
@@ -45,7 +43,7 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 		return err
 	}
 	chosen := sourceFlags{Source: c.Source, Indexer: indexerFile{show.Indexer}}
-	options := migrations.Options{WAL: c.Wake == listener.WAL, CommitTable: kind.source(writer, chosen, &c.serveFlags).CommitTable()}
+	options := wakeOptions(c.Wake, kind.source(writer, chosen, &c.serveFlags).CommitTable())
 	if err := install(ctx, writer, kind.migrations, options); err != nil {
 		return err
 	}

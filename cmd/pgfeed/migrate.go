@@ -19,7 +19,7 @@ type migrateCommand struct {
 	databaseFlags
 	stateFlags
 	QueuesOnly       bool          `help:"Leave the source's database alone, as when it is read-only."`
-	Wake             listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal, nothing notifies."`
+	Wake             listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal or poll, nothing notifies."`
 	Down             bool          `help:"Remove what was installed for this source."`
 	AllowPublication []string      `placeholder:"NAME" help:"Let pgfeed's tables join this publication, whose logical replicas have been prepared."`
 }
@@ -87,13 +87,18 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 
 	for _, t := range targets {
 		for _, table := range t.commitTables {
-			options := migrations.Options{WAL: c.Wake == listener.WAL, AllowPublications: c.AllowPublication, CommitTable: table}
+			options := wakeOptions(c.Wake, table)
+			options.AllowPublications = c.AllowPublication
 			if err := migrations.UpWith(ctx, t.pool, t.set, options); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func wakeOptions(wake listener.Mode, commitTable string) migrations.Options {
+	return migrations.Options{WAL: wake == listener.WAL, Poll: wake == listener.Poll, CommitTable: commitTable}
 }
 
 // down takes the queues first, since they may refuse.

@@ -75,8 +75,9 @@ func (n notifier) addTrigger(ctx context.Context, pool *pgxpool.Pool) error {
 		END IF;`)
 }
 
+// dropTrigger fails for a table that does not exist, so that a wrong database does not pass unnoticed.
 func (n notifier) dropTrigger(ctx context.Context, pool *pgxpool.Pool) error {
-	return n.do(ctx, pool, `IF has_trigger THEN DROP TRIGGER pgfeed_notify ON `+n.table+`; END IF;`)
+	return n.do(ctx, pool, `PERFORM '`+n.table+`'::regclass; IF has_trigger THEN DROP TRIGGER pgfeed_notify ON `+n.table+`; END IF;`)
 }
 
 func (n notifier) publish(ctx context.Context, pool *pgxpool.Pool) error {

@@ -16,6 +16,7 @@ import (
 // Options are those of package migrations, which describes them.
 type Options struct {
 	WAL               bool
+	Poll              bool
 	CommitTable       string
 	AllowPublications []string
 }
@@ -40,6 +41,8 @@ func (s *Set) Up(ctx context.Context, pool *pgxpool.Pool, options Options) (err 
 		return err
 	case options.WAL:
 		err = heard.useWAL(ctx, pool)
+	case options.Poll:
+		err = heard.dropTrigger(ctx, pool)
 	default:
 		err = heard.useTrigger(ctx, pool)
 	}
