@@ -98,6 +98,7 @@ func TestClaimsInDoubtAllowNothing(t *testing.T) {
 }
 
 func TestKeysRotateAndOutlastTheirServer(t *testing.T) {
+	t.Parallel()
 	keys := map[string]*ecdsa.PrivateKey{}
 	for _, id := range []string{"first", "second", "third"} {
 		var err error

@@ -24,6 +24,7 @@ func withKeySet(t *testing.T, keys ...string) Tokens {
 }
 
 func TestOddKeySpoilsNoOther(t *testing.T) {
+	t.Parallel()
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	key := func(id, members string) string {

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
 
@@ -28,20 +29,29 @@ var (
 	shared *pgtemp.Server
 	// sharedAdmin saves a connection for each database that is made there.
 	sharedAdmin *pgxpool.Pool
-	startShared = sync.OnceValue(func() (err error) {
-		// Autovacuum would keep visiting the databases of tests that have ended.
-		shared, err = pgtemp.StartCached(context.Background(), append(timescaleSettings(), "autovacuum=off")...)
-		if err != nil {
-			return err
-		}
-		AtExit(func() { _ = shared.Close() })
-		if sharedAdmin, err = pgxpool.New(context.Background(), shared.URL("postgres")); err == nil {
-			AtExit(sharedAdmin.Close)
-		}
-		return err
-	})
-	names atomic.Int64
+	startShared = sync.OnceValue(func() error { return openShared(context.Background()) })
+	names       atomic.Int64
 )
+
+// No database here lives long enough to need autovacuum, and making or dropping one scans all the buffers.
+var sharedSettings = []string{"autovacuum=off", "shared_buffers=32MB", "wal_init_zero=off"}
+
+func openShared(ctx context.Context) (err error) {
+	if shared, err = pgtemp.StartCached(ctx, slices.Concat(sharedSettings, timescaleSettings())...); err != nil {
+		return err
+	}
+	AtExit(func() { _ = shared.Close() })
+	if sharedAdmin, err = pgxpool.New(ctx, shared.URL("postgres")); err != nil {
+		return err
+	}
+	AtExit(sharedAdmin.Close)
+	// The first connection to a database writes a cache of its catalog, which the template's copies then have.
+	first, err := pgconn.Connect(ctx, shared.URL("template1"))
+	if err != nil {
+		return err
+	}
+	return first.Close(ctx)
+}
 
 // Main runs a package's tests, stops its Postgres, and fails if a goroutine survives.
 func Main(m *testing.M) {
@@ -118,35 +128,40 @@ type Database struct {
 // New makes a database in the package's Postgres.
 func New(t testing.TB) *Database {
 	t.Helper()
-	return NewIn(t, Shared(t))
+	return newShared(t, "template1")
+}
+
+func newShared(t testing.TB, template string) *Database {
+	t.Helper()
+	server := Shared(t)
+	name := create(t, sharedAdmin, template)
+	// A thousand databases would otherwise be written out to the disk. One that has a slot cannot be dropped, and stays.
+	t.Cleanup(func() { _, _ = sharedAdmin.Exec(context.Background(), "DROP DATABASE "+name+" WITH (FORCE)") })
+	return Open(t, server.URL(name))
 }
 
 // NewIn makes a database in the given Postgres.
 func NewIn(t testing.TB, server *pgtemp.Server) *Database {
 	t.Helper()
-	Shared(t)
-	return create(t, server, "template1")
+	admin := Open(t, server.URL("postgres"))
+	defer admin.Close()
+	return Open(t, server.URL(create(t, admin.Pool, "template1")))
 }
 
-func create(t testing.TB, server *pgtemp.Server, template string) *Database {
+func create(t testing.TB, admin *pgxpool.Pool, template string) (name string) {
 	t.Helper()
-	name := fmt.Sprintf("test_%d", names.Add(1))
-	pool := sharedAdmin
-	if server != shared {
-		pool = Open(t, server.URL("postgres")).Pool
-		defer pool.Close()
-	}
-	admin, err := pool.Acquire(t.Context())
+	conn, err := admin.Acquire(t.Context())
 	Must(t, err)
-	defer admin.Release()
+	defer conn.Release()
+	name = fmt.Sprintf("test_%d", names.Add(1))
 	sql := "CREATE DATABASE " + name + " TEMPLATE " + template
 	// Since version 15 the default passes every page through the WAL, which takes twice as long.
-	if admin.Conn().PgConn().ParameterStatus("server_version") >= "15" {
+	if conn.Conn().PgConn().ParameterStatus("server_version") >= "15" {
 		sql += " STRATEGY FILE_COPY"
 	}
-	_, err = admin.Exec(t.Context(), sql)
+	_, err = conn.Exec(t.Context(), sql)
 	Must(t, err)
-	return Open(t, server.URL(name))
+	return name
 }
 
 // Open connects to a database until the test ends.

@@ -17,14 +17,14 @@ type Template struct {
 // New makes a copy in the package's Postgres.
 func (p *Template) New(t testing.TB) *Database {
 	t.Helper()
-	return create(t, Shared(t), p.prepared(t))
+	return newShared(t, p.prepared(t))
 }
 
 func (p *Template) prepared(t testing.TB) (name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.name == "" {
-		db := New(t)
+		db := NewIn(t, Shared(t))
 		p.Prepare(t, db)
 		// Postgres copies only a database that nobody is connected to.
 		db.Close()

@@ -24,6 +24,11 @@ func startWriters(t *testing.T, db *pgtest.Database, commits *atomic.Int64) (sto
 		for seed := range uint64(16) {
 			pool, random := pgtest.Open(t, db.URL+"&deadlock_timeout=20ms"), rand.New(rand.NewPCG(seed, 5))
 			writers.Go(func() error {
+				conn, err := pool.Acquire(context.Background())
+				if err != nil {
+					return err
+				}
+				defer conn.Release()
 				for ctx.Err() == nil {
 					var sql strings.Builder
 					sql.WriteString("BEGIN;")
@@ -35,9 +40,12 @@ func startWriters(t *testing.T, db *pgtest.Database, commits *atomic.Int64) (sto
 							"DELETE FROM docs WHERE id = %d AND revision <> %d; SELECT pg_sleep(random() / 100);",
 						}[random.IntN(4)], random.IntN(150), random.IntN(150))
 					}
-					_, err := pool.Exec(context.Background(), sql.String()+[]string{"ROLLBACK", "COMMIT"}[min(1, random.IntN(6))])
+					_, err := conn.Exec(context.Background(), sql.String()+[]string{"ROLLBACK", "COMMIT"}[min(1, random.IntN(6))])
 					commits.Add(1)
-					if err != nil && !pgcode.Is(err, "23505", pgcode.Deadlock) {
+					if pgcode.Is(err, "23505", pgcode.Deadlock) {
+						_, err = conn.Exec(context.Background(), "ROLLBACK")
+					}
+					if err != nil {
 						return err
 					}
 				}
