@@ -7,7 +7,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
+func TestMain(m *testing.M) { pgtest.MainWith(m, 14) }
 
 var (
 	must       = pgtest.Must

@@ -54,9 +54,13 @@ func openShared(ctx context.Context) (err error) {
 }
 
 // Main runs a package's tests, stops its Postgres, and fails if a goroutine survives.
-func Main(m *testing.M) {
-	// Tests with a database spend much of their time waiting. The command line still has the last word.
-	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+6))
+// Tests with a database spend much of their time waiting, so it runs more at once than there are processors.
+func Main(m *testing.M) { MainWith(m, 6) }
+
+// MainWith is [Main] with that surplus given: few for tests that compute, and many for those that wait out timeouts.
+func MainWith(m *testing.M, surplus int) {
+	// The command line still has the last word.
+	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+surplus))
 	code := m.Run()
 	for _, cleanup := range slices.Backward(exit.cleanups) {
 		cleanup()

@@ -7,7 +7,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
+func TestMain(m *testing.M) { pgtest.MainWith(m, 10) }
 
 // verdict names the outcome of a send.
 func verdict(err error) string {

@@ -11,6 +11,7 @@ import (
 
 	sim "github.com/pgfeed/pgfeed/internal/sim/mementosim"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
 // rawClient sends some bytes and reads nothing.
@@ -31,7 +32,16 @@ func upgradeRequest(path string) string {
 
 // It runs alone, since it takes the whole machine for a while.
 func TestOverloadIsBoundedAndPasses(t *testing.T) {
-	const replays, deaf, silent, bufferBytes = 200, 1000, 100, 16 << 20
+	t.Run("by hundreds", func(t *testing.T) { overload(t, 40, 200, 20) })
+	t.Run("by thousands", func(t *testing.T) {
+		pgtest.Slow(t, "a smaller overload runs too")
+		overload(t, 200, 1000, 100)
+	})
+}
+
+// overload has clients that replay, that never read, and that never speak.
+func overload(t *testing.T, replays, deaf, silent int) {
+	const bufferBytes = 16 << 20
 	c := harness.NewChain(t)
 	payments := slices.Repeat(sim.Block{sim.Transfer("carol", "dave", "1.00000000 WAX", "")}, 100)
 	must(t, c.Commit(t.Context(), slices.Repeat([]sim.Block{payments}, 20)...))
