@@ -8,7 +8,10 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
 	"github.com/pgfeed/pgfeed/internal/test/launch"
@@ -26,11 +29,11 @@ type bench struct {
 	// log gets the figures of each single run.
 	log io.Writer
 
-	// The programs. centrifugoPath is empty if there is none.
-	pgfeedPath, ownPath, centrifugoPath string
+	// The programs. centrifugoPath and earlierPath are empty if there is none.
+	pgfeedPath, earlierPath, ownPath, centrifugoPath string
 }
 
-// prepare builds pgfeed and finds the other programs.
+// prepare builds pgfeed, unless one is given, and finds the other programs.
 func (b *bench) prepare(ctx context.Context) (err error) {
 	if _, err := usageOf(os.Getpid()); err != nil {
 		return err
@@ -41,7 +44,30 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 	if path, err := exec.LookPath("centrifugo"); err == nil {
 		b.centrifugoPath = path
 	}
-	b.pgfeedPath, err = launch.Build(ctx, b.folder)
+	if b.pgfeedPath == "" {
+		b.pgfeedPath, err = launch.Build(ctx, b.folder)
+	}
+	return err
+}
+
+// command runs one of pgfeed's commands. The binary installs its own SQL, since it may be of another release.
+func (b *bench) command(ctx context.Context, db *database, args ...string) error {
+	_, err := runProgram(ctx, b.pgfeedPath, append(args, "--database-url", db.url)...)
+	return err
+}
+
+func runProgram(ctx context.Context, path string, args ...string) ([]byte, error) {
+	output, err := exec.CommandContext(ctx, path, args...).CombinedOutput()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", filepath.Base(path), err, output)
+	}
+	return output, nil
+}
+
+// eventually repeats a check until it passes, or patience ends.
+func eventually(ctx context.Context, check func() error) error {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, check() },
+		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(patience))
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/test/launch"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
@@ -42,6 +43,27 @@ func TestStandardWorkloadsDeliverEverything(t *testing.T) {
 				if got := r.figures[deliveries]; got != due[w.name] {
 					t.Errorf("%s made %v deliveries, want %v", r.name, got, due[w.name])
 				}
+			}
+		})
+	}
+}
+
+// Each of these fails by itself if a change is lost, so this only looks for the figures.
+func TestChangeLogWorkloadsMeasureEveryTarget(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the benchmark runs only on Linux")
+	}
+	binary, err := launch.BuildOnce(t.Context())
+	pgtest.Must(t, err)
+	b := &bench{postgres: pgtest.Shared(t), folder: t.TempDir(), runs: 1, scale: 0.005, log: t.Output(), pgfeedPath: binary, earlierPath: binary}
+	chosen, err := chooseWorkloads([]string{"memory", "receipt", "drain", "resume", "statements", "dormant"})
+	pgtest.Must(t, err)
+	for _, w := range chosen {
+		t.Run(w.name, func(t *testing.T) {
+			result, err := w.run(pgtest.Context(t), b)
+			pgtest.Must(t, err)
+			if len(result.targets) == 0 || strings.Contains(result.String(), "NOT MEASURED") {
+				t.Errorf("a target has no figure:\n%v", result)
 			}
 		})
 	}

@@ -5,14 +5,14 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/pgfeed/pgfeed/migrations"
-	"github.com/pgfeed/pgfeed/reader/changelog"
 )
+
+// ledgerColumns are those of an ordinary table.
+const ledgerColumns = "id int PRIMARY KEY, owner text, amount numeric, note text, changed_at timestamptz DEFAULT now()"
 
 // The bare trigger is the audit trail that people write by hand.
 const captureTablesSQL = `
-	CREATE TABLE untracked (id int PRIMARY KEY, owner text, amount numeric, note text, changed_at timestamptz DEFAULT now());
+	CREATE TABLE untracked (` + ledgerColumns + `);
 	CREATE TABLE audited (LIKE untracked INCLUDING ALL);
 	CREATE TABLE tracked (LIKE untracked INCLUDING ALL);
 	CREATE TABLE audit (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, old json, new json);
@@ -60,13 +60,8 @@ func (b *bench) withTables(ctx context.Context, sql string, tracked []string, us
 		if _, err := db.pool.Exec(ctx, sql); err != nil {
 			return err
 		}
-		if err := migrations.Up(ctx, db.pool, migrations.Table); err != nil {
+		if err := b.command(ctx, db, append([]string{"track"}, tracked...)...); err != nil {
 			return err
-		}
-		for _, table := range tracked {
-			if _, err := changelog.Track(ctx, db.pool, table, nil); err != nil {
-				return err
-			}
 		}
 		return use(db)
 	})
@@ -103,4 +98,57 @@ func (db *database) measureWrites(ctx context.Context, table string, rows int) (
 		result[write.metric] = microseconds(after.cpu-before.cpu) / float64(count)
 	}
 	return result, nil
+}
+
+// onTables is a contender that gets such a database for each run.
+func (b *bench) onTables(name, sql string, tracked []string, measure func(context.Context, *database) (figures, error)) contender {
+	return contender{name, func(ctx context.Context) (measured figures, err error) {
+		err = b.withTables(ctx, sql, tracked, func(db *database) error {
+			measured, err = measure(ctx, db)
+			return err
+		})
+		return measured, err
+	}}
+}
+
+const memoryPerTable metric = "KiB/table"
+
+// memoryWorkload is what a connection keeps for each tracked table that it has written, such as the plans of its triggers.
+func memoryWorkload(ctx context.Context, b *bench) (report, error) {
+	tables := ledgers(b.count(300))
+	rows, err := b.compare(ctx, b.onTables(pgfeedName, ledgersSQL(2*len(tables)), tables, func(ctx context.Context, db *database) (figures, error) {
+		tracked, err := db.memoryPerTable(ctx, tables)
+		if err != nil {
+			return nil, err
+		}
+		untracked, err := db.memoryPerTable(ctx, ledgers(2*len(tables))[len(tables):])
+		return figures{memoryPerTable: tracked - untracked}, err
+	}))
+	return report{
+		load:    fmt.Sprintf("Growth of a backend's private memory as it inserts, updates and deletes in each of %d tracked tables, less that for untracked ones.", len(tables)),
+		columns: []metric{memoryPerTable},
+		rows:    rows,
+		targets: []target{{of: pgfeedName, metric: memoryPerTable, atMost: 60}},
+	}, err
+}
+
+// memoryPerTable leaves out the first table, which pays for what all share.
+func (db *database) memoryPerTable(ctx context.Context, tables []string) (kibibytes float64, err error) {
+	conn, err := pgx.Connect(ctx, db.url)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	sizes := make([]float64, len(tables))
+	for i, table := range tables {
+		for _, sql := range []string{"INSERT INTO %s VALUES (1, 'owner', 1, 'note')", "UPDATE %s SET amount = 2", "DELETE FROM %s"} {
+			if _, err := conn.Exec(ctx, fmt.Sprintf(sql, table)); err != nil {
+				return 0, err
+			}
+		}
+		if sizes[i], err = privateMiB(int(conn.PgConn().PID())); err != nil {
+			return 0, err
+		}
+	}
+	return (sizes[len(sizes)-1] - sizes[0]) * 1024 / float64(len(sizes)-1), nil
 }

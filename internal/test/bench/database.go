@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -104,4 +105,42 @@ func (db *database) commitTimes(ctx context.Context) (map[int64]int64, error) {
 		return nil
 	})
 	return times, err
+}
+
+// number runs a query for one number.
+func (db *database) number(ctx context.Context, query string, args ...any) (value float64, err error) {
+	err = db.pool.QueryRow(ctx, query, args...).Scan(&value)
+	return value, err
+}
+
+// postgresCPU is what all of Postgres's processes have taken, those that have ended too.
+func (db *database) postgresCPU(ctx context.Context) (time.Duration, error) {
+	var (
+		own  int
+		pids []int
+	)
+	if err := db.pool.QueryRow(ctx, "SELECT pg_backend_pid(), array_agg(pid) FROM pg_stat_activity").Scan(&own, &pids); err != nil {
+		return 0, err
+	}
+	total, err := parentCPU(own)
+	for _, pid := range pids {
+		used, _ := usageOf(pid) // One that has just ended counts as nothing.
+		total += used.cpu
+	}
+	return total, err
+}
+
+// ledgersSQL makes the tables ledger_1 and so on, each in a transaction of its own, since one could not hold all the locks.
+func ledgersSQL(count int) string {
+	return fmt.Sprintf(`DO $$ BEGIN FOR n IN 1..%d LOOP
+		EXECUTE format('CREATE TABLE ledger_%%s (%s)', n); COMMIT;
+	END LOOP; END $$`, count, ledgerColumns)
+}
+
+func ledgers(count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint("ledger_", i+1)
+	}
+	return names
 }

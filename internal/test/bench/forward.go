@@ -12,8 +12,6 @@ import (
 	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
 	"github.com/pgfeed/pgfeed/internal/test/launch"
-	"github.com/pgfeed/pgfeed/migrations"
-	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
 const (
@@ -30,13 +28,8 @@ func forwardWorkload(ctx context.Context, b *bench) (report, error) {
 	}
 	err := withDurablePostgres(ctx, func(_ *pgtemp.Server, db *database) error {
 		_, err := db.pool.Exec(ctx, "CREATE TABLE docs (id serial PRIMARY KEY, owner int, body text)")
-		for _, set := range []migrations.Set{migrations.Table, migrations.Queues} {
-			if err == nil {
-				err = migrations.Up(ctx, db.pool, set)
-			}
-		}
 		if err == nil {
-			_, err = changelog.Track(ctx, db.pool, "docs", nil)
+			err = b.command(ctx, db, "track", "docs")
 		}
 		if err == nil {
 			result.rows, err = b.compare(ctx,

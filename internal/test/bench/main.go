@@ -24,6 +24,8 @@ type measureCommand struct {
 	Runs      int      `default:"3" help:"How often each measurement is made. Tables show the median."`
 	Only      []string `sep:"none" placeholder:"ROW" help:"Measures only the row with this name, as for a profile. Repeatable."`
 	Scale     float64  `default:"1" help:"Shrinks every count and pause: 0.02 makes a smoke run."`
+	Pgfeed    string   `type:"existingfile" placeholder:"FILE" help:"The binary to measure. The default is built from this checkout."`
+	Earlier   string   `type:"existingfile" placeholder:"FILE" help:"An earlier release's binary, which the workload receipt measures beside it."`
 }
 
 // Autovacuum stays on, but no checkpoint should fall into a measurement.
@@ -62,7 +64,7 @@ func (c *measureCommand) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, postgres.Close()) }()
 
-	b := &bench{postgres: postgres, folder: folder, runs: c.Runs, scale: c.Scale, only: c.Only, log: os.Stderr}
+	b := &bench{postgres: postgres, folder: folder, runs: c.Runs, scale: c.Scale, only: c.Only, log: os.Stderr, pgfeedPath: c.Pgfeed, earlierPath: c.Earlier}
 	if err := b.prepare(ctx); err != nil {
 		return err
 	}

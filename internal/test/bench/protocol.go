@@ -41,9 +41,14 @@ var nativeProtocol = protocol{
 	subscribed: `"type":"subscribed"`,
 }
 
-var tableProtocol = protocol{
-	open:       func(request) (string, []string) { return "/table/stream?tables=docs", nil },
-	subscribed: nativeProtocol.subscribed,
+var tableProtocol = tableStream("tables=docs")
+
+// tableStream always asks the source table for one query string.
+func tableStream(query string) protocol {
+	return protocol{
+		open:       func(request) (string, []string) { return "/table/stream?" + query, nil },
+		subscribed: nativeProtocol.subscribed,
+	}
 }
 
 var indexerProtocol = protocol{

@@ -12,7 +12,6 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
-	"github.com/pgfeed/pgfeed/migrations"
 )
 
 // itemsPerBatchSize is how many items are acked at each size of batch.
@@ -35,10 +34,8 @@ func queueWorkload(ctx context.Context, b *bench) (report, error) {
 			target{of: grouped, against: pgfeedName, metric: rate, atLeast: 0.5}, target{of: blocked, against: grouped, metric: rate, atLeast: 1 / noise})
 	}
 	err := withDurablePostgres(ctx, func(_ *pgtemp.Server, db *database) (err error) {
-		for _, set := range []migrations.Set{migrations.Table, migrations.Queues} {
-			if err := migrations.Up(ctx, db.pool, set); err != nil {
-				return err
-			}
+		if err := b.command(ctx, db, "migrate", "--source", "table"); err != nil {
+			return err
 		}
 		result.rows, err = b.compare(ctx,
 			b.drainer(bare, db, stock{}, db.bareWorker), b.drainer(pgfeedName, db, stock{}, socketWorker), b.drainer(deep, db, stock{waiting: waiting}, socketWorker),

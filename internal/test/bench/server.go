@@ -53,6 +53,17 @@ type server struct {
 	pid      int
 }
 
+// asking returns the server of tables, for a subscriber with this query string.
+func (s server) asking(query string) server {
+	s.protocol = tableStream(query)
+	return s
+}
+
+// measureTables is measureServer for the source table, with default settings and no tokens.
+func (b *bench) measureTables(ctx context.Context, db *database, measure func(server) (figures, error)) (figures, error) {
+	return b.measureServer(ctx, b.pgfeed(pgfeedName, tableProtocol, "--source", "table", "--public"), db, measure)
+}
+
 // measureServer starts a process for one measurement, so that its peak memory belongs to that alone.
 func (b *bench) measureServer(ctx context.Context, kind serverKind, db *database, measure func(server) (figures, error)) (figures, error) {
 	address, err := launch.FreeAddress()

@@ -25,6 +25,8 @@ type subscriber struct {
 	delivered *atomic.Int64
 
 	subscribed, live bool
+	// start is the cursor that came with the confirmation.
+	start string
 	// subscribeTime runs from the dial to the confirmation.
 	subscribeTime time.Duration
 }
@@ -94,7 +96,8 @@ func (s *subscriber) noteControl(message []byte) error {
 	case s.protocol.ping != "" && string(message) == s.protocol.ping:
 		return s.socket.send(textOpcode, []byte(s.protocol.pong))
 	case !s.subscribed && bytes.Contains(message, []byte(s.protocol.subscribed)):
-		s.subscribed = true
+		cursor, _ := valueAfter(message, []byte(`"cursor":"`))
+		s.subscribed, s.start = true, string(cursor)
 	case bytes.Contains(message, []byte(`"live":true`)):
 		s.live = true
 	case bytes.Contains(message, []byte(`"error"`)):

@@ -55,14 +55,9 @@ func tablesWorkload(ctx context.Context, b *bench) (report, error) {
 		if i > 0 {
 			result.targets = append(result.targets, target{of: n.name, against: contenders[0].name, metric: medianLatency, atMost: 1.5})
 		}
-		contenders = append(contenders, contender{n.name, func(ctx context.Context) (measured figures, err error) {
-			err = b.withTables(ctx, docsSQL+n.sql, append(n.tracked, "docs"), func(db *database) error {
-				kind := b.pgfeed(n.name, tableProtocol, "--source", "table", "--public")
-				measured, err = b.measureServer(ctx, kind, db, func(srv server) (figures, error) { return db.measureTable(ctx, srv, n, l, rows) })
-				return err
-			})
-			return measured, err
-		}})
+		contenders = append(contenders, b.onTables(n.name, docsSQL+n.sql, append(n.tracked, "docs"), func(ctx context.Context, db *database) (figures, error) {
+			return b.measureTables(ctx, db, func(srv server) (figures, error) { return db.measureTable(ctx, srv, n, l, rows) })
+		}))
 	}
 	var err error
 	result.rows, err = b.compare(ctx, contenders...)

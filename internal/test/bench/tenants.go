@@ -14,14 +14,11 @@ func tenantsWorkload(ctx context.Context, b *bench) (report, error) {
 	const byAccount, byTenant = "an account each", "a tenant each"
 	names := accounts(b.count(10_000))
 	l := b.spreadLoad(slices.Collect(slices.Chunk(names, 1)), len(names))
-	contenders := append(b.liveContenders(l, b.pgfeed(byAccount, nativeProtocol)), contender{byTenant, func(ctx context.Context) (measured figures, err error) {
-		err = b.withTables(ctx, ordersSQL, []string{"orders"}, func(db *database) error {
-			kind := b.pgfeed(byTenant, tenantProtocol, "--source", "table", "--public")
-			measured, err = b.measureServer(ctx, kind, db, func(srv server) (figures, error) { return measureTenants(ctx, db, srv, l) })
-			return err
-		})
-		return measured, err
-	}})
+	tenants := b.onTables(byTenant, ordersSQL, []string{"orders"}, func(ctx context.Context, db *database) (figures, error) {
+		kind := b.pgfeed(byTenant, tenantProtocol, "--source", "table", "--public")
+		return b.measureServer(ctx, kind, db, func(srv server) (figures, error) { return measureTenants(ctx, db, srv, l) })
+	})
+	contenders := append(b.liveContenders(l, b.pgfeed(byAccount, nativeProtocol)), tenants)
 	rows, err := b.compare(ctx, contenders...)
 	return report{
 		load:    fmt.Sprintf("%d subscribers; %v. A trace goes to two accounts, and in its place two rows of its size go to a tenant each.", len(names), l),

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"os"
@@ -23,6 +24,29 @@ func usageOf(pid int) (usage, error) {
 		return usage{}, fmt.Errorf("reading the memory of process %d: %w", pid, err)
 	}
 	return usage{cpu: time.Duration(cpu.Nano()), peakResidentMiB: peak}, nil
+}
+
+// parentCPU is the CPU time of a process's parent, with that of the parent's children that have ended.
+func parentCPU(pid int) (time.Duration, error) {
+	stat, err := os.ReadFile("/proc/" + procField(fmt.Sprintf("/proc/%d/status", pid), "PPid") + "/stat")
+	if err != nil {
+		return 0, err
+	}
+	// After the name come the state and ten numbers, and then four times in ticks of 10 ms.
+	var cpu time.Duration
+	for _, field := range strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))[11:15] {
+		ticks, err := strconv.Atoi(field)
+		if err != nil {
+			return 0, err
+		}
+		cpu += time.Duration(ticks) * 10 * time.Millisecond
+	}
+	return cpu, nil
+}
+
+// privateMiB is the resident memory that a process shares with no file and no segment.
+func privateMiB(pid int) (float64, error) {
+	return mebibytes(procField(fmt.Sprintf("/proc/%d/status", pid), "RssAnon"))
 }
 
 func describeHardware() string {

@@ -37,6 +37,12 @@ var workloads = slices.Concat(standardWorkloads, []workload{
 	{"iota", iotaWorkload},
 	{"capture", captureWorkload},
 	{"writers", writersWorkload},
+	{"memory", memoryWorkload},
+	{"receipt", receiptWorkload},
+	{"drain", drainWorkload},
+	{"resume", resumeWorkload},
+	{"statements", statementsWorkload},
+	{"dormant", dormantWorkload},
 	{"queue", queueWorkload},
 	{"forward", forwardWorkload},
 })

@@ -2,72 +2,81 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
-	"os/exec"
 	"regexp"
 	"strconv"
-	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
-	"github.com/pgfeed/pgfeed/migrations"
-	"github.com/pgfeed/pgfeed/reader/changelog"
+	"github.com/pgfeed/pgfeed/internal/test/launch"
 )
 
 var writerCounts = []int{1, 16, 64}
 
 func commitRate(writers int) metric { return metric(fmt.Sprintf("commits/s, %d writers", writers)) }
 
-// writersWorkload is what tracking a table costs those who write it, the sequencer's work included.
+// walPerCommit is measured with walWriters. It depends on how many commits the server takes at once.
+const (
+	walPerCommit metric = "WAL bytes/commit, 16 writers"
+	walWriters   int    = 16
+)
+
+// writersWorkload is what tracking a table costs those who write it, the server's work included.
 func writersWorkload(ctx context.Context, b *bench) (report, error) {
+	const untracked, notify = "untracked", "notify"
 	seconds := b.count(5)
-	result := report{load: fmt.Sprintf("pgbench's simple-update, prepared, at scale 10, for %d s, with fsync on. pgbench_accounts is tracked.", seconds)}
+	result := report{
+		load: fmt.Sprintf("pgbench's simple-update, prepared, at scale 10, for %d s, with fsync on and full-page writes off. pgbench_accounts is tracked.", seconds),
+		targets: []target{
+			{of: notify, against: untracked, metric: commitRate(16), atLeast: 0.7},
+			{of: notify, against: untracked, metric: commitRate(64), atLeast: 0.7},
+			{of: notify, against: untracked, metric: walPerCommit, atMost: 3},
+		},
+	}
 	for _, writers := range writerCounts {
 		result.columns = append(result.columns, commitRate(writers))
 	}
+	result.columns = append(result.columns, walPerCommit)
 	err := withDurablePostgres(ctx, func(postgres *pgtemp.Server, db *database) (err error) {
 		p := pgbench{program: postgres.Program("pgbench"), db: db, seconds: seconds}
 		if _, err := p.run(ctx, "--initialize", "--scale=10"); err != nil {
 			return err
 		}
-		untracked := contender{"untracked", func(ctx context.Context) (figures, error) {
-			rates, _, err := p.measure(ctx)
-			return rates, err
-		}}
-		result.rows, err = b.compare(ctx, untracked, b.tracked(p, "notify"), b.tracked(p, "wal"))
+		alone := contender{untracked, func(ctx context.Context) (figures, error) { return p.measure(ctx, func(int) error { return nil }) }}
+		result.rows, err = b.compare(ctx, alone, b.tracked(p, notify), b.tracked(p, "wal"))
 		return err
 	})
 	return result, err
 }
 
 func (b *bench) tracked(p pgbench, wake string) contender {
-	pool := p.db.pool
 	return contender{wake, func(ctx context.Context) (figures, error) {
-		if err := migrations.UpWith(ctx, pool, migrations.Table, migrations.Options{WAL: wake == "wal"}); err != nil {
+		if err := b.command(ctx, p.db, "migrate", "--source", "table", "--wake", wake); err != nil {
 			return nil, err
 		}
-		if _, err := changelog.Track(ctx, pool, "pgbench_accounts", nil); err != nil {
+		if err := b.command(ctx, p.db, "track", "pgbench_accounts"); err != nil {
 			return nil, err
 		}
-		rates, err := b.measureServer(ctx, b.pgfeed(wake, nativeProtocol, "--source", "table", "--public", "--wake", wake), p.db, func(server) (figures, error) {
-			rates, commits, err := p.measure(ctx)
-			if err != nil {
-				return nil, err
-			}
-			return backoff.Retry(ctx, func() (figures, error) {
-				var logged int
-				if err := pool.QueryRow(ctx, "SELECT head FROM pgfeed.log_state").Scan(&logged); err != nil || logged == commits {
-					return rates, err
-				}
-				return nil, fmt.Errorf("%d changes were logged for %d commits", logged, commits)
-			}, backoff.WithMaxElapsedTime(10*time.Second))
+		rates, err := b.measureServer(ctx, b.pgfeed(wake, nativeProtocol, "--source", "table", "--public", "--wake", wake), p.db, func(srv server) (figures, error) {
+			return p.measure(ctx, func(commits int) error { return awaitHead(ctx, srv, commits) })
 		})
 		if err != nil {
 			return nil, err
 		}
-		return rates, migrations.Down(ctx, pool, migrations.Table)
+		return rates, b.command(ctx, p.db, "migrate", "--source", "table", "--down")
 	}}
+}
+
+// awaitHead waits until the log has exactly so many changes.
+func awaitHead(ctx context.Context, srv server, changes int) error {
+	return eventually(ctx, func() error {
+		var status struct{ Head int }
+		_, body, err := launch.Get(ctx, "http://"+srv.address+"/table/status")
+		if err == nil && (json.Unmarshal([]byte(body), &status) != nil || status.Head != changes) {
+			err = fmt.Errorf("%d changes were committed, and the status is %s", changes, body)
+		}
+		return err
+	})
 }
 
 type pgbench struct {
@@ -77,29 +86,40 @@ type pgbench struct {
 }
 
 func (p pgbench) run(ctx context.Context, args ...string) ([]byte, error) {
-	output, err := exec.CommandContext(ctx, p.program, append(args, p.db.url)...).CombinedOutput()
-	if err != nil {
-		return nil, fmt.Errorf("pgbench: %w\n%s", err, output)
-	}
-	return output, nil
+	return runProgram(ctx, p.program, append(args, p.db.url)...)
 }
 
 var pgbenchResult = regexp.MustCompile(`(?s)actually processed: (\d+).*tps = ([\d.]+)`)
 
-func (p pgbench) measure(ctx context.Context) (rates figures, commits int, err error) {
-	rates = figures{}
+// measure gives catchUp the commits so far after each run, so that the server's WAL counts for that run.
+func (p pgbench) measure(ctx context.Context, catchUp func(commits int) error) (figures, error) {
+	result, commits := figures{}, 0
 	for _, writers := range writerCounts {
+		var start string
+		if err := p.db.pool.QueryRow(ctx, "SELECT pg_current_wal_insert_lsn()::text").Scan(&start); err != nil {
+			return nil, err
+		}
 		output, err := p.run(ctx, "--builtin=simple-update", "--protocol=prepared", fmt.Sprint("--client=", writers), fmt.Sprint("--time=", p.seconds))
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		found := pgbenchResult.FindSubmatch(output)
 		if found == nil {
-			return nil, 0, fmt.Errorf("pgbench printed no rate:\n%s", output)
+			return nil, fmt.Errorf("pgbench printed no rate:\n%s", output)
 		}
 		processed, _ := strconv.Atoi(string(found[1])) // The pattern admits only numbers.
-		rates[commitRate(writers)], _ = strconv.ParseFloat(string(found[2]), 64)
+		result[commitRate(writers)], _ = strconv.ParseFloat(string(found[2]), 64)
 		commits += processed
+		if err := catchUp(commits); err != nil {
+			return nil, err
+		}
+		if writers == walWriters {
+			wal, err := p.db.number(ctx, "SELECT pg_current_wal_insert_lsn() - $1::text::pg_lsn", start)
+			if err != nil {
+				return nil, err
+			}
+			result[walPerCommit] = wal / float64(processed)
+		}
 	}
-	return rates, commits, nil
+	return result, nil
 }
