@@ -33,8 +33,8 @@ func TestStreamEndsOnceItsEndIsFinalAndResumesWithoutAGap(t *testing.T) {
 	c.FinalityLag = 4
 	c.Pay(6)
 	s := c.ServeInProcess(harness.Options{})
-	for _, over := range harness.Transports {
-		dial, end := over.Prepare(t), c.Head-1
+	for _, transport := range harness.Transports {
+		dial, end := transport.Prepare(t), c.Head-1
 		hasForked := false
 		held := harness.ReadToEnd(t, dial(pgtest.Context(t), s.Base(), harness.ParseQuery(t, fmt.Sprint("accounts=alice&start_block=1001&end_at=", end))), func(m ledger.Message) {
 			// What has been delivered so far is undone, and only blocks that do not match make the end final.
@@ -48,7 +48,7 @@ func TestStreamEndsOnceItsEndIsFinalAndResumesWithoutAGap(t *testing.T) {
 		})
 		all := c.From(1001)
 		if err := held.Differs(sim.Select(c.Chain, sim.Selection{From: 1001, Through: end})); err != nil {
-			t.Fatalf("%s: %v", over.Name, err)
+			t.Fatalf("%s: %v", transport.Name, err)
 		}
 		harness.Follow(s, harness.DialWebSocket, "accounts=alice&cursor="+held.Cursor).AwaitEntries(all[len(held.Entries):])
 	}

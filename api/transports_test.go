@@ -30,14 +30,14 @@ func TestHistoryRunsIntoLiveAndForks(t *testing.T) {
 		s := c.ServeInProcess(harness.Options{HistoryRows: 6})
 		head := harness.Follow(s, dial, "accounts=bob&start_block=1003").AwaitEntries(c.From(1003))
 		final := harness.Follow(s, dial, "accounts=bob&start_block=1003&irreversible=true")
-		stranger := harness.Follow(s, dial, "accounts=nobody").AwaitSubscribed()
+		unmatched := harness.Follow(s, dial, "accounts=nobody").AwaitSubscribed()
 
 		c.Pay(3)
 		head.AwaitEntries(c.From(1003))
 		c.ForkAt(1025)
 		c.Pay(1)
 		// Once its row is pruned, a fork can only be named lower.
-		for _, f := range []*harness.Follower{head, stranger} {
+		for _, f := range []*harness.Follower{head, unmatched} {
 			f.Await(func() error { return harness.ErrorUnless(len(f.Ledger.Forks) > 0, "no fork came") })
 		}
 		c.Pay(39)
@@ -45,7 +45,7 @@ func TestHistoryRunsIntoLiveAndForks(t *testing.T) {
 		c.Finalise()
 		final.AwaitEntries(c.From(1003))
 
-		for f, want := range map[*harness.Follower][]int64{head: {1025}, stranger: {1025}, final: nil} {
+		for f, want := range map[*harness.Follower][]int64{head: {1025}, unmatched: {1025}, final: nil} {
 			if forks := f.Held().Forks; !slices.Equal(forks, want) {
 				t.Errorf("client%s got forks at %v, want %v", f.Name, forks, want)
 			}

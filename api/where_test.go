@@ -56,13 +56,13 @@ func TestLiveHistorySnapshotAndQueueAgreeOnWhere(t *testing.T) {
 			live, mirror     *harness.Follower
 		}
 		var trials []*trial
-		for _, over := range harness.Transports {
-			if over.OnlyMemento {
+		for _, transport := range harness.Transports {
+			if transport.OnlyMemento {
 				continue
 			}
 			tr := &trial{}
 			tr.query, tr.condition = randomWhere(random)
-			tr.live = (&harness.Follower{T: t, Name: over.Name, Dial: over.Prepare(t), Bases: []string{s.Base()}, Request: harness.ParseQuery(t, tr.query)}).Start(0).AwaitSubscribed()
+			tr.live = (&harness.Follower{T: t, Name: transport.Name, Dial: transport.Prepare(t), Bases: []string{s.Base()}, Request: harness.ParseQuery(t, tr.query)}).Start(0).AwaitSubscribed()
 			s.Manage(201, "PUT", fmt.Sprintf("/q%d?%s", len(trials), tr.query), "")
 			trials = append(trials, tr)
 		}
@@ -96,8 +96,8 @@ func TestWhereOnAChainWithForks(t *testing.T) {
 	s, start := w.ServeInProcess(harness.Options{}), w.Head+1
 	const request = "accounts=alice,bob,carol&where.to=bob,exchange&start_block=%d"
 	var followers []*harness.Follower
-	for _, over := range harness.Transports {
-		f := &harness.Follower{T: t, Name: over.Name, Dial: over.Prepare(t), Bases: []string{s.Base()}, Request: harness.ParseQuery(t, fmt.Sprintf(request, start))}
+	for _, transport := range harness.Transports {
+		f := &harness.Follower{T: t, Name: transport.Name, Dial: transport.Prepare(t), Bases: []string{s.Base()}, Request: harness.ParseQuery(t, fmt.Sprintf(request, start))}
 		followers = append(followers, f.Start(0).AwaitSubscribed())
 	}
 	for step := range 60 {

@@ -137,10 +137,10 @@ func TestSequencerTakesSmallerStepsWhenItRunsOutOfTime(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs, "docs")
 	client := s.subscribe("")
-	s.Do(`CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+	s.Do(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 			IF (SELECT count(*) FROM added) > 40 THEN PERFORM pg_catalog.pg_cancel_backend(pg_backend_pid()), pg_sleep(9); END IF; RETURN NULL;
 		END $$;
-		CREATE TRIGGER dawdle AFTER INSERT ON pgfeed.changes REFERENCING NEW TABLE AS added EXECUTE FUNCTION dawdle();
+		CREATE TRIGGER slow AFTER INSERT ON pgfeed.changes REFERENCING NEW TABLE AS added EXECUTE FUNCTION slow();
 		INSERT INTO docs SELECT generate_series(1, 300)`)
 	pgtest.Eventually(t, "all are numbered", func() bool {
 		more, err := s.source.(driver.Sequencer).Sequence(t.Context())

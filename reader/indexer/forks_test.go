@@ -158,13 +158,13 @@ func TestRandomClientsEndWithTheChain(t *testing.T) {
 				}
 				instances := []reader.Source{instance(), instance()}
 				tail := readertest.Subscribe(t, tailSource{instances[0].(driver.Source), t}, "")
-				wishes := map[string]func(sim.Row) bool{
+				filters := map[string]func(sim.Row) bool{
 					"":                  nil,
 					"irreversible=true": nil,
 					"tables=approvals":  func(r sim.Row) bool { return r.Table == "approvals" },
 					"where.sender=bob":  func(r sim.Row) bool { return r.Sender == "bob" },
 				}
-				queries := slices.Sorted(maps.Keys(wishes))
+				queries := slices.Sorted(maps.Keys(filters))
 				var clients []*client
 				for _, query := range queries {
 					clients = append(clients, readertest.Subscribe(t, instances[0], query))
@@ -196,7 +196,7 @@ func TestRandomClientsEndWithTheChain(t *testing.T) {
 				c.write(strings.Repeat(".", sim.Depth))
 				c.wantAll(tail.Drain())
 				for i, holder := range clients {
-					if err := holder.Drain().Differs(c.Select(wishes[queries[i]])); err != nil {
+					if err := holder.Drain().Differs(c.Select(filters[queries[i]])); err != nil {
 						t.Errorf("%q: %v", queries[i], err)
 					}
 				}

@@ -51,19 +51,19 @@ func TestBurstOfRealRequestsIsServedInTurn(t *testing.T) {
 }
 
 func TestRequestsThatNeverFinishKeepNobodyOut(t *testing.T) {
-	for _, crowd := range []int{2, 20, 2000} {
+	for _, waiting := range []int{2, 20, 2000} {
 		synctest.Test(t, func(t *testing.T) {
 			b := &budget{limit: testLimit, patience: testPatience}
-			for range crowd {
+			for range waiting {
 				go upload(t, b, largeRequest, 0) //nolint:errcheck // Most of these are dropped.
 			}
 			synctest.Wait()
 			began := time.Now()
 			if _, _, err := upload(t, b, allowance, 0); err != nil || time.Since(began) > 0 {
-				t.Errorf("behind %d, a small request got %v after %v", crowd, err, time.Since(began))
+				t.Errorf("behind %d, a small request got %v after %v", waiting, err, time.Since(began))
 			}
 			if _, _, err := upload(t, b, largeRequest, 0); err != nil || time.Since(began) > testPatience {
-				t.Errorf("behind %d, a large request got %v after %v", crowd, err, time.Since(began))
+				t.Errorf("behind %d, a large request got %v after %v", waiting, err, time.Since(began))
 			}
 			// The clock is a fake, and this lets the rest of the line have its turns.
 			time.Sleep(testPatience)

@@ -30,13 +30,16 @@ func upgradeRequest(path string) string {
 		"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 }
 
-// It runs alone, since it takes the whole machine for a while.
+
 func TestOverloadIsBoundedAndPasses(t *testing.T) {
-	t.Run("by hundreds", func(t *testing.T) { overload(t, 40, 200, 20) })
-	t.Run("by thousands", func(t *testing.T) {
-		pgtest.Slow(t, "a smaller overload runs too")
-		overload(t, 200, 1000, 100)
-	})
+	t.Parallel()
+	overload(t, 40, 200, 20)
+}
+
+// It runs alone, since it takes the whole machine for a while.
+func TestOverloadByThousandsIsBoundedAndPasses(t *testing.T) {
+	pgtest.Slow(t, "a smaller overload runs too")
+	overload(t, 200, 1000, 100)
 }
 
 // overload has clients that replay, that never read, and that never speak.

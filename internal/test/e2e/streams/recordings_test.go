@@ -73,7 +73,7 @@ func TestRecordingsOfTheRealWriter(t *testing.T) {
 					}
 				}
 
-				witness := harness.Follow(s, harness.DialWebSocket, "from=now").AwaitSubscribed()
+				observer := harness.Follow(s, harness.DialWebSocket, "from=now").AwaitSubscribed()
 				join("from=now", 0)
 				join("from=oldest", 0.1)
 				for i, commit := range commits {
@@ -84,7 +84,7 @@ func TestRecordingsOfTheRealWriter(t *testing.T) {
 					}
 					// Nothing is said to a client until final rows that a restart deleted are back.
 					if paced && (name != "single-writer" || i < 61 || i > 63) {
-						witness.AwaitEntries(storedEntries(c, ""))
+						observer.AwaitEntries(storedEntries(c, ""))
 					}
 				}
 
@@ -94,7 +94,7 @@ func TestRecordingsOfTheRealWriter(t *testing.T) {
 					}
 				}
 				var named []int64
-				for _, block := range witness.AwaitEntries(storedEntries(c, "")).Held().Forks {
+				for _, block := range observer.AwaitEntries(storedEntries(c, "")).Held().Forks {
 					named = append(named, block-firstRecordedBlock)
 				}
 				if paced && !forks.MatchString(fmt.Sprint(named)) {
