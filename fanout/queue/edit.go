@@ -56,7 +56,7 @@ func (ed *editor) replaceLists(ctx context.Context, q storedQueue, changes param
 	if err := ed.checkReplacements(present, changes); err != nil {
 		return nil, err
 	}
-	merged := merge(present, changes)
+	merged := merge(params.FromStored(present), changes)
 	maps.DeleteFunc(merged, func(_ string, values []string) bool { return values == nil })
 	now, next, err := ed.source.locateNow(ctx, merged)
 	if err != nil {
@@ -131,12 +131,12 @@ func (ed *editor) removeRefused(ctx context.Context, q storedQueue, add, remove 
 	if err != nil {
 		return nil, err
 	}
-	selection, err := ed.source.load(ctx, remove)
-	removed := storedForm(selection)
+	selection, err := ed.source.syntax.ParseSelection(remove)
+	removed := storedForm(ed.source.resolve(ctx, selection))
 	if err != nil || len(removed) != len(remove) || len(removed) == 0 || len(without(removed, stored)) > 0 {
 		return nil, refusal
 	}
-	rest := without(stored, removed)
+	rest := params.FromStored(without(stored, removed))
 	for name := range merge(removed, add) {
 		if rest[name] = append(rest[name], add[name]...); stored[name] == nil || rest[name] == nil {
 			return nil, refusal
@@ -168,7 +168,7 @@ func (ed *editor) spell(ctx context.Context, e *edit, typed params.Values) (para
 		}
 		spelled[names[i]] = append(spelled[names[i]], values...)
 	}
-	now, canonical, err := ed.source.locateNow(ctx, merge(e.outcome, spelled))
+	now, canonical, err := ed.source.locateNow(ctx, merge(params.FromStored(e.outcome), spelled))
 	for name := range spelled {
 		spelled[name] = canonical[name]
 	}

@@ -64,7 +64,7 @@ func editsOfOneList(stored params.Values, changes []filterChange) (name string, 
 
 // firstPosition returns that of a filter's first event after the cursor, or never if it has none up to a position.
 func (f *filler) firstPosition(ctx context.Context, stored params.Values, until int64) (int64, error) {
-	selection, err := f.source.syntax.ParseSelection(stored)
+	selection, err := f.source.parseStored(stored)
 	if err != nil {
 		return 0, err
 	}

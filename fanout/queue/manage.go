@@ -105,7 +105,7 @@ func (s *Store) conflict(ctx context.Context, name string, selection driver.Sele
 
 // meanTheSame asks the database only if the two are spelled differently.
 func (s *Store) meanTheSame(ctx context.Context, stored params.Values, typed driver.Selection) bool {
-	present, err := s.source.syntax.ParseSelection(stored)
+	present, err := s.source.parseStored(stored)
 	if err != nil || isSame(storedForm(present), storedForm(typed)) {
 		return err == nil
 	}

@@ -109,7 +109,7 @@ func (f *filler) makePlan(ctx context.Context, from int64) error {
 	}
 
 	changes := history.changesAfter(from)
-	if f.plan.latest, err = f.source.syntax.ParseSelection(history.latest()); err != nil {
+	if f.plan.latest, err = f.source.parseStored(history.latest()); err != nil {
 		return err
 	}
 	early := f.countHarmless(ctx, history.after(from), changes)
@@ -125,7 +125,7 @@ func (f *filler) makePlan(ctx context.Context, from int64) error {
 	}
 	f.plan.from, f.plan.selection = from, f.plan.latest
 	if early < len(changes) {
-		f.plan.selection, err = f.source.syntax.ParseSelection(history.after(from))
+		f.plan.selection, err = f.source.parseStored(history.after(from))
 	}
 	f.plan.isMade = err == nil
 	return err

@@ -50,7 +50,7 @@ func (r *regrouper) regroup(ctx context.Context, name string) (more bool, err er
 	if err != nil {
 		return false, err
 	}
-	selection, err := r.source.syntax.ParseSelection(stored)
+	selection, err := r.source.parseStored(stored)
 	if err != nil {
 		return false, err
 	}

@@ -54,7 +54,11 @@ func (s *source) locateNow(ctx context.Context, selection params.Values) (start 
 	return s.locate(ctx, query)
 }
 
-func storedForm(selection driver.Selection) params.Values { return selection.Lists().Values() }
+func storedForm(selection driver.Selection) params.Values { return selection.Lists().Stored() }
+
+func (s *source) parseStored(stored params.Values) (driver.Selection, error) {
+	return s.syntax.ParseSelection(params.FromStored(stored))
+}
 
 // resolve gives the names in a stored selection the meaning that they had first. If it cannot, whatever uses the selection says why.
 func (s *source) resolve(ctx context.Context, selection driver.Selection) driver.Selection {
@@ -66,7 +70,7 @@ func (s *source) resolve(ctx context.Context, selection driver.Selection) driver
 
 // load parses a stored selection, and resolves it.
 func (s *source) load(ctx context.Context, stored params.Values) (driver.Selection, error) {
-	selection, err := s.syntax.ParseSelection(stored)
+	selection, err := s.parseStored(stored)
 	return s.resolve(ctx, selection), err
 }
 
@@ -87,7 +91,7 @@ func (s *source) group(ctx context.Context, query driver.Query, groupBy string) 
 
 // checkGroupBy is group for a stored selection.
 func (s *source) checkGroupBy(ctx context.Context, stored params.Values, groupBy string) error {
-	selection, err := s.syntax.ParseSelection(stored)
+	selection, err := s.parseStored(stored)
 	if err == nil {
 		_, err = s.group(ctx, driver.Query{Selection: selection}, groupBy)
 	}

@@ -93,8 +93,8 @@ func (s *Store) statuses(ctx context.Context, which selector) ([]Status, error) 
 		}
 		if q.Filter != nil {
 			// Its values are stored in no order.
-			if selection, err := s.source.syntax.ParseSelection(params.Values(*q.Filter)); err == nil {
-				*q.Filter = url.Values(storedForm(selection))
+			if selection, err := s.source.parseStored(params.Values(*q.Filter)); err == nil {
+				*q.Filter = url.Values(selection.Lists().Values())
 			}
 		}
 		statuses[i] = q.Status

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -70,9 +71,9 @@ func (s Syntax) ParseGrant(lists params.Lists) (g Grant, err error) {
 	return g, filter.Unusable(err)
 }
 
-// String is the same for two grants that were only typed differently.
+// String is the same for two grants that were only typed differently. Cursors are sealed with it.
 func (g Grant) String() string {
-	return fmt.Sprintf("%s %t %t %t", g.Filter, g.History, g.Old, g.Context)
+	return fmt.Sprintf("%s %t %t %t", url.Values(g.Filter.Lists().Stored()).Encode(), g.History, g.Old, g.Context)
 }
 
 // Narrow returns a query with what it leaves to the grant. If it asks for more than that, the error has [reader.CodeForbidden].

@@ -65,7 +65,7 @@ func TestMatch(t *testing.T) {
 		"": true, "owners=ANN,bob": true, "owners=bob": false,
 		"calls=coin": true, "calls=coin::split": true, "calls=coin::join": false, "calls=split": false,
 		"where.to=bob,carol": true, "where.to=Bob": false, "where.amount=7": true, "where.is_new=true": true, "where.items.0.id=1": true,
-		"where.none=null": false, "where.missing=1": false, `where.items="[{""id"":1}]"`: false, `where.memo="a, b"`: true,
+		`where.none="null"`: false, "where.missing=1": false, `where.items="[{""id"":1}]"`: false, `where.memo="a, b"`: true,
 		"where.a*=1": true, "where.t*=bob": false, "owners=ann&calls=coin&where.to=bob": true, "owners=ann&calls=coin&where.to=carol": false,
 	} {
 		t.Run(query, func(t *testing.T) {

@@ -2,7 +2,9 @@ package params
 
 import (
 	"iter"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -28,7 +30,7 @@ func (v Values) Lists(names ...string) (Lists, error) {
 		}
 		list := []string{}
 		for _, text := range v[name] {
-			for value, err := range valuesOf(name, text) {
+			for value, err := range valuesOf(name, text, false) {
 				if err != nil {
 					return nil, err
 				}
@@ -57,23 +59,64 @@ func EmptyList(name string) error {
 	return BadRequest(name, "the list is empty; leave it out to match everything")
 }
 
+// NullValue refuses a null among the values of where. The advice keeps the case in which it was typed.
+func NullValue(name, typed string) error {
+	return BadRequest(shorten(name), "NULL matches nothing, so null cannot be a value; for the text, write %q in double quotes", typed)
+}
+
+func isNull(value string) bool { return strings.EqualFold(value, "null") }
+
 // Values spells the lists so that [Values.Lists] gives them back, with one value in each text.
-func (l Lists) Values() Values {
+func (l Lists) Values() Values { return l.spell(false) }
+
+// Stored is [Lists.Values] with the text null left bare. Queues and cursors hold digests of this spelling, so it must not change.
+func (l Lists) Stored() Values { return l.spell(true) }
+
+func (l Lists) spell(isStored bool) Values {
 	values := make(Values, len(l))
 	for name, list := range l {
 		values[name] = make([]string, len(list))
 		for i, value := range list {
-			values[name][i] = spellValue(name, value)
+			values[name][i] = spellValue(name, value, isStored)
 		}
 	}
 	return values
+}
+
+// FromStored spells stored values as a request does. Those that an earlier release has stored may have several in a text.
+func FromStored(stored Values) Values {
+	values := maps.Clone(stored)
+	for name, texts := range stored {
+		if !IsWhere(name) {
+			continue
+		}
+		values[name] = slices.Clone(texts)
+		for i, text := range texts {
+			if strings.Contains(strings.ToLower(text), "null") {
+				values[name][i] = quoteNulls(name, text)
+			}
+		}
+	}
+	return values
+}
+
+// quoteNulls leaves a list that it cannot read to be refused by whoever parses it.
+func quoteNulls(name, list string) string {
+	var spelled []string
+	for value, err := range valuesOf(name, list, true) {
+		if err != nil {
+			return list
+		}
+		spelled = append(spelled, spellValue(name, value, false))
+	}
+	return strings.Join(spelled, ",")
 }
 
 // String returns the lists as a query string.
 func (l Lists) String() string { return url.Values(l.Values()).Encode() }
 
 // valuesOf yields the values in one list of a filter, without the white space around them.
-func valuesOf(name, list string) iter.Seq2[string, error] {
+func valuesOf(name, list string, isStored bool) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		for more := true; more && list != ""; {
 			var value string
@@ -88,7 +131,10 @@ func valuesOf(name, list string) iter.Seq2[string, error] {
 				}
 			case IsWhere(name):
 				value, list, _ = strings.Cut(list, ",")
-				value = strings.TrimSpace(value)
+				if value = strings.TrimSpace(value); isNull(value) && !isStored {
+					yield("", NullValue(name, value))
+					return
+				}
 			default:
 				value, list = cutName(list)
 			}
@@ -132,8 +178,8 @@ func cutQuoted(list string) (value, rest string, isWhole bool) {
 }
 
 // spellValue returns a list that has just the given value.
-func spellValue(name, value string) string {
-	if !IsWhere(name) || value != "" && value == strings.TrimSpace(value) && !strings.ContainsAny(value, `",`) {
+func spellValue(name, value string, isStored bool) string {
+	if !IsWhere(name) || value != "" && value == strings.TrimSpace(value) && !strings.ContainsAny(value, `",`) && (isStored || !isNull(value)) {
 		return value
 	}
 	return `"` + strings.ReplaceAll(value, `"`, `""`) + `"`

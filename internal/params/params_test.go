@@ -19,10 +19,35 @@ func TestListsSplitOnlyAtBareCommas(t *testing.T) {
 }
 
 func TestListsSurviveTheirSpelling(t *testing.T) {
-	lists := Lists{"where.memo": {"a,b", `say "hi"`, " padded ", "", "plain"}, "tables": {`public."a,b"`}}
+	lists := Lists{"where.memo": {"a,b", `say "hi"`, " padded ", "", "plain", "null", "NULL"}, "tables": {`public."a,b"`}}
 	again, err := lists.Values().Lists("where.memo", "tables")
 	if err != nil || !maps.EqualFunc(again, lists, slices.Equal) {
 		t.Errorf("%s came back as %q, %v", lists, again, err)
+	}
+}
+
+func TestOnlyABareNullOfWhereIsRefused(t *testing.T) {
+	for list, advice := range map[string]string{"null": `"null"`, "a, NULL ,b": `"NULL"`, `"a",Null`: `"Null"`} {
+		_, err := Values{"where.x": {list}}.List("where.x")
+		if err == nil || !strings.Contains(err.Error(), "where.x: NULL matches nothing") || !strings.Contains(err.Error(), advice+" in double quotes") {
+			t.Errorf("%s got %v", list, err)
+		}
+	}
+	lists, err := Values{"where.x": {`"null",nullable,"a,null"`}, "accounts": {"null"}}.Lists("where.x", "accounts")
+	if want := (Lists{"where.x": {"null", "nullable", "a,null"}, "accounts": {"null"}}); err != nil || !maps.EqualFunc(lists, want, slices.Equal) {
+		t.Errorf("got %q, %v", lists, err)
+	}
+}
+
+func TestStoredNullIsText(t *testing.T) {
+	stored := Lists{"where.x": {"null", "a,null"}}.Stored()
+	if want := []string{"null", `"a,null"`}; !slices.Equal(stored["where.x"], want) {
+		t.Errorf("it is stored as %q", stored)
+	}
+	stored["where.x"] = append(stored["where.x"], `b, NULL,""`)
+	got, err := FromStored(stored).List("where.x")
+	if want := []string{"null", "a,null", "b", "NULL", ""}; err != nil || !slices.Equal(got, want) || stored["where.x"][0] != "null" {
+		t.Errorf("%q came back as %q, %v", stored, got, err)
 	}
 }
 

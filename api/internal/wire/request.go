@@ -141,6 +141,9 @@ func FromObject(fields map[string]any) (params.Values, error) {
 			case bool:
 				texts[i] = strconv.FormatBool(item)
 			default:
+				if item == nil && params.IsWhere(name) {
+					return nil, params.NullValue(name, "null")
+				}
 				return nil, params.BadName(name, "it must be a string, a number, true, false or a list of those")
 			}
 		}

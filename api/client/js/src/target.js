@@ -62,6 +62,9 @@ function parseURL(text) {
  * @param {unknown} value
  */
 function encodeValue(name, value) {
+  if (value === null && name.startsWith("where.")) {
+    throw new TypeError(`${name}: NULL matches nothing, so null cannot be a value; for the text, give the string "null"`);
+  }
   if (!["string", "number", "bigint", "boolean"].includes(typeof value)) {
     throw new TypeError(`${name}: a value must be a string, a number, a bigint or a boolean, and not ${value === null ? "null" : typeof value}`);
   }

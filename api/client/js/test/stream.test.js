@@ -41,6 +41,7 @@ test("a mistake is an error at once, never a wider filter, and shows no token", 
   ];
   const isDiscreet = (/** @type {any} */ error) => error instanceof TypeError && !/secret/.test(error.message) && !error.cause;
   for (const options of mistakes) assert.throws(() => stream("127.0.0.1:1/wax", options), isDiscreet);
+  assert.throws(() => stream("127.0.0.1:1/wax", /** @type {any} */ ({ request: { "where.x": ["a", null] } })), /NULL matches nothing/);
   for (const url of ["ftp://127.0.0.1/wax", "http://[/wax", "/wax", "http://me:secret@127.0.0.1/wax"]) {
     assert.throws(() => stream(`${url}?access_token=secret`), isDiscreet);
   }

@@ -51,6 +51,7 @@ func TestArgumentsBecomeTheNativeRequest(t *testing.T) {
 			"table", `subscription { ... { s: stream(tables: "t", ops: [INSERT, DELETE], from: SNAPSHOT, afterSeq: 5000000000, generation: "g", afterTime: "2026-01-01T00:00:00Z") { cursor } } }`, "",
 			params.Values{"tables": {"t"}, "ops": {"INSERT", "DELETE"}, "from": {"SNAPSHOT"}, "after_seq": {"5000000000"}, "generation": {"g"}, "after_time": {"2026-01-01T00:00:00Z"}},
 		},
+		{"table", `subscription { stream(where: {name: "team", values: ["null", "a"]}) { cursor } }`, "", params.Values{"where.team": {`"null"`, "a"}}},
 		{
 			"iota", `subscription($f: SubscriptionEventFilter) { events(filter: $f, startAfter: "d") { __typename } }`, `{"f": {"emittingModule": "0x3"}}`,
 			params.Values{"types": {"event"}, "modules": {"0x3"}, "start_after": {"d"}, "progress": {"quiet"}},
@@ -102,6 +103,8 @@ var refusals = []struct{ kind, query, variables, mentions string }{
 	{"iota", "mutation { source }", "", "mutation"},
 	{"iota", "{\n source", "", "line 2"},
 	{"iota", `subscription { stream(accounts: "bob") { cursor } }`, "", "accounts"},
+	{"table", `subscription { stream(where: {name: "team", values: [null]}) { cursor } }`, "", "found null"},
+	{"table", `subscription($v: [Value!]!) { stream(where: {name: "team", values: $v}) { cursor } }`, `{"v": ["a", null]}`, "cannot be null"},
 	{"memento", "subscription { transactions { __typename } }", "", "transactions"},
 	{"table", "subscription { stream { ... on Trace { seq } } }", "", "Trace"},
 }
