@@ -35,6 +35,12 @@ func (*migrateCommand) Help() string {
 		"pgfeed migrate --source iota --queues-only --state-url postgres:///queues")
 }
 
+func (*grantCommand) Help() string {
+	return examples(
+		"pgfeed grant feed --source table --database-url postgres:///shop",
+		"pgfeed grant feed --source iota --queues-only --state-url postgres:///queues")
+}
+
 func (*serveCommand) Help() string {
 	return examples(
 		"pgfeed serve --source memento --name wax --database-url @/etc/pgfeed/wax.url",

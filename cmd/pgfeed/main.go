@@ -18,6 +18,7 @@ type commands struct {
 
 	Demo    demoCommand    `cmd:"" help:"Start a throwaway Postgres, a simulated writer and the server."`
 	Migrate migrateCommand `cmd:"" help:"Install a source's triggers, or remove them."`
+	Grant   grantCommand   `cmd:"" help:"Give a role the privileges that a server needs."`
 	Serve   serveCommand   `cmd:"" help:"Serve a source's streams."`
 	Doctor  doctorCommand  `cmd:"" help:"Check a database, and say how to mend what is wrong."`
 	Health  healthCommand  `cmd:"" help:"Exit with 0 if the server on this machine is ready."`

@@ -28,6 +28,8 @@ type sourceKind struct {
 	open  func(*pgxpool.Pool, sourceFlags, *serveFlags) reader.Source
 	// migrations is empty for a source that needs nothing installed.
 	migrations migrations.Set
+	// functions are those of its migrations that a server calls, and that not every role may.
+	functions []string
 	// demo is nil for a source that has no simulated writer.
 	demo func(context.Context, *pgxpool.Pool) (demo.Show, error)
 }
@@ -71,6 +73,7 @@ var sources = map[string]sourceKind{
 			})
 		},
 		migrations: migrations.Table,
+		functions:  []string{"sequence_changes", "prune_changes", "snapshot"},
 		demo:       demo.Table,
 	},
 }

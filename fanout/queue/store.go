@@ -126,8 +126,8 @@ func (s *Store) Run(ctx context.Context) error {
 	if err := s.members.beat(ctx, own); pgcode.Is(err, pgcode.OtherFormat) {
 		return errors.New(pgcode.Message(err))
 	} else if pgcode.Is(err, pgcode.NoSuchSchema, pgcode.NoSuchFunction, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoPrivilege, pgcode.ReadOnlyTransaction) {
-		return errors.New("queues cannot be kept here: " + pgcode.Message(err) + "; run `pgfeed migrate` and grant pgfeed's role " +
-			"its tables in the schema pgfeed, or keep the queues in a writable database with --state-url")
+		return errors.New("queues cannot be kept here: " + pgcode.Message(err) + "; run `pgfeed migrate` and `pgfeed grant ROLE`, " +
+			"or keep the queues in a writable database with --state-url")
 	}
 	defer s.members.leave(ctx, own)
 	if err := s.origins.checkFeed(ctx); err != nil {

@@ -50,6 +50,12 @@ type Sealer interface {
 	SealKey(ctx context.Context) ([]byte, error)
 }
 
+// Dependent is a [Source] that reads tables besides those of its Traits.
+type Dependent interface {
+	// MoreTables names them as in SQL, for "pgfeed grant". Some may not exist.
+	MoreTables(ctx context.Context) ([]string, error)
+}
+
 // Confirmer is a [Source] whose streams can wait for blocks on top of a final one.
 type Confirmer interface {
 	// ConfirmedTail is [Source.Tail] for the streams with some confirmations. It has no connection of its own.

@@ -32,6 +32,8 @@ type Config struct {
 	integrations []string
 	// vet, unless it is nil, looks for a set-up of the indexer under which its rows are not the chain's.
 	vet vetter
+	// vetted are the tables that only vet reads.
+	vetted []string
 }
 
 // file is the YAML.

@@ -149,9 +149,8 @@ func envio(c *Config, p presets) error {
 		}
 		c.status += " WHERE id = " + p.Chain
 	}
-	c.vet = func(ctx context.Context, pool *pgxpool.Pool, _ *catalog) error {
-		return vetEnvio(ctx, pool, schema+".envio_info")
-	}
+	info := schema + ".envio_info"
+	c.vetted, c.vet = []string{info}, func(ctx context.Context, pool *pgxpool.Pool, _ *catalog) error { return vetEnvio(ctx, pool, info) }
 	return nil
 }
 

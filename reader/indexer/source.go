@@ -185,7 +185,7 @@ var reads = pgread.PlannedOnce(columns.Settings...)
 
 var remedies = &pgread.Remedies{
 	Missing: "the database does not fit the indexer's file: %s; check --indexer and --database-url",
-	Denied:  "%s; grant SELECT on it to pgfeed's role",
+	Denied:  "%s; grant SELECT on it to pgfeed's role, as `pgfeed grant ROLE` does",
 }
 
 // explain passes on Postgres's words for a statement that it cannot run, since a part of that comes from the file.
@@ -202,6 +202,7 @@ func explain(err error) error {
 var (
 	_ interface {
 		driver.Confirmer
+		driver.Dependent
 		driver.Examiner
 		driver.Grouper
 		driver.Narrower

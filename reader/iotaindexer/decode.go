@@ -32,7 +32,7 @@ type typeLayout struct {
 	lacksPackage bool
 }
 
-var errNoPackages = pgread.Blocked("where needs the table packages to decode events; grant SELECT on it to pgfeed's role")
+var errNoPackages = pgread.Blocked("where needs the table packages to decode events; grant SELECT on it to pgfeed's role, as `pgfeed grant ROLE` does")
 
 // findLayouts fails over anything that may pass, so that it is never taken for a value that cannot be decoded.
 func (s *source) findLayouts(ctx context.Context, db *pgtx.Tx, v view, chosen choice) (layouts, error) {

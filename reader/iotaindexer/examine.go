@@ -50,7 +50,7 @@ func (s *source) examineFilters(ctx context.Context, db *pgtx.Tx) ([]driver.Find
 		return nil, err
 	}
 	if i := slices.IndexFunc(tablesByNumber, func(table string) bool { return !slices.Contains(readable, table) }); i >= 0 {
-		return nil, pgread.Blocked("no live stream can be served; grant SELECT on %s to pgfeed's role", tablesByNumber[i])
+		return nil, pgread.Blocked("no live stream can be served; grant SELECT on %s to pgfeed's role, as `pgfeed grant ROLE` does", tablesByNumber[i])
 	}
 	_, unwritten := v.writtenThrough(baseTables)
 	if unwritten == nil && v.hasLevels() && v.watermarks["events"].Last == nil {
@@ -101,13 +101,13 @@ func examineRemovals(v view) driver.Finding {
 	case v.objects.hasRemoved:
 		found.Text = fmt.Sprintf(slow+"run the indexer's backfill tx-wrapped-or-deleted-objects", fmt.Sprint(uncovered, " transactions"))
 	default:
-		found.Text = fmt.Sprintf(slow+"upgrade the indexer, and grant SELECT on %s to pgfeed's role", "every transaction", removedTable)
+		found.Text = fmt.Sprintf(slow+"upgrade the indexer, and grant SELECT on %s to pgfeed's role, as `pgfeed grant ROLE` does", "every transaction", removedTable)
 	}
 	return found
 }
 
 func examinePackages(ctx context.Context, db *pgtx.Tx, v view) driver.Finding {
-	found := driver.Finding{Check: "packages", IsWarning: true, Text: "events have no json, and where is refused; grant SELECT on packages to pgfeed's role"}
+	found := driver.Finding{Check: "packages", IsWarning: true, Text: "events have no json, and where is refused; grant SELECT on packages to pgfeed's role, as `pgfeed grant ROLE` does"}
 	if v.hasPackages {
 		found.Err = db.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM packages)").Scan(&found.IsWarning)
 		found.Text = "events are decoded by the table packages"

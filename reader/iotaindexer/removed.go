@@ -87,5 +87,5 @@ func (m matcher) checkRemovalsKnown(t *Transaction) error {
 		return nil
 	}
 	return pgread.Blocked("objects cannot judge a transaction of checkpoint %d, whose effects cannot be decoded; "+
-		"have the indexer fill %s from there on, and grant SELECT on it to pgfeed's role", t.Checkpoint, removedTable)
+		"have the indexer fill %s from there on, and grant SELECT on it to pgfeed's role, as `pgfeed grant ROLE` does", t.Checkpoint, removedTable)
 }

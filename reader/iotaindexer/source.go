@@ -103,9 +103,15 @@ func (s *source) Traits() reader.Traits {
 	}, tablesByNumber...)}
 }
 
+// MoreTables serve some filters and fields, and the streams run without them.
+func (s *source) MoreTables(context.Context) ([]string, error) {
+	return []string{"packages", "tx_input_objects", "tx_changed_objects", removedTable}, nil
+}
+
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var (
-	_ driver.Examiner = (*source)(nil)
+	_ driver.Dependent = (*source)(nil)
+	_ driver.Examiner  = (*source)(nil)
 	_ interface {
 		pgread.Finisher
 		pgread.Backward[view]

@@ -100,7 +100,7 @@ var digestLookups = []struct{ table, number string }{
 
 // numberOf returns nil for a transaction that has run but is in no checkpoint.
 func numberOf(ctx context.Context, db *pgtx.Tx, digest []byte) (tx *int64, err error) {
-	outcome := error(pgread.Blocked("start_after needs tx_digests or tx_global_order, and neither can be read; grant SELECT on it to pgfeed's role"))
+	outcome := error(pgread.Blocked("start_after needs tx_digests or tx_global_order, and neither can be read; grant SELECT on it to pgfeed's role, as `pgfeed grant ROLE` does"))
 	for _, lookup := range digestLookups {
 		var readable bool
 		if err := db.QueryRow(ctx, "SELECT "+pgread.Readable(lookup.table)).Scan(&readable); err != nil {

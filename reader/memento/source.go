@@ -169,7 +169,7 @@ var remedies = pgread.ChainRemedies("a Memento database")
 // logUnreadable takes a log that has gone away for one that will come back.
 func (s *source) logUnreadable() error {
 	failure := pgread.Misconfigured("EVENT_LOG is missing or not granted, so forks cannot be followed; " +
-		"run the Memento writer with --events=N and grant SELECT on the table, or subscribe with irreversible=true")
+		"run the Memento writer with --events=N and grant SELECT on the table, as `pgfeed grant ROLE` does, or subscribe with irreversible=true")
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	failure.Retry = s.hasReadLog

@@ -101,7 +101,7 @@ func WantLines(t *testing.T, output string, patterns ...string) {
 	}
 }
 
-var presets = []indexersim.Style{indexersim.Ponder, indexersim.Shovel, indexersim.Subsquid, indexersim.Rindexer}
+var presets = []indexersim.Style{indexersim.Ponder, indexersim.Shovel, indexersim.Subsquid, indexersim.Rindexer, indexersim.Envio}
 
 // expandPreset lets a test give the name of a preset as a source.
 func expandPreset(t *testing.T, args []string) []string {

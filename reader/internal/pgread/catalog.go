@@ -38,7 +38,7 @@ type Remedies struct {
 func ChainRemedies(database string) *Remedies {
 	return &Remedies{
 		Missing: "this is not " + database + ": %s; check --source and --database-url",
-		Denied:  "%s; grant SELECT on it to pgfeed's role",
+		Denied:  "%s; grant SELECT on it to pgfeed's role, as `pgfeed grant ROLE` does",
 	}
 }
 

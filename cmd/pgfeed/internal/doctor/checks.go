@@ -58,7 +58,7 @@ func (p *Patient) grants(ctx context.Context) finding {
 		SELECT coalesce(string_agg(name, ', '), ''), quote_ident(current_user) FROM unnest($1::text[]) name
 		WHERE NOT has_table_privilege(to_regclass(name), 'SELECT')`, p.Source.Traits().Tables).Scan(&lacking, &role)
 	if lacking != "" {
-		return failure.because("run GRANT SELECT ON %s TO %s", lacking, role)
+		return failure.because("run GRANT SELECT ON %s TO %s, or `pgfeed grant ROLE` for all that a server needs", lacking, role)
 	}
 	return failure.unless(err, "no table of the source is closed to this role")
 }

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/privileges"
 	"github.com/pgfeed/pgfeed/fanout/queue"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/migrations"
 )
-
-var queueTables = []string{"instances", "queues", "queue_filters", "queue_watchers", "queue_items", "queue_parked", "queue_removals"}
 
 func (p *Patient) queues(ctx context.Context) finding {
 	// A role that may not read the format is told below what it lacks.
@@ -24,9 +23,9 @@ func (p *Patient) queues(ctx context.Context) finding {
 	)
 	err := p.State.QueryRow(ctx, `
 		SELECT bool_and(has) AND NOT pg_is_in_recovery(), bool_or(has AND privilege <> 'SELECT'),
-		       coalesce(string_agg(DISTINCT 'pgfeed.' || name, ', ') FILTER (WHERE NOT has), '')
+		       coalesce(string_agg(DISTINCT name, ', ') FILTER (WHERE NOT has), '')
 		FROM unnest($1::text[]) name, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege,
-		     has_table_privilege('pgfeed.' || name, privilege) has`, queueTables).Scan(&writable, &hasAnyGrant, &lacking)
+		     has_table_privilege(name, privilege) has`, privileges.QueueTables).Scan(&writable, &hasAnyGrant, &lacking)
 	var feeds []queue.Feed
 	if err == nil {
 		feeds, err = queue.Inspect(ctx, p.State, p.Source.Kind())
@@ -36,9 +35,9 @@ func (p *Patient) queues(ctx context.Context) finding {
 		return found
 	case hasAnyGrant && lacking != "":
 		// A role that may write some of the tables is meant to keep queues.
-		return failure.because("they cannot work; grant this role SELECT, INSERT, UPDATE and DELETE on %s", lacking)
+		return failure.because("they cannot work; run `pgfeed grant ROLE`, or grant this role SELECT, INSERT, UPDATE and DELETE on %s", lacking)
 	case err == nil && !writable || pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchSchema, pgcode.NoPrivilege):
-		return warning.because("they cannot be kept here; to use --queue-token, run `pgfeed migrate` and grant this role its tables, or pass --state-url")
+		return warning.because("they cannot be kept here; to use --queue-token, run `pgfeed migrate` and `pgfeed grant ROLE`, or pass --state-url")
 	case found.verdict == warning:
 		return found
 	}
