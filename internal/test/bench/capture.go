@@ -121,7 +121,7 @@ func memoryWorkload(ctx context.Context, b *bench) (report, error) {
 		if err != nil {
 			return nil, err
 		}
-		untracked, err := db.memoryPerTable(ctx, ledgers(2*len(tables))[len(tables):])
+		untracked, err := db.memoryPerTable(ctx, ledgers(2 * len(tables))[len(tables):])
 		return figures{memoryPerTable: tracked - untracked}, err
 	}))
 	return report{
