@@ -56,6 +56,9 @@ func TestRoutes(t *testing.T) {
 		w.Pull(1).Want("2/1")
 		w.WantNothing()
 		s.Manage(200, "PATCH", "/work?exclusive=false", "")
+		w.Expect("unavailable")
+		s.AwaitQueue("work", "has its item back", func(q client.QueueStatus) bool { return q.Leases == 0 })
+		s.Watch("work").Pull(1).Want("2/1")
 		other.Watch("work").Pull(1).Want("3/1")
 	})
 
