@@ -30,7 +30,6 @@ func upgradeRequest(path string) string {
 		"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 }
 
-
 func TestOverloadIsBoundedAndPasses(t *testing.T) {
 	t.Parallel()
 	overload(t, 40, 200, 20)
