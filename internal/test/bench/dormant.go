@@ -28,6 +28,10 @@ func dormantWorkload(ctx context.Context, b *bench) (report, error) {
 				return b.measureTables(ctx, db, func(srv server) (figures, error) { return db.measureDormant(ctx, srv, sql, window) })
 			}}
 		}
+		// The first server has work left over from the tracking, which would fall on the first row alone.
+		if _, err := beside(idle, "").measure(ctx); err != nil {
+			return err
+		}
 		result.rows, err = b.compare(ctx, beside(idle, ""), beside(busy, "INSERT INTO untracked VALUES ($1)"))
 		return err
 	})
