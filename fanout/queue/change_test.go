@@ -3,6 +3,7 @@ package queue_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -155,11 +156,16 @@ func TestEditCostsTheSameWhateverTheList(t *testing.T) {
 	pagesFor := func(length int) int64 {
 		_ = r.store.Delete(t.Context(), "work")
 		r.create(teams(length))
-		return r.PagesRead(func() {
-			must(t, r.edit("where.team=new", "where.team=t1"))
-			_, err := r.store.List(t.Context(), "work")
-			must(t, err)
-		})
+		// The hub's audit may fall into one of these, and read pages of its own.
+		var counts []int64
+		for i := range 3 {
+			counts = append(counts, r.PagesRead(func() {
+				must(t, r.edit(fmt.Sprint("where.team=new", i), fmt.Sprint("where.team=t", i+1)))
+				_, err := r.store.List(t.Context(), "work")
+				must(t, err)
+			}))
+		}
+		return slices.Min(counts)
 	}
 	pagesFor(5000)
 	if short, long := pagesFor(5000), pagesFor(95_000); long > short*3/2 {
