@@ -26,8 +26,11 @@ type statusBody struct {
 	Oldest     int64  `json:"oldest"`
 	Generation string `json:"generation"`
 	// Lag is the head's age in seconds, or nil if that is not known.
-	Lag  *float64      `json:"lag"`
-	Wake listener.Mode `json:"wake"`
+	Lag *float64 `json:"lag"`
+	// Backlog is about how many changes wait to enter the log, and BacklogAge the oldest one's age in seconds.
+	Backlog    int64         `json:"backlog"`
+	BacklogAge float64       `json:"backlog_age"`
+	Wake       listener.Mode `json:"wake"`
 	// Error says why the server is stalled.
 	Stalled bool          `json:"stalled"`
 	Error   *reader.Error `json:"error,omitempty"`
@@ -54,7 +57,7 @@ func (h health) status(w http.ResponseWriter, r *http.Request) {
 	wire.WriteJSON(w, http.StatusOK, statusBody{
 		Name: h.name, Source: h.hub.Source().Kind(),
 		Head: status.Head, Final: status.Final, Oldest: status.Oldest, Generation: status.Generation,
-		Lag: lag, Wake: status.Wake,
+		Lag: lag, Backlog: status.Backlog, BacklogAge: float64(status.BacklogAge.Milliseconds()) / 1000, Wake: status.Wake,
 		Stalled: status.Stall != nil, Error: status.Stall,
 		Subscribers: subscribers, Delivered: delivered,
 	})

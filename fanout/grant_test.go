@@ -185,7 +185,7 @@ func TestHiddenColumnComesNeitherFromTheBufferNorFromAReplica(t *testing.T) {
 	defer live.Close()
 	before, err := readUntil(t, live, isLive)
 	must(t, err)
-	s.Do("UPDATE users SET password = 'hush'")
+	s.Do("UPDATE users SET name = 'anna', password = 'hush'")
 	_, err = readUntil(t, live, func(event *reader.Event) bool { return strings.Contains(string(event.Data), "hush") })
 	must(t, err)
 	s.AwaitReplay(replica)

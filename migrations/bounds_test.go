@@ -57,7 +57,7 @@ func (f *freezer) pool(t *testing.T, db *pgtest.Database) *pgxpool.Pool {
 
 func TestFrozenMigrationLosesItsLocks(t *testing.T) {
 	t.Parallel()
-	const addQueue = `INSERT INTO pgfeed.queues (feed, source, name, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
+	const addQueue = `INSERT INTO pgfeed.queues (feed_name, source, name, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
 		VALUES ('wax', 'table', 'work', false, '0', '0', 0, 0, '', 0)`
 	dropQueues := func(ctx context.Context, pool *pgxpool.Pool, source migrations.Set) error {
 		return schema.DropQueues(ctx, pool, string(source))

@@ -24,6 +24,7 @@ var files embed.FS
 // steps are the parts of numbered migrations that SQL cannot do.
 var steps = map[Set]map[int]schema.Step{
 	Queues: {4: splitFilters, 6: fillEventIDs},
+	Table:  {17: convertLog},
 }
 
 func init() {
@@ -60,6 +61,8 @@ type Options struct {
 	// AllowPublications names publications that pgfeed's tables may join, because
 	// every logical replica that subscribes to them already has those tables.
 	AllowPublications []string
+	// Progress, unless it is nil, hears how many changes a long conversion of the log has done, about once a second.
+	Progress func(done, total int64)
 }
 
 // Up brings a set up to date, with the trigger that notifies and, where the

@@ -33,7 +33,7 @@ const dropRequestsSQL = `
 			source = split_part(source, '/', 1), is_canonical = false, is_anonymous = name ~ '^[a-z2-7]{26}$' AND idle_ttl > '0',
 			filtered_after = coalesce(filtered_after, -1), changed_after = coalesce((last_changes ->> id::text)::bigint, filtered_after, -1),
 			-- A filler finds a lost position again, and then also stores where to go on.
-			failure = CASE feed WHEN '' THEN failure END,
+			failure = CASE feed_name WHEN '' THEN failure END,
 			-- The items get their groups again, and with them the order of their rows.
 			grouped_through = CASE WHEN group_by NOT IN ('', 'key') THEN 0 ELSE grouped_through END,
 			(filter_values, filter_bytes, removed_bytes) = (

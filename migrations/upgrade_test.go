@@ -11,8 +11,10 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+	"github.com/pgfeed/pgfeed/internal/test/readertest"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
 var allSets = []migrations.Set{migrations.Table, migrations.Queues, migrations.Memento, migrations.IOTA, migrations.Indexer}
@@ -53,7 +55,7 @@ func use(db *pgtest.Database) {
 func catalog(t *testing.T, db *pgtest.Database) []string {
 	dump, err := exec.CommandContext(t.Context(), pgtest.Program(t, "pg_dump"), "--schema-only", db.URL).Output()
 	must(t, err)
-	return strings.Split(regexp.MustCompile(`(?m)^\\.*$|'\d+'::regclass|[0-9a-f]{32}`).ReplaceAllString(string(dump), ""), "\n")
+	return strings.Split(regexp.MustCompile(`(?m)^\\.*$|\('\d+'|[0-9a-f]{12,}`).ReplaceAllString(string(dump), ""), "\n")
 }
 
 func TestEveryFormatEndsInTheSameCatalog(t *testing.T) {
@@ -116,15 +118,19 @@ func TestUpgradeByASuperuserKeepsTheOwnerAndTheGrants(t *testing.T) {
 		owner.Do(userTables)
 		owner.InstallFormat(format)
 		use(owner)
-		server, stranger := db.As("USAGE ON SCHEMA pgfeed", "EXECUTE ON FUNCTION pgfeed.sequence_changes"), db.As("USAGE ON SCHEMA pgfeed")
+		server := db.As("USAGE ON SCHEMA pgfeed", "SELECT ON pgfeed.changes, pgfeed.log_state, pgfeed.tracked",
+			"EXECUTE ON FUNCTION pgfeed.sequence_changes, pgfeed.prune_changes, pgfeed.snapshot")
+		stranger := db.As("USAGE ON SCHEMA pgfeed")
 
 		must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
 		owner.Do("DELETE FROM docs; ALTER TABLE docs RENAME id TO number")
-		server.Do("SELECT pgfeed.sequence_changes(100, audit => NULL)")
-		if got := db.Count("SELECT count(*) FROM pgfeed.changes WHERE op = 'delete'"); got != 2 {
+		source := changelog.New(server.Pool, changelog.Options{})
+		readertest.Subscribe(t, source, "from=snapshot").Drain()
+		server.Do("SELECT pgfeed.prune_changes(100, NULL)")
+		if got := len(readertest.Subscribe(t, source, "from=oldest&ops=delete").Drain().Entries); got != 2 {
 			t.Errorf("%d deletes were logged", got)
 		}
-		if _, err := stranger.Exec(t.Context(), "SELECT pgfeed.sequence_changes(100)"); !pgcode.Is(err, pgcode.NoPrivilege) {
+		if _, err := stranger.Exec(t.Context(), "SELECT FROM pgfeed.sequence_changes('measure') AS (result json, state json)"); !pgcode.Is(err, pgcode.NoPrivilege) {
 			t.Errorf("a role without the grant got %v", err)
 		}
 	})

@@ -45,4 +45,7 @@ type Status struct {
 	HeadTime time.Time
 	// Generation changes when positions lose their meaning.
 	Generation string
+	// Backlog is about how many changes have committed and cannot be read yet, and BacklogAge the oldest one's age. Only [Source.Status] sets them.
+	Backlog    int64
+	BacklogAge time.Duration
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"os"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -18,9 +17,6 @@ type doctorCommand struct {
 	Wake listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers will notice commits: ${enum}."`
 }
 
-// The doctor numbers changes as a server does, but cannot know that server's --retain.
-const keepAll = duration(100 * 365 * 24 * time.Hour)
-
 func (c *doctorCommand) Run(ctx context.Context) error {
 	kind, err := c.kind()
 	if err != nil {
@@ -29,7 +25,7 @@ func (c *doctorCommand) Run(ctx context.Context) error {
 	return c.withPool(ctx, func(pool *pgxpool.Pool) error {
 		return c.withState(ctx, c.databaseFlags, func(state *pgxpool.Pool) error {
 			return doctor.Examine(ctx, os.Stdout, &doctor.Patient{
-				Pool: pool, State: state, Source: kind.source(pool, c.sourceFlags, &serveFlags{Retain: keepAll}), Wake: c.Wake, Pooled: avoidsNamedStatements(pool),
+				Pool: pool, State: state, Source: kind.source(pool, c.sourceFlags, &serveFlags{}), Wake: c.Wake, Pooled: avoidsNamedStatements(pool),
 			})
 		})
 	})

@@ -89,6 +89,9 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 		for _, table := range t.commitTables {
 			options := wakeOptions(c.Wake, table)
 			options.AllowPublications = c.AllowPublication
+			options.Progress = func(done, total int64) {
+				fmt.Fprintf(os.Stderr, "pgfeed: %d of %d changes are converted; if this is interrupted, run it again\n", done, total)
+			}
 			if err := migrations.UpWith(ctx, t.pool, t.set, options); err != nil {
 				return err
 			}

@@ -15,8 +15,9 @@ import (
 )
 
 type trackCommand struct {
-	Tables     []string `arg:"" optional:"" name:"table" help:"Tables with a primary key, named as in SQL."`
+	Tables     []string `arg:"" optional:"" name:"table" help:"Tables with a primary key or another unique key, named as in SQL."`
 	Columns    []string `sep:"none" placeholder:"A,B" help:"Log only these columns and the key's. The default is the list that the table has, or else all."`
+	Key        []string `sep:"none" env:"-" placeholder:"A,B" help:"The columns of the unique index that is the key, where a table has several and no primary key."`
 	AllColumns bool     `env:"-" help:"Remove the list of --columns, and log all columns."`
 	Schema     []string `sep:"none" env:"-" placeholder:"NAME" help:"Track every table of this schema that can be tracked and is not yet."`
 	List       bool     `env:"-" help:"List the tracked tables, with their columns, states and last losses."`
@@ -32,6 +33,8 @@ func (c *trackCommand) Validate() error {
 		return errors.New("name a table, or give --schema or --list")
 	case c.Columns != nil && strings.Trim(strings.Join(c.Columns, ""), ", \t") == "":
 		return errors.New("--columns is empty; name the columns to log, or give --all-columns")
+	case c.Key != nil && (strings.Trim(strings.Join(c.Key, ""), ", \t") == "" || c.Schema != nil):
+		return errors.New("--key needs the names of columns, and cannot apply to a whole schema")
 	case c.Columns != nil && c.AllColumns:
 		return errors.New("--columns contradicts --all-columns; give one of the two")
 	case (c.Columns != nil || c.AllColumns) && c.Schema != nil:
@@ -46,14 +49,15 @@ func (c *trackCommand) Run(ctx context.Context) error {
 	}
 	columns, badColumns := splitList("--columns", c.Columns)
 	schemas, badSchemas := splitList("--schema", c.Schema)
-	if err := cmp.Or(badColumns, badSchemas); err != nil {
+	key, badKey := splitList("--key", c.Key)
+	if err := cmp.Or(badColumns, badSchemas, badKey); err != nil {
 		return err
 	}
 	return c.withPool(ctx, func(pool *pgxpool.Pool) error {
 		if err := prepareLog(ctx, pool); err != nil {
 			return err
 		}
-		err := forEach(c.Tables, "Tracking %s.\n", func(table string) (string, error) { return c.track(ctx, pool, table, columns) })
+		err := forEach(c.Tables, "Tracking %s.\n", func(table string) (string, error) { return c.track(ctx, pool, table, columns, key) })
 		for _, schema := range schemas {
 			err = errors.Join(err, trackSchema(ctx, pool, schema))
 		}
@@ -61,25 +65,34 @@ func (c *trackCommand) Run(ctx context.Context) error {
 	})
 }
 
-// track returns the table's name in the log, and any list of columns that it has kept without being asked.
-func (c *trackCommand) track(ctx context.Context, pool *pgxpool.Pool, table string, columns []string) (string, error) {
+// track returns the table's name in the log, and any key or list of columns that it has without being asked.
+func (c *trackCommand) track(ctx context.Context, pool *pgxpool.Pool, table string, columns, key []string) (string, error) {
 	if c.AllColumns {
-		return changelog.TrackAllColumns(ctx, pool, table)
+		columns = []string{"*"}
 	}
-	name, err := changelog.Track(ctx, pool, table, columns)
-	if err != nil || columns != nil {
-		return name, err
+	name, err := changelog.TrackWithKey(ctx, pool, table, columns, key)
+	if err != nil {
+		return "", err
 	}
-	var kept string
-	err = pool.QueryRow(ctx, "SELECT coalesce(array_to_string(columns, ','), '') FROM pgfeed.tracked WHERE name = $1", name).Scan(&kept)
-	if kept != "" {
+	var kept, chosenKey string
+	err = pool.QueryRow(ctx, "SELECT coalesce(array_to_string(columns, ','), ''), coalesce(array_to_string(key_names, ','), '') FROM pgfeed.tracked WHERE name = $1", name).
+		Scan(&kept, &chosenKey)
+	if chosenKey != "" && key == nil {
+		name += " by the key " + chosenKey
+	}
+	if kept != "" && columns == nil {
 		name += ", still with only the columns " + kept + "; --all-columns removes that list"
 	}
 	return name, err
 }
 
-// prepareLog installs the log where there is none. It upgrades none, since that would stop the servers that are running.
+// prepareLog installs the log where there is none, and mends what a restore has left out. It upgrades none, since that would stop the servers that are running.
 func prepareLog(ctx context.Context, pool *pgxpool.Pool) error {
+	for _, set := range []migrations.Set{migrations.Table, migrations.Queues} {
+		if err := schema.Of(set).Mend(ctx, pool); err != nil {
+			return fmt.Errorf("mend %s after a restore: %w", set, err)
+		}
+	}
 	if installed, err := schema.Of(migrations.Table).Check(ctx, pool); err != nil || installed {
 		return err
 	}

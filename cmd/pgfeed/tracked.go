@@ -26,6 +26,9 @@ func listTables(ctx context.Context, pool *pgxpool.Pool) error {
 		if table.PresentName != name {
 			name += " (now " + table.PresentName + ")"
 		}
+		if table.Key != nil {
+			name += " (key " + strings.Join(table.Key, ",") + ")"
+		}
 		lines = append(lines, strings.Join([]string{name, table.ColumnsText(), table.State(), table.LastLoss()}, "\t"))
 	}
 	aligned := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)

@@ -121,6 +121,13 @@ groups:
         annotations:
           summary: "Queue {{ $labels.queue }} of {{ $labels.name }} has items that failed their last attempt."
 
+      - alert: PgfeedBacklog
+        expr: max by (name) (pgfeed_backlog_age_seconds) > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "Changes of {{ $labels.name }} have committed, and have waited for over two minutes to enter the log."
+
       - alert: PgfeedTableNotLogged
         expr: min by (name, table) (pgfeed_table_logged) == 0
         for: 1m

@@ -257,6 +257,20 @@ tests:
             exp_annotations:
               summary: "Queue work of wax has items that failed their last attempt."
 
+  - name: changes wait to enter the log
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_backlog_age_seconds{job="pgfeed", instance="a:8081", name="shop"}', values: 0+60x12}
+      - {series: 'pgfeed_backlog_age_seconds{job="pgfeed", instance="a:8081", name="fine"}', values: 1x12}
+    alert_rule_test:
+      - {alertname: PgfeedBacklog, eval_time: 5m, exp_alerts: []}
+      - alertname: PgfeedBacklog
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: shop}
+            exp_annotations:
+              summary: "Changes of shop have committed, and have waited for over two minutes to enter the log."
+
   - name: a table is not logged
     interval: 1m
     input_series:

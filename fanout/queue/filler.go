@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
 	"github.com/pgfeed/pgfeed/reader"
@@ -26,6 +28,8 @@ type filler struct {
 	// for: the subscription's own, or the one that the last filler had.
 	filling watchdog.Watchdog
 	known   atomic.Pointer[stall]
+	// subscribed is the filter of its last subscription.
+	subscribed atomic.Pointer[filter.Filter]
 	// checkedAt is when it last looked for orphans in a full queue.
 	checkedAt time.Time
 	// isRetrying says that its last attempt failed.
@@ -154,9 +158,20 @@ func (f *filler) stall(sourceFailure error) (found stall, stalled bool) {
 	case known != nil && (known.Filling || err == nil && sourceFailure == nil):
 		return *known, true
 	case err == nil && sourceFailure == nil:
-		return stall{}, false
+		return f.missedEvents()
 	}
 	return stall{Reason: cannotFill + cause(cmp.Or(err, sourceFailure)), Filling: true}, true
+}
+
+// missedEvents is the stall of a queue one of whose tables is not being logged. No other instance would do better.
+func (f *filler) missedEvents() (found stall, stalled bool) {
+	watcher, canTell := f.source.hub.Source().(driver.Watcher)
+	if subscribed := f.subscribed.Load(); canTell && subscribed != nil {
+		if trouble := watcher.Trouble(*subscribed); trouble != nil {
+			return stall{Reason: cannotFill + trouble.Message}, true
+		}
+	}
+	return stall{}, false
 }
 
 // inTurn runs a statement once the filler may have a connection.
@@ -186,7 +201,7 @@ func (f *filler) fill(ctx context.Context) error {
 	err := f.follow(ctx)
 	// The next filter may be what mends this one, as after a column was renamed.
 	coded, _ := errors.AsType[*reader.Error](err)
-	if _, isOfGroups := errors.AsType[groupingError](err); f.plan.until == nil || isOfGroups || coded == nil || coded.Code != reader.CodeBadRequest || reader.Classify(err) != reader.Blocked {
+	if _, isOfGroups := errors.AsType[groupingError](err); f.plan.until == nil || isOfGroups || coded == nil || coded.Code != reader.CodeBadRequest && coded.Field == "" || reader.Classify(err) != reader.Blocked {
 		return err
 	}
 	return f.abandonPlan(ctx, err)

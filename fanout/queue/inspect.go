@@ -22,7 +22,7 @@ type Feed struct {
 func Inspect(ctx context.Context, pool *pgxpool.Pool, source string) (feeds []Feed, err error) {
 	var name string
 	err = newDatabase(pool, "", source, slog.Default()).fetch(ctx, pgtx.Query{
-		SQL: `SELECT DISTINCT feed FROM pgfeed.queues WHERE source = $1 ORDER BY 1`, Arguments: []any{source},
+		SQL: `SELECT DISTINCT feed_name FROM pgfeed.queues WHERE source = $1 ORDER BY 1`, Arguments: []any{source},
 		Read: forEach([]any{&name}, func() { feeds = append(feeds, Feed{Name: name}) }),
 	})
 	for i := 0; err == nil && i < len(feeds); i++ {

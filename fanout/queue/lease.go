@@ -71,11 +71,11 @@ var (
 	scanStartSQL = `
 		SELECT CASE WHEN group_by = '' THEN coalesce((SELECT place ` + itemsSQL + ` AND (q.exclusive OR NOT is_scheduled) ORDER BY place LIMIT 1), last_place + 1) ELSE 0 END,
 		       pg_postmaster_start_time(), now() - interval '1 second', revision, ` + settingsColumns + `
-		FROM pgfeed.queues q WHERE id = $1 AND feed <> ''`
+		FROM pgfeed.queues q WHERE id = $1 AND feed_name <> ''`
 
 	// outlookSQL says why a pull has found nothing: the queue has ended, an item is ready all the same, or one will be.
 	outlookSQL = `
-		WITH q AS (SELECT exclusive, group_by, grouped_through, failure FROM pgfeed.queues WHERE id = $1 AND feed <> '')
+		WITH q AS (SELECT exclusive, group_by, grouped_through, failure FROM pgfeed.queues WHERE id = $1 AND feed_name <> '')
 		SELECT CASE WHEN failure IS NOT NULL THEN CASE WHEN NOT EXISTS (SELECT FROM pgfeed.queue_items WHERE queue = $1) THEN failure END END,
 		       coalesce(NOT exclusive AND (SELECT true ` + fmt.Sprintf(dueSQL, "'-infinity'") + ` LIMIT 1), false),
 		       coalesce(group_by = '' AND (SELECT ` + readySQL + ` ` + itemsSQL + ` ORDER BY place LIMIT 1), false),

@@ -19,10 +19,10 @@ const creationLock = 0x7067666565640003 // "pgfeed", 3
 
 const createSQL = `
 	WITH made AS (
-		INSERT INTO pgfeed.queues (feed, name, source, is_anonymous, cursor, position, filter_values, filter_bytes, ` + settingsColumns + `, grouped_through, origins, begins)
+		INSERT INTO pgfeed.queues (feed_name, name, source, is_anonymous, cursor, position, filter_values, filter_bytes, ` + settingsColumns + `, grouped_through, origins, begins)
 		SELECT $1, $2, $3, $4, $5, $6, coalesce(cardinality($9::bytea[]), 0), $10, $11, $12, $13, $14, $15, $16, $17, $18::text, CASE WHEN $18 <> '' THEN 0 END,
 		       nullif(ARRAY[$19::text], '{NULL}'), $20
-		WHERE (SELECT count(*) FROM pgfeed.queues WHERE feed = $1) < $7 ON CONFLICT DO NOTHING RETURNING id
+		WHERE (SELECT count(*) FROM pgfeed.queues WHERE feed_name = $1) < $7 ON CONFLICT DO NOTHING RETURNING id
 	), filtered AS (
 		INSERT INTO pgfeed.queue_filters SELECT id, name, value, sha256(value), 0, -1 FROM made, unnest($8::bytea[], $9::bytea[]) given (name, value)
 	)
@@ -66,7 +66,7 @@ func (s *Store) Create(ctx context.Context, name string, request reader.Request)
 	var taken, made bool
 	err = s.db.transactPatiently(ctx, func(tx *pgx.Batch) {
 		tx.Queue("SELECT pg_advisory_xact_lock($1)", int64(creationLock))
-		tx.Queue("SELECT true FROM pgfeed.queues WHERE feed = $1 AND name = $2", s.db.feed, name).Query(scanInto(&taken))
+		tx.Queue("SELECT true FROM pgfeed.queues WHERE feed_name = $1 AND name = $2", s.db.feed, name).Query(scanInto(&taken))
 		tx.Queue(createSQL, append([]any{
 			s.db.feed, name, s.db.kind, isAnonymous, start.String(), start.WholeBlock(), s.options.MaxQueues, values.names, values.texts, values.bytes,
 		}, append(set.fields(), s.origins.own.Load(), firstPosition(start))...)...).Query(scanInto(&made))
@@ -115,12 +115,12 @@ func (s *Store) meanTheSame(ctx context.Context, stored params.Values, typed dri
 }
 
 // A deleted queue belongs to no feed. Its items may be many, so the upkeep removes them bit by bit.
-const deleteSQL = `UPDATE pgfeed.queues q SET feed = '', source = '', name = id, cursor = '', filler = NULL, failure = '{}' `
+const deleteSQL = `UPDATE pgfeed.queues q SET feed_name = '', source = '', name = id, cursor = '', filler = NULL, failure = '{}' `
 
 // Delete removes a queue with all its items.
 func (s *Store) Delete(ctx context.Context, name string) error {
 	err := s.db.onQueue(ctx, name, func(tx *pgx.Batch) {
-		tx.Queue(deleteSQL+"WHERE feed = $1 AND name = $2", s.db.feed, name)
+		tx.Queue(deleteSQL+"WHERE feed_name = $1 AND name = $2", s.db.feed, name)
 	})
 	s.upkeepDue.send()
 	return err

@@ -99,11 +99,11 @@ func (o *origins) prove(ctx context.Context) (isFilled bool, err error) {
 	// A few queues a round are enough, and a different few each time.
 	const mostAtOnce = 20
 	err = o.db.fetch(ctx, pgtx.Query{
-		SQL:       `SELECT true FROM pgfeed.queues WHERE feed = $1 AND source = $2 AND ` + isOurOriginSQL("$3") + ` LIMIT 1`,
+		SQL:       `SELECT true FROM pgfeed.queues WHERE feed_name = $1 AND source = $2 AND ` + isOurOriginSQL("$3") + ` LIMIT 1`,
 		Arguments: []any{o.db.feed, o.db.kind, origin}, Read: scanInto(&hasOwn),
 	}, pgtx.Query{
 		SQL: `SELECT id, cursor, origins IS NULL, EXISTS (SELECT FROM pgfeed.instances WHERE id = filler AND heartbeat_at >= now() - $4::interval)
-		      FROM pgfeed.queues WHERE feed = $1 AND source = $2 AND ` + needsProofSQL("$3") + ` ORDER BY random() LIMIT $5`,
+		      FROM pgfeed.queues WHERE feed_name = $1 AND source = $2 AND ` + needsProofSQL("$3") + ` ORDER BY random() LIMIT $5`,
 		Arguments: []any{o.db.feed, o.db.kind, origin, deadAfter, mostAtOnce},
 		Read: forEach([]any{&id, &cursor, &isUnknown, &hasFiller}, func() {
 			cursors[id], mayBeBlank[id], isFilled = cursor, isUnknown, isFilled || hasFiller && !isUnknown

@@ -9,7 +9,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 )
 
-const queueByName = `(SELECT id FROM pgfeed.queues WHERE feed = $1 AND name = $2)`
+const queueByName = `(SELECT id FROM pgfeed.queues WHERE feed_name = $1 AND name = $2)`
 
 // Parked lists up to limit parked items whose ids follow one. Large items make the list end early.
 func (s *Store) Parked(ctx context.Context, name string, afterID int64, limit int) ([]Item, error) {
@@ -49,7 +49,7 @@ func (s *Store) list(ctx context.Context, name, from, order string, limit int, a
 // zero, and returns how many. Nil stands for all.
 func (s *Store) Retry(ctx context.Context, name string, ids []int64) (retried int64, err error) {
 	err = s.db.onQueue(ctx, name, func(tx *pgx.Batch) {
-		tx.Queue(`SELECT FROM pgfeed.queues WHERE feed = $1 AND name = $2 FOR NO KEY UPDATE`, s.db.feed, name)
+		tx.Queue(`SELECT FROM pgfeed.queues WHERE feed_name = $1 AND name = $2 FOR NO KEY UPDATE`, s.db.feed, name)
 		tx.Queue(`
 			WITH taken AS (
 				DELETE FROM pgfeed.queue_parked WHERE queue = `+queueByName+` AND coalesce(id = ANY ($3), true) RETURNING *
@@ -58,7 +58,7 @@ func (s *Store) Retry(ctx context.Context, name string, ids []int64) (retried in
 				SELECT queue, last_place + row_number() OVER (ORDER BY taken.id), taken.id, added_at, message, event_id, taken.position
 				FROM taken JOIN pgfeed.queues q ON q.id = queue
 			)
-			UPDATE pgfeed.queues SET last_place = last_place + (SELECT count(*) FROM taken) WHERE feed = $1 AND name = $2
+			UPDATE pgfeed.queues SET last_place = last_place + (SELECT count(*) FROM taken) WHERE feed_name = $1 AND name = $2
 			RETURNING (SELECT count(*) FROM taken)`, s.db.feed, name, ids).Query(scanInto(&retried))
 		tx.Queue(announceSQL)
 	})

@@ -174,6 +174,7 @@ func (f *filler) subscribe(ctx context.Context, selection driver.Selection, unti
 	if until != nil {
 		query.End = &driver.End{Position: *until}
 	}
+	f.subscribed.Store(&query.Filter)
 	return f.source.hub.SubscribeToStore(ctx, query)
 }
 

@@ -71,7 +71,7 @@ func (r *roster) queryQueues(feed, source string, origin *string) pgtx.Query {
 	return pgtx.Query{
 		SQL: `SELECT id, revision, filter_revision, name, coalesce(filler, ''), failure IS NOT NULL, source = $2 AND ` + isOurOriginSQL("$3") + `, ` + idleSQL + `,
 			source = $2 AND ` + needsProofSQL("$3") + `, NOT ` + isOurOriginSQL("$3") + `,
-			grouped_through IS NOT NULL AND (grouped_through < last_place OR group_by = '') FROM pgfeed.queues q WHERE feed = $1`,
+			grouped_through IS NOT NULL AND (grouped_through < last_place OR group_by = '') FROM pgfeed.queues q WHERE feed_name = $1`,
 		Arguments: []any{feed, source, origin},
 		Read: forEach([]any{
 			&q.id, &q.revision, &q.filterRevision, &q.name, &q.filler, &q.hasFailed, &q.isOurs, &q.isIdle, &q.needsProof, &q.isOfOtherOrigin, &q.needsRegrouping,

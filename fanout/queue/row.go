@@ -27,7 +27,7 @@ func (db *database) load(ctx context.Context, name string) (q storedQueue, err e
 	err = db.persist(ctx, patience, func() error {
 		return db.fetch(ctx, pgtx.Query{
 			SQL: `SELECT id, revision, filter_revision, source, is_anonymous, is_canonical, position, filtered_after, cursor, failure, ` + settingsColumns + `
-			      FROM pgfeed.queues WHERE feed = $1 AND name = $2`,
+			      FROM pgfeed.queues WHERE feed_name = $1 AND name = $2`,
 			Arguments: []any{db.feed, name},
 			Read: scanInto(append([]any{
 				&q.id, &q.revision, &q.filterRevision, &q.kind, &q.isAnonymous, &q.isCanonical, &q.position, &q.filteredAfter, &q.cursor, &q.failure,
@@ -47,7 +47,7 @@ func (db *database) onQueue(ctx context.Context, name string, queue func(*pgx.Ba
 	}
 	var found bool
 	err := db.transactPatiently(ctx, func(tx *pgx.Batch) {
-		tx.Queue("SELECT true FROM pgfeed.queues WHERE feed = $1 AND name = $2", db.feed, name).Query(scanInto(&found))
+		tx.Queue("SELECT true FROM pgfeed.queues WHERE feed_name = $1 AND name = $2", db.feed, name).Query(scanInto(&found))
 		queue(tx)
 	})
 	if err == nil && !found {
@@ -61,7 +61,7 @@ const (
 	nextRevisionSQL = `greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)`
 
 	// unchangedSQL takes a queue's id and revision, and unchangedFilterSQL also its filter's revision, or NULL for any.
-	unchangedSQL       = `id = $1 AND revision = $2 AND feed <> ''`
+	unchangedSQL       = `id = $1 AND revision = $2 AND feed_name <> ''`
 	unchangedFilterSQL = unchangedSQL + ` AND coalesce(filter_revision = $3, true)`
 
 	lockQueueSQL = `SELECT FROM pgfeed.queues WHERE id = $1 FOR NO KEY UPDATE`

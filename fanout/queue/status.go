@@ -25,7 +25,7 @@ type storedStatus struct {
 const heldSQL = `(q.added - coalesce((SELECT sum(removed) FROM pgfeed.queue_removals WHERE queue = q.id), 0))::bigint`
 
 // selectedSQL takes the feed, and the names of some queues or NULL for all.
-const selectedSQL = `feed = $1 AND (q.name = ANY ($2)) IS NOT FALSE`
+const selectedSQL = `feed_name = $1 AND (q.name = ANY ($2)) IS NOT FALSE`
 
 func statusSQL(itemColumns string) string {
 	return `
@@ -89,7 +89,7 @@ func (s *Store) statuses(ctx context.Context, which selector) ([]Status, error) 
 	statuses := make([]Status, len(stored))
 	for i, q := range stored {
 		if q.Lag = -1; err == nil {
-			q.Lag = max(0, min(at.Final, at.Head-q.confirmations)-q.Position)
+			q.Lag = max(0, min(at.Final, at.Head-q.confirmations)-q.Position) + at.Backlog
 		}
 		if q.Filter != nil {
 			// Its values are stored in no order.

@@ -64,7 +64,7 @@ func (u *upkeep) deleteIdle(ctx context.Context, r *roster) (err error) {
 // clearAway removes some of what a deleted queue has left, and last its row.
 func (u *upkeep) clearAway(ctx context.Context) error {
 	return u.db.transact(ctx, func(tx *pgx.Batch) {
-		const deleted = `ARRAY(SELECT id FROM pgfeed.queues WHERE feed = '' FOR NO KEY UPDATE SKIP LOCKED)`
+		const deleted = `ARRAY(SELECT id FROM pgfeed.queues WHERE feed_name = '' FOR NO KEY UPDATE SKIP LOCKED)`
 		for _, table := range []string{"pgfeed.queue_items", "pgfeed.queue_parked", "pgfeed.queue_filters"} {
 			tx.Queue(`DELETE FROM ` + table + ` WHERE ctid = ANY (ARRAY(SELECT ctid FROM ` + table + ` WHERE queue = ANY (` + deleted + `) LIMIT 10000))`)
 		}

@@ -42,7 +42,7 @@ func (ws *watchers) add(ctx context.Context, name string) (*Watcher, error) {
 		// An update would keep the heartbeat waiting for as long as this waits for the queue.
 		tx.Queue(`INSERT INTO pgfeed.instances VALUES ($1, now()) ON CONFLICT DO NOTHING`, ws.members.id)
 		tx.Queue(`
-			WITH q AS (SELECT * FROM pgfeed.queues WHERE feed = $1 AND name = $2 FOR KEY SHARE), admitted AS (
+			WITH q AS (SELECT * FROM pgfeed.queues WHERE feed_name = $1 AND name = $2 FOR KEY SHARE), admitted AS (
 				INSERT INTO pgfeed.queue_watchers SELECT $3, $4, id, CASE WHEN exclusive THEN id END FROM q ON CONFLICT DO NOTHING RETURNING 1)
 			SELECT id, EXISTS (SELECT FROM admitted), revision, `+settingsColumns+` FROM q`, ws.db.feed, name, ws.members.id, w.number).
 			Query(scanInto(append([]any{&w.queue, &admitted, &found.revision}, found.fields()...)...))

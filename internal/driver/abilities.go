@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 // A source says what it can do by the optional interfaces in this file. Nothing
@@ -54,6 +55,12 @@ type Sealer interface {
 type Dependent interface {
 	// MoreTables names them as in SQL, for "pgfeed grant". Some may not exist.
 	MoreTables(ctx context.Context) ([]string, error)
+}
+
+// Watcher is a [Source] that may be missing some of a filter's events, although its streams go on.
+type Watcher interface {
+	// Trouble returns why, or nil. The filter must have been resolved. It asks no database.
+	Trouble(f filter.Filter) *reader.Error
 }
 
 // Confirmer is a [Source] whose streams can wait for blocks on top of a final one.

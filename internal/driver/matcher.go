@@ -15,6 +15,8 @@ type Matcher struct {
 	Match func(*Event) bool
 	// Index, unless nil, finds the stream's events among fewer others than Keys does.
 	Index *Index
+	// IsStale, unless nil, reports whether the reader's own reads have changed what it would return.
+	IsStale func() bool
 	// Present, unless nil, makes the stream's own messages and cursor of what has been
 	// picked from a tail between two cursors. The first is the stream's own, and the
 	// second the tail's. If ok is false, the stream must read on from the first by itself.

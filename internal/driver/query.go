@@ -19,6 +19,8 @@ type Query struct {
 	Before *reader.Place
 	// Quiet asks for fewer progress messages.
 	Quiet bool
+	// IsForQueue says that a queue stores its events.
+	IsForQueue bool
 }
 
 // IsReversible reports whether the stream runs above the final block, with forks.

@@ -80,6 +80,8 @@ type Batch struct {
 	Status reader.Status
 	// FromLog tells a read of the source's recent log from one of its history.
 	FromLog bool
+	// Forms is how many further messages subscribers may make of each of a tail's events, which its buffer then keeps too.
+	Forms int
 	// IsBlank says of a cursor that has been verified that it stands on no event, so that another chain would have passed too.
 	IsBlank bool
 	// IsEarly says of a start at the present that some of what had been committed before it still lies after it.

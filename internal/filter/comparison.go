@@ -13,24 +13,29 @@ type Comparison uint8
 const (
 	Exactly         Comparison = 0
 	IgnoringPadding Comparison = 1 << iota
+	// These three fold case as lower() does in most locales, in the locale C, and in Turkish.
 	IgnoringCase
+	IgnoringCaseOfASCII
+	IgnoringTurkishCase
 	IgnoringScale
 	IgnoringCaseOfHex
 	// Coarsely holds for two values that are equal under any other comparison, and for a few more.
 	Coarsely
 )
 
-// CoarseTrimmed are the characters that a coarse value lacks at its ends. Its ASCII letters are in lower case.
-const CoarseTrimmed = " 0.-"
-
-func (c Comparison) normalise(value string) string {
+// Normalise spells alike the values that are equal.
+func (c Comparison) Normalise(value string) string {
 	if c&IgnoringPadding != 0 {
 		value = strings.TrimRight(value, " ")
 	}
 	switch {
 	case c == Coarsely:
-		return strings.Trim(LowerASCII(value), CoarseTrimmed)
-	case c == IgnoringCase, c&IgnoringCaseOfHex != 0 && IsHex(value):
+		return strings.Trim(strings.ReplaceAll(strings.ToLower(value), "ı", "i"), " 0.-")
+	case c == IgnoringCase:
+		return strings.ToLower(value)
+	case c == IgnoringTurkishCase:
+		return strings.ToLowerSpecial(unicode.TurkishCase, value)
+	case c == IgnoringCaseOfASCII, c&IgnoringCaseOfHex != 0 && IsHex(value):
 		return LowerASCII(value)
 	case c == IgnoringScale && value == "-0":
 		return "0"

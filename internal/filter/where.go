@@ -36,7 +36,7 @@ func AtPath(path string, values []string) *Where {
 func InColumn(column string, values []string, comparison Comparison) *Where {
 	normal := make([]string, len(values))
 	for i, value := range values {
-		normal[i] = comparison.normalise(value)
+		normal[i] = comparison.Normalise(value)
 	}
 	return &Where{Path: column, Values: Sorted(normal), Comparison: comparison, selector: gjson.Escape(column), isColumn: true}
 }
@@ -78,7 +78,7 @@ func (w *Where) IsIn(row Row) bool { return gjson.Get(row.Data, w.selector).Exis
 // ValueOf returns a row's value, spelled alike for values that are equal.
 func (w *Where) ValueOf(row Row) (value string, found bool) {
 	value, found = Text(gjson.Get(row.Data, w.selector))
-	return w.Comparison.normalise(value), found
+	return w.Comparison.Normalise(value), found
 }
 
 // Match implements [Node].

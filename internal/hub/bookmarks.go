@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -105,11 +106,11 @@ func (g *bookmarkGroup) remove(removed *bookmark) {
 }
 
 // visit calls found for each bookmark that has one of a batch's keys, possibly more than once.
-func (g *bookmarkGroup) visit(keys *keyIndex, found func(*bookmark)) {
+func (g *bookmarkGroup) visit(keys *filter.Positions, found func(*bookmark)) {
 	for b := range g.keyless {
 		found(b)
 	}
-	for key := range keys.lastByKey {
+	for key := range keys.Keys() {
 		if b := g.byKey[key]; b != nil {
 			found(b)
 		}

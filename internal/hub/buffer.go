@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -16,8 +17,8 @@ type batch struct {
 	start  *reader.Cursor
 	events []*driver.Event
 	// keys finds events by their own keys, and indexes by those of each [driver.Index] that was in use as it was read.
-	keys    keyIndex
-	indexes map[string]*keyIndex
+	keys    filter.Positions
+	indexes map[string]*filter.Positions
 	// forks holds indexes of events, in order.
 	forks       []int32
 	bytes       int
@@ -36,12 +37,12 @@ func newBatch(start reader.Cursor, events []*driver.Event, committedAt time.Time
 	for _, event := range events {
 		keys += len(event.Keys)
 	}
-	b := &batch{start: &start, events: events, keys: newKeyIndex(keys), bytes: batchOverhead + keyOverhead*keys, committedAt: committedAt}
+	b := &batch{start: &start, events: events, keys: filter.NewPositions(keys), bytes: batchOverhead + keyOverhead*keys, committedAt: committedAt}
 	for i, event := range events {
 		if event.Type == reader.TypeFork {
 			b.forks = append(b.forks, int32(i))
 		}
-		b.keys.add(event.Keys, int32(i))
+		b.keys.Add(event.Keys, int32(i))
 		b.bytes += cap(event.JSON) + event.ValueBytes + eventOverhead
 	}
 	for _, index := range indexes {
@@ -50,20 +51,24 @@ func newBatch(start reader.Cursor, events []*driver.Event, committedAt time.Time
 	return b
 }
 
+// addForms reckons with some more messages for each event, which may show its value.
+func (b *batch) addForms(forms int) {
+	for i := 0; forms > 0 && i < len(b.events); i++ {
+		b.bytes += forms * (cap(b.events[i].JSON) + b.events[i].ValueBytes)
+	}
+}
+
 func (b *batch) addIndex(index *driver.Index) {
-	added := newKeyIndex(len(b.events))
+	added := filter.NewPositions(len(b.events))
 	var keys []string
 	for i, event := range b.events {
 		keys = index.AppendKeys(keys[:0], event)
-		added.add(keys, int32(i))
-	}
-	for key := range added.lastByKey {
-		b.bytes += len(key)
+		added.Add(keys, int32(i))
 	}
 	if b.indexes == nil {
-		b.indexes = map[string]*keyIndex{}
+		b.indexes = map[string]*filter.Positions{}
 	}
-	b.indexes[index.Name], b.bytes = &added, b.bytes+keyOverhead*len(added.matches)
+	b.indexes[index.Name], b.bytes = &added, b.bytes+added.Bytes()
 }
 
 // appendMatches adds the events that pass a filter, from index skip on. Its
@@ -77,7 +82,7 @@ func (b *batch) appendMatches(out []*driver.Event, matcher driver.Matcher, skip 
 		out = append(out, b.events[skip:]...)
 	} else {
 		var room [64]int32
-		for _, i := range index.find(room[:0], keys, b.forks) {
+		for _, i := range index.Find(room[:0], keys, b.forks) {
 			if int(i) >= skip && (index == &b.keys || hasKey(b.events[i], matcher.Keys)) {
 				out = append(out, b.events[i])
 			}

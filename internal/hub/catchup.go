@@ -24,6 +24,9 @@ type catchUp struct {
 
 // join reports whether the subscription now follows the tail.
 func (s *Subscription) join() bool {
+	if s.matcher.IsStale != nil && s.matcher.IsStale() {
+		s.matcher = s.reader.Matcher()
+	}
 	joined := s.tail.join(s, s.cursor, s.catchUp.verifiedIn, s.catchUp.pass)
 	if joined == nil {
 		return false

@@ -147,10 +147,13 @@ var (
 	headMetric  = prometheus.NewDesc("pgfeed_head", "The source's head.", nil, nil)
 	finalMetric = prometheus.NewDesc("pgfeed_final", "The source's last final position.", nil, nil)
 	lagMetric   = prometheus.NewDesc("pgfeed_lag_seconds", "The age of the source's head, where that is known.", nil, nil)
+
+	backlogMetric    = prometheus.NewDesc("pgfeed_backlog_changes", "About how many changes have committed and wait to enter the log.", nil, nil)
+	backlogAgeMetric = prometheus.NewDesc("pgfeed_backlog_age_seconds", "The age of the oldest change that waits to enter the log, or 0.", nil, nil)
 )
 
 func (c statusCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{upMetric, stallMetric, headMetric, finalMetric, lagMetric} {
+	for _, description := range []*prometheus.Desc{upMetric, stallMetric, headMetric, finalMetric, lagMetric, backlogMetric, backlogAgeMetric} {
 		descriptions <- description
 	}
 }
@@ -172,6 +175,10 @@ func (c statusCollector) Collect(collected chan<- prometheus.Metric) {
 	report(upMetric, 1)
 	report(headMetric, float64(status.Head))
 	report(finalMetric, float64(status.Final))
+	if _, hasBacklog := c.hub.source.(driver.Sequencer); hasBacklog {
+		report(backlogMetric, float64(status.Backlog))
+		report(backlogAgeMetric, status.BacklogAge.Seconds())
+	}
 	if status.HasLag {
 		report(lagMetric, status.Lag().Seconds())
 	}

@@ -24,12 +24,12 @@ type Status struct {
 	HasLag bool
 }
 
-// Lag is the age of the source's head, or 0 if it has no time.
+// Lag is the age of the source's head, or 0 if it has no time. It is at least the age of the backlog.
 func (s Status) Lag() time.Duration {
 	if s.HeadTime.IsZero() {
-		return 0
+		return s.BacklogAge
 	}
-	return max(0, time.Since(s.HeadTime))
+	return max(s.BacklogAge, time.Since(s.HeadTime))
 }
 
 // Source returns the source that the hub serves.

@@ -35,6 +35,7 @@ func (h *Hub) Locate(ctx context.Context, query driver.Query) (reader.Cursor, fi
 }
 
 func (h *Hub) openToStore(ctx context.Context, query driver.Query) (opening, error) {
+	query.IsForQueue = true
 	for began := time.Now(); ; {
 		opened, err := h.open(ctx, query)
 		if err != nil || !opened.start.batch.IsEarly {

@@ -109,6 +109,7 @@ func (t *tail) pass(ctx context.Context, committedAt time.Time) (more bool, err 
 	var indexed *batch
 	if len(read.Events) > 0 {
 		indexed = newBatch(from, read.Events, committedAt, t.indexesInUse()...)
+		indexed.addForms(read.Forms)
 		t.hub.metrics.forks.Add(float64(len(indexed.forks)))
 	}
 	t.publish(read, indexed, starting)

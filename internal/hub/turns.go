@@ -8,9 +8,10 @@ import (
 
 // turns is a semaphore that serves visitors in rotation, and each visitor's
 // reads in order. So one with a thousand replays delays another by one read.
+// Of several turns, the last is kept for urgent reads, so that slow ones never keep a client from subscribing.
 type turns struct {
-	mu   sync.Mutex
-	free int
+	mu         sync.Mutex
+	free, kept int
 	// rotation has the visitors that wait, the next to be served first.
 	rotation []string
 	waiting  map[string][]waiter
@@ -21,7 +22,9 @@ type waiter struct {
 	urgent  bool
 }
 
-func newTurns(free int) *turns { return &turns{free: free, waiting: map[string][]waiter{}} }
+func newTurns(free int) *turns {
+	return &turns{free: free, kept: min(max(free-1, 0), 1), waiting: map[string][]waiter{}}
+}
 
 // take waits for a turn. An urgent read goes before its visitor's others, but
 // after the urgent ones, which a steady flow of new clients would otherwise starve.
@@ -76,11 +79,15 @@ func (t *turns) give() {
 }
 
 func (t *turns) grant() {
-	for ; t.free > 0 && len(t.rotation) > 0; t.free-- {
-		visitor := t.rotation[0]
+	for ; t.free > 0; t.free-- {
+		next := slices.IndexFunc(t.rotation, func(visitor string) bool { return t.free > t.kept || t.waiting[visitor][0].urgent })
+		if next < 0 {
+			return
+		}
+		visitor := t.rotation[next]
 		line := t.waiting[visitor]
 		close(line[0].granted)
-		t.rotation, t.waiting[visitor] = t.rotation[1:], line[1:]
+		t.rotation, t.waiting[visitor] = slices.Delete(t.rotation, next, next+1), line[1:]
 		if len(line) > 1 {
 			t.rotation = append(t.rotation, visitor)
 		} else {

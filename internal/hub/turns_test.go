@@ -37,3 +37,20 @@ func TestVisitorsTakeTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestSlowReadsLeaveATurnForStarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns, begun := newTurns(4), make(chan bool, 10)
+		for _, urgent := range []bool{false, false, false, false, false, true} {
+			go func() {
+				if turns.take(t.Context(), "a", urgent) == nil {
+					begun <- urgent
+				}
+			}()
+			synctest.Wait()
+		}
+		if len(begun) != 4 || <-begun || <-begun || <-begun || !<-begun {
+			t.Error("three slow reads and then the start should have begun")
+		}
+	})
+}

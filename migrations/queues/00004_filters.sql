@@ -30,6 +30,9 @@ $$;
 
 DROP FUNCTION IF EXISTS pgfeed.refuse_format_1 CASCADE;
 
+-- Servers of formats 1 and 2 do not check the format. Without this name they find no queue.
+ALTER TABLE pgfeed.queues RENAME feed TO feed_name;
+
 ALTER TABLE pgfeed.queues
     -- It is a new random number after each change of the filter, the last of which holds after changed_after.
     ADD filter_revision bigint NOT NULL DEFAULT 0,

@@ -20,14 +20,10 @@ ALTER TABLE pgfeed.tracked
     ADD installation      text,
     ADD catalog_version   text,
     ADD description       jsonb,
-    ADD key_constraint    oid,
     ADD key_labels        text[],
     -- Inbox rows up to this id are from before the audit last took the table as it found it.
     ADD baseline_id       bigint NOT NULL DEFAULT 0,
 
-    -- What the log has said last.
-    ADD announced_columns jsonb,
-    ADD announced_types   text,
     ADD lost_at           timestamptz,
     ADD loss_reason       text;
 
@@ -62,8 +58,6 @@ CREATE TABLE pgfeed.notices (
     -- The columns before a change of schema, by which a filter still reads the changes before it.
     prior_columns    jsonb
 );
--- It has no row's values, and roles that serve the log then need no further grant.
-GRANT SELECT ON pgfeed.notices TO PUBLIC;
 
 -- Transactions that have committed and wait to be numbered, in the order of their last inbox row.
 CREATE TABLE pgfeed.ready (
@@ -72,20 +66,16 @@ CREATE TABLE pgfeed.ready (
     xact_run timestamptz NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
 
+-- 00015 keeps only born_at and cursor_secret.
 ALTER TABLE pgfeed.log_state
-    -- 00015 drops these three again.
     ADD kept_floor     bigint,
     ADD kept_floor_at  timestamptz,
     ADD lost_after     bigint,
-    -- Nothing is known of the time before born_at. The last notice came at noticed_at.
     ADD born_at        timestamptz,
     ADD noticed_at     timestamptz,
-    -- Commits wait to be numbered, and the transaction that begins at open_tx has been numbered in part.
     ADD has_backlog    boolean NOT NULL DEFAULT false,
     ADD open_tx        bigint,
-    -- It encrypts the keys that a cursor must not show.
     ADD cursor_secret  bytea,
-    -- The sequencer's place; see find_transactions and number_transactions.
     ADD xact_run       timestamptz,
     ADD unfinished     int8multirange,
     ADD unsearched     int8multirange,
@@ -104,7 +94,7 @@ ALTER TABLE pgfeed.changes
 ALTER TABLE pgfeed.inbox
     -- A transaction id means nothing after a restore, so it comes with the start of the server's run.
     ADD xact        xid8 NOT NULL DEFAULT '0',
-    ADD xact_run    timestamptz NOT NULL DEFAULT '-infinity',
+    ADD xact_run    timestamptz NOT NULL DEFAULT 'epoch',
     ADD written_at  timestamptz,
     ADD old         json,
     ADD context     text,

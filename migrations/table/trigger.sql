@@ -1,1 +1,2 @@
-CREATE TRIGGER pgfeed_notify AFTER INSERT ON pgfeed.inbox EXECUTE FUNCTION pgfeed.table_notify();
+CREATE CONSTRAINT TRIGGER pgfeed_notify AFTER INSERT ON pgfeed.inbox DEFERRABLE INITIALLY DEFERRED
+FOR EACH ROW WHEN (pgfeed.defer_notify()) EXECUTE FUNCTION pgfeed.table_notify();

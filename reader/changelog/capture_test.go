@@ -29,13 +29,13 @@ func TestChangesLeadToTheTable(t *testing.T) {
 		{"keys move onto each other", docs, two + "UPDATE docs SET id = id - 1", "insert 2,insert 3,delete 2,insert 1,delete 3,insert 2"},
 		{"across partitions", partitionedDocs, two + "UPDATE docs SET id = 150 WHERE id = 2", "insert 2,insert 3,delete 2,insert 150"},
 		{"as a replica", partitionedDocs, "SET LOCAL session_replication_role = replica;" + two, "insert 2,insert 3"},
-		{"own trigger updates", docs + meddler("INSERT", "UPDATE docs SET body = 'new' WHERE id = 3"), two, "update 3,insert 2,update 3,insert 3"},
-		{"own trigger deletes", docs + meddler("INSERT", "DELETE FROM docs WHERE id = 2"), two, "delete 2,insert 3"},
-		{"own trigger puts back", docs + meddler("DELETE", "INSERT INTO docs VALUES (OLD.id, 'gone')"), two + "DELETE FROM docs WHERE id = 2", "insert 2,insert 3,insert 2"},
-		{"own trigger fills the old key", docs + meddler("UPDATE", "INSERT INTO docs VALUES (OLD.id, 'moved')"), two + "UPDATE docs SET id = 9 WHERE id = 2", "insert 2,insert 3,insert 2,insert 9"},
+		{"own trigger updates", docs + meddler("INSERT", "UPDATE docs SET body = 'new' WHERE id = 3"), two, "insert 3,update 3,insert 2,update 3"},
+		{"own trigger deletes", docs + meddler("INSERT", "DELETE FROM docs WHERE id = 2"), two, "insert 2,delete 2,insert 3"},
+		{"own trigger puts back", docs + meddler("DELETE", "INSERT INTO docs VALUES (OLD.id, 'gone')"), two + "DELETE FROM docs WHERE id = 2", "insert 2,insert 3,delete 2,insert 2"},
+		{"own trigger fills the old key", docs + meddler("UPDATE", "INSERT INTO docs VALUES (OLD.id, 'moved')"), two + "UPDATE docs SET id = 9 WHERE id = 2", "insert 2,insert 3,delete 2,insert 2,insert 9"},
 		{
 			"own function updates", docs + "CREATE FUNCTION fix(n int) RETURNS void LANGUAGE sql AS $$ UPDATE docs SET body = 'new' WHERE id = n $$",
-			"WITH made AS (INSERT INTO docs VALUES (1) RETURNING id) SELECT fix(id) FROM made", "update 1,insert 1",
+			"WITH made AS (INSERT INTO docs VALUES (1) RETURNING id) SELECT fix(id) FROM made", "insert 1,update 1",
 		},
 		{"json with a zero", "CREATE TABLE docs (id int PRIMARY KEY, body json)", `INSERT INTO docs VALUES (1, '"\u0000"'), (2, '1'); DELETE FROM docs WHERE id = 2`, "insert 1,insert 2,delete 2"},
 		{"an equal key spelled anew", "CREATE TABLE docs (id numeric PRIMARY KEY)", "INSERT INTO docs VALUES (1.0); UPDATE docs SET id = 1.00", "insert 1.0,delete 1.0,insert 1.00"},
@@ -120,7 +120,7 @@ func TestOtherColumnsStayOut(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, `CREATE TABLE docs (id int PRIMARY KEY, "Title" text, body text, secret text); INSERT INTO docs VALUES (1, 't', 'b', 'hush')`)
 	s.track("docs", "Title", "BODY")
-	client := s.subscribe("from=snapshot").Drain()
+	client := s.subscribe("from=snapshot&include=schema").Drain()
 	s.write("INSERT INTO docs VALUES (2, 't', 'b', 'hush'); ALTER TABLE docs DROP body; INSERT INTO docs VALUES (3, 't', 'hush')")
 	must(t, client.Drain().Rows.Differs(ledger.Rows{
 		`public.docs {"id":"1"}`: `{"id":1,"Title":"t","body":"b"}`,

@@ -3,6 +3,8 @@ package changelog
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/pgfeed/pgfeed/internal/segment"
 )
 
 // The types of this source's messages. All but the first go only to streams that include them.
@@ -20,7 +22,7 @@ type Change struct {
 	Table string
 	// Op is "insert", "update", "delete" or "snapshot".
 	Op string
-	// Key is an object with the primary key's columns as strings.
+	// Key is an object with the key's columns as strings.
 	Key        json.RawMessage
 	Generation string
 	// LocalSeq and ReceivedAt are this database's own. The rows of a snapshot
@@ -38,9 +40,6 @@ type Change struct {
 	entry *entry
 }
 
-// lacksOld is true of an update or a delete that a trigger of format 1 has logged.
-func (c *Change) lacksOld() bool { return c.Old == nil && (c.Op == opUpdate || c.Op == opDelete) }
-
 // Commit is the Value of an event of type "commit", which follows a stream's last change of a transaction.
 type Commit struct {
 	Tx int64 `json:"tx"`
@@ -54,7 +53,7 @@ type Loss struct {
 	// Generation is the one that begins with the loss.
 	Generation string `json:"generation"`
 
-	tx int64
+	stored *segment.Entry
 }
 
 // Schema is the Value of an event of type "schema". The table's columns or their types have changed.
@@ -62,7 +61,7 @@ type Schema struct {
 	Table   string   `json:"table"`
 	Columns []Column `json:"columns"`
 
-	tx int64
+	stored *segment.Entry
 }
 
 // Column is one of those that are logged. Its type is spelled as in SQL.

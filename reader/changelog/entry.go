@@ -1,99 +1,186 @@
 package changelog
 
 import (
+	"bytes"
 	"encoding/json"
 	"strconv"
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
+	"github.com/pgfeed/pgfeed/internal/segment"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
 
-// entry is a change as it was read. Streams that include different things share
-// it, and it is encoded once for each form that one of them wants.
-type entry struct {
-	// change has Old and Context whether or not a form shows them.
-	change    Change
-	data      []byte
-	malformed bool
-	// at is the position after it, and head the log's as it was read.
-	at   position
-	head int64
+// form says what a change's message has: the words of include that alter it, and whether its cursor is a copy's.
+type form uint8
 
-	forms  [forms + 1]atomic.Pointer[driver.Event]
+const (
+	// These words of include are its lowest bits.
+	includedForms = driver.IncludeOld | driver.IncludeContext | driver.IncludeCommits
+	copyForm      = form(includedForms) + 1
+)
+
+func (f form) has(words driver.Include) bool { return (driver.Include(f) & includedForms).Has(words) }
+
+// entry is a change as streams get it. They share it, and it is encoded once for each form that one of them wants.
+type entry struct {
+	// stored is under mask, and keeps both its rows whatever op says.
+	stored *segment.Entry
+	mask   *store.Mask
+	op     string
+	// head is the log's as it was first read. snapshot is nil unless it is a row of one.
+	head     int64
+	snapshot *snapshotPosition
+
+	plain  atomic.Pointer[driver.Event]
+	others atomic.Pointer[otherForms]
+}
+
+// entryBytes is about what the structures around a change's message take.
+const entryBytes = 640
+
+// otherForms are those that most changes never get.
+type otherForms struct {
+	events [2 * copyForm]atomic.Pointer[driver.Event]
 	commit atomic.Pointer[driver.Event]
 	// entering and leaving are an update as streams see it whose filter only one of its sides passes.
 	entering, leaving atomic.Pointer[entry]
 }
 
-// asInsert returns an update without its old side.
-func (e *entry) asInsert() *entry {
-	if e.entering.Load() == nil {
-		insert := &entry{change: e.change, data: e.data, malformed: e.malformed, at: e.at, head: e.head}
-		insert.change.Op, insert.change.Old = opInsert, nil
-		e.entering.CompareAndSwap(nil, insert)
+// once returns what a pointer has, after making that if it has nothing.
+func once[T any](shared *atomic.Pointer[T], create func() *T) *T {
+	if shared.Load() == nil {
+		shared.CompareAndSwap(nil, create())
 	}
-	return e.entering.Load()
+	return shared.Load()
 }
 
-// asDelete returns a change without its new side.
-func (e *entry) asDelete() *entry {
-	if e.leaving.Load() == nil {
-		deletion := &entry{change: e.change, at: e.at, head: e.head}
-		deletion.change.Op = opDelete
-		e.leaving.CompareAndSwap(nil, deletion)
-	}
-	return e.leaving.Load()
+func (e *entry) other() *otherForms {
+	return once(&e.others, func() *otherForms { return &otherForms{} })
 }
 
-// event returns the change as a stream with the given words of include gets it.
-func (e *entry) event(included driver.Include) *driver.Event {
-	form := &e.forms[included&forms]
-	if form.Load() == nil {
-		form.CompareAndSwap(nil, e.encode(included))
+var opNames = [...]string{segment.Insert: opInsert, segment.Update: opUpdate, segment.Delete: opDelete}
+
+// entryOf returns a change of a block, or nil for an update of nothing but hidden columns.
+func entryOf(state *store.State, b *store.Block, i int) *entry {
+	stored := &b.Entries[i]
+	mask := state.Catalog.MaskOf(stored.Table, stored.WrittenAt)
+	if e, _ := b.Memos[i].Load().(*entry); e != nil && e.mask == mask {
+		return e
 	}
-	return form.Load()
+	if mask != nil {
+		masked := *stored
+		masked.Data, masked.Old, stored = applyMask(mask, stored.Data), applyMask(mask, stored.Old), &masked
+		if masked.Kind == segment.Update && bytes.Equal(masked.Data, masked.Old) {
+			return nil
+		}
+	}
+	e := &entry{stored: stored, mask: mask, op: opNames[stored.Kind], head: state.Head.Seq}
+	b.Memos[i].Store(e)
+	return e
 }
 
-// commitEvent is for a stream whose last change of the transaction is this one.
-func (e *entry) commitEvent() *driver.Event {
-	if e.commit.Load() == nil {
-		e.commit.CompareAndSwap(nil, newMessage(typeCommit, e.at.cursor(e.head), Commit{Tx: e.change.Tx}))
+// applyMask takes a row as it is stored, or nil.
+func applyMask(mask *store.Mask, row []byte) []byte {
+	if row == nil {
+		return nil
 	}
-	return e.commit.Load()
+	shown := []byte("{")
+	for name, value := range gjson.ParseBytes(row).ForEach {
+		if mask.Hides(name.Str) {
+			continue
+		}
+		if len(shown) > 1 {
+			shown = append(shown, ',')
+		}
+		shown = append(append(append(shown, name.Raw...), ':'), value.Raw...)
+	}
+	return append(shown, '}')
 }
 
-func (e *entry) encode(included driver.Include) *driver.Event {
-	change, at := e.change, e.at
-	change.entry, change.Old, change.Context = e, nil, nil
+// as returns the change as another op, without the side that this op lacks.
+func (e *entry) as(op string) *entry {
+	if op == e.op {
+		return e
+	}
+	side := &e.other().entering
+	if op == opDelete {
+		side = &e.other().leaving
+	}
+	return once(side, func() *entry { return &entry{stored: e.stored, mask: e.mask, op: op, head: e.head} })
+}
 
-	table, _ := json.Marshal(change.Table) // A string always marshals.
-	fields := append(append(make([]byte, 0, 384), `,"table":`...), table...)
+// after returns the position after the change, as if that ended its transaction.
+func (e *entry) after() position {
+	at := positionOf(segment.Position{Seq: e.stored.Seq, At: e.stored.At, Generation: e.stored.Generation})
+	at.snapshot = e.snapshot
+	return at
+}
+
+// event returns the change in a form, and adds to a count the bytes that making it has taken.
+func (e *entry) event(f form, madeBytes *int) *driver.Event {
+	shared := &e.plain
+	if f != 0 {
+		shared = &e.other().events[f]
+	}
+	return once(shared, func() *driver.Event {
+		event := e.encode(f)
+		*madeBytes += cap(event.JSON) + entryBytes
+		return event
+	})
+}
+
+func clean(stored []byte) (value []byte, wellFormed bool) {
+	if stored == nil {
+		return nil, true
+	}
+	return jsonscan.Clean(stored)
+}
+
+func (e *entry) encode(f form) *driver.Event {
+	s, at := e.stored, e.after()
+	change := &Change{Table: s.Table, Op: e.op, Key: s.Key, Generation: s.Generation, LocalSeq: s.Seq, ReceivedAt: time.UnixMicro(s.At).UTC(), entry: e}
+	fields := appendString(append(make([]byte, 0, 384), `,"table":`...), change.Table)
 	fields = append(append(fields, `,"op":"`...), change.Op...)
 	fields = append(append(fields, `","key":`...), change.Key...)
-	fields = strconv.AppendQuote(append(fields, `,"generation":`...), change.Generation)
+	fields = appendString(append(fields, `,"generation":`...), change.Generation)
 	fields = strconv.AppendInt(append(fields, `,"local_seq":`...), change.LocalSeq, 10)
 	fields = appendTime(append(fields, `,"received_at":`...), change.ReceivedAt)
-	if change.Op != opSnapshot {
+	if e.op != opSnapshot {
+		change.Tx, change.WrittenAt = s.Tx, time.UnixMicro(s.WrittenAt).UTC()
 		fields = strconv.AppendInt(append(fields, `,"tx":`...), change.Tx, 10)
 		fields = appendTime(append(fields, `,"written_at":`...), change.WrittenAt)
 	}
-	if included.Has(driver.IncludeOld) && (change.Op == opUpdate || change.Op == opDelete) {
-		change.Old = e.change.Old
+	if f.has(driver.IncludeOld) && (e.op == opUpdate || e.op == opDelete) {
+		change.Old, _ = clean(s.Old)
 		fields = append(append(fields, `,"old":`...), orNull(change.Old)...)
 	}
-	if included.Has(driver.IncludeContext) && change.Op != opSnapshot {
-		change.Context = e.change.Context
+	if f.has(driver.IncludeContext) && e.op != opSnapshot {
+		change.Context, _ = clean(s.Context)
 		fields = append(append(fields, `,"context":`...), orNull(change.Context)...)
 	}
-	if e.malformed {
+	data, wellFormed := []byte(nil), true
+	if e.op != opDelete {
+		data, wellFormed = clean(s.Data)
+	}
+	if !wellFormed {
 		fields = append(fields, `,"malformed":true`...)
 	}
-	if included.Has(driver.IncludeCommits) {
+	if at.isCopy = f&copyForm != 0; f.has(driver.IncludeCommits) {
 		at.openTx = change.Tx
 	}
-	return driver.NewEvent(typeChange, at.cursor(e.head), &change, fields, orNull(e.data))
+	event := driver.NewEvent(typeChange, at.cursor(e.head), change, fields, orNull(data))
+	if f == 0 {
+		// A tail has this form. Its buffer keeps the stored change too.
+		event.Keys, event.ValueBytes = filter.Sorted([]string{s.Table, e.op}), entryBytes+s.Size()
+	}
+	return event
 }
 
 var null = []byte("null")
@@ -105,9 +192,25 @@ func orNull(value []byte) []byte {
 	return value
 }
 
-// appendTime gives times a fixed width, so that they sort as text too.
+// appendString spells text as [json.Marshal] does, which most names do not need.
+func appendString(to []byte, text string) []byte {
+	for i := range len(text) {
+		if char := text[i]; char < ' ' || char > '~' || char == '"' || char == '\\' || char == '<' || char == '>' || char == '&' {
+			quoted, _ := json.Marshal(text) // A string always marshals.
+			return append(to, quoted...)
+		}
+	}
+	return append(append(append(to, '"'), text...), '"')
+}
+
+// appendTime gives times a fixed width, so that they sort as text too. Go has a quick way only for whole seconds in this layout.
 func appendTime(to []byte, at time.Time) []byte {
-	return at.AppendFormat(to, `"2006-01-02T15:04:05.000000Z"`)
+	to = at.AppendFormat(append(to, '"'), time.RFC3339)
+	// The leading 1 keeps the zeros, and makes room for the point.
+	point := len(to) - len("Z")
+	to = strconv.AppendInt(to[:point], int64(1_000_000+at.Nanosecond()/1000), 10)
+	to[point] = '.'
+	return append(to, `Z"`...)
 }
 
 // newMessage encodes a message whose fields are those of its value.
@@ -115,4 +218,18 @@ func newMessage(messageType string, cursor reader.Cursor, value any) *driver.Eve
 	object, _ := json.Marshal(value) // The values have only strings and numbers.
 	object[0] = ','
 	return driver.NewEvent(messageType, cursor, value, object[:len(object)-1], nil)
+}
+
+// noticeMessage encodes a loss or a change of schema.
+func noticeMessage(state *store.State, notice *segment.Entry, cursor reader.Cursor) *driver.Event {
+	if notice.Kind == segment.Loss {
+		return newMessage(typeReset, cursor, Loss{Table: notice.Table, Reason: notice.Notice.Reason, Generation: notice.Generation, stored: notice})
+	}
+	schema, mask := Schema{Table: notice.Table, stored: notice}, state.Catalog.MaskOf(notice.Table, notice.WrittenAt)
+	for _, column := range notice.Notice.Columns {
+		if mask == nil || !mask.Hides(column.Name) {
+			schema.Columns = append(schema.Columns, Column(column))
+		}
+	}
+	return newMessage(typeSchema, cursor, schema)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
-	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // Narrow implements [driver.Narrower]. The tables come first, so that any later error can only name granted ones.
@@ -23,20 +22,29 @@ func (s *source) Narrow(ctx context.Context, query driver.Query, granted filter.
 	if err := own.checkOpsWithin(granted); err != nil {
 		return nil, err
 	}
-	if own.filter, err = own.tablesWithin(ctx, granted); err != nil {
-		return nil, remedies.Explain(err)
-	}
-	narrowed, err := own.whereWithin(ctx, granted)
-	return narrowed, remedies.Explain(err)
+	return withCatalog(ctx, s, func(known *lookups) (_ filter.Filter, isUnknown bool, err error) {
+		own.filter = query.Filter
+		if own.filter, err = own.tablesWithin(known, granted); err != nil {
+			return nil, !known.meanings().hasAll(query.Filter.Values(tables), granted.Values(tables)), err
+		}
+		narrowed, err := own.whereWithin(granted, func(typed filter.Filter) (*columns.Filter, error) {
+			rows, err := own.resolveWhere(ctx, known, own.names(), typed)
+			isUnknown = isUnknown || isBadRequest(err)
+			return rows, err
+		})
+		return narrowed, isUnknown, err
+	})
 }
 
 // SealKey implements [driver.Sealer].
 func (s *source) SealKey(ctx context.Context) ([]byte, error) {
-	var secret cursorSecret
-	err := pgread.Send(ctx, s.pool, querySecret(&secret))
+	state, err := s.log.Recent(ctx, catalogAge)
+	if err != nil {
+		return nil, s.explain(ctx, err)
+	}
 	// The secret itself encrypts keys.
-	key := sha256.Sum256(append([]byte("seal"), secret[:]...))
-	return key[:], remedies.Explain(err)
+	key := sha256.Sum256(append([]byte("seal"), state.Secret...))
+	return key[:], nil
 }
 
 // checkOpsWithin also covers a snapshot, whose rows come whatever ops a stream asks for.
@@ -49,14 +57,7 @@ func (s *subscriber) checkOpsWithin(granted filter.Filter) error {
 }
 
 // whereWithin returns the stream's filter with all that it leaves to the grant.
-func (s *subscriber) whereWithin(ctx context.Context, granted filter.Filter) (filter.Filter, error) {
-	resolve := func(typed filter.Filter) (*columns.Filter, error) {
-		rows, err := s.resolveWhere(ctx, s.filter.Values(tables), typed)
-		if err != nil {
-			return nil, err
-		}
-		return rows.Filter, nil
-	}
+func (s *subscriber) whereWithin(granted filter.Filter, resolve columns.Resolver) (filter.Filter, error) {
 	narrowed, err := columns.Narrow(s.filter, granted, resolve)
 	if err != nil || !s.filter.ReadsData() || granted.Passes([]string{ops.Key(opUpdate)}, ops) {
 		return narrowed, err
@@ -70,21 +71,15 @@ func (s *subscriber) whereWithin(ctx context.Context, granted filter.Filter) (fi
 }
 
 // tablesWithin returns the stream's filter with its tables' names in the log, or with the granted ones if it names none.
-func (s *subscriber) tablesWithin(ctx context.Context, granted filter.Filter) (filter.Filter, error) {
+func (s *subscriber) tablesWithin(known *lookups, granted filter.Filter) (filter.Filter, error) {
 	if !granted.Has(tables) {
-		return s.source.resolveTables(ctx, s.filter, s.narrowMeant)
+		return known.resolveTables(s.filter, s.narrowMeant)
 	}
-	known, err := s.source.listTracked(ctx)
-	if err != nil {
-		return nil, err
-	}
-
 	// The usual errors list other tables, so none of them is passed on.
 	var allowed []string
-	meanings := meaningsOf(known)
 	for _, typed := range granted.Values(tables) {
 		// Whether the cursor is older than a table's end must not decide what a grant means.
-		meant := meanings.find(typed, (&subscriber{}).narrowMeant)
+		meant := known.meanings().find(typed, (&subscriber{}).narrowMeant)
 		if len(meant) == 1 {
 			allowed = append(allowed, meant[0].Name)
 		} else if !s.filter.Has(tables) || slices.Contains(s.filter.Values(tables), typed) {
@@ -94,8 +89,7 @@ func (s *subscriber) tablesWithin(ctx context.Context, granted filter.Filter) (f
 	if !s.filter.Has(tables) {
 		return s.filter.With(tables.In(allowed)), nil
 	}
-	known = slices.DeleteFunc(known, func(t tracked) bool { return !slices.Contains(allowed, t.Name) })
-	names, err := resolveNames(s.filter.Values(tables), known, s.narrowMeant)
+	names, err := meaningsOf(known.catalog.Among(filter.Sorted(allowed))).resolve(s.names(), nil, s.narrowMeant)
 	if err != nil {
 		return nil, filter.Exceeds(tables.Name)
 	}

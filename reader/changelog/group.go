@@ -10,6 +10,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
 // Group implements [driver.Grouper].
@@ -19,7 +20,7 @@ func (s *source) Group(ctx context.Context, query driver.Query, by driver.GroupB
 	}
 	column, err := s.findGroupColumn(ctx, query, by.Path)
 	if err != nil {
-		return driver.Grouping{}, by.Blame(remedies.Explain(err))
+		return driver.Grouping{}, by.Blame(err)
 	}
 	// Inserts alone, as of an outbox, concern a row each.
 	movesRows := !slices.Equal(query.Filter.Values(ops), []string{opInsert})
@@ -72,15 +73,21 @@ func (*source) Decode(message []byte) *driver.Event {
 	return &driver.Event{Event: reader.Event{Value: change, Data: []byte(data.Raw)}}
 }
 
-func (s *source) findGroupColumn(ctx context.Context, query driver.Query, typed string) (*rowFilter, error) {
+func (s *source) findGroupColumn(ctx context.Context, query driver.Query, typed string) (*columns.Filter, error) {
 	own, err := s.newSubscriber(query)
 	if err != nil {
 		return nil, err
 	}
-	resolved, err := s.resolveTables(ctx, own.filter, own.narrowMeant)
+	// A queue asks again when a column seems to have gone, which it must then find out.
+	if _, err := s.audit(ctx, nil); err != nil {
+		return nil, s.explain(ctx, err)
+	}
+	known := s.lookUp(s.log.Known())
+	resolved, err := known.resolveTables(own.filter, own.narrowMeant)
 	if err != nil {
 		return nil, err
 	}
 	// A filter without values has just the checks that a column needs.
-	return own.resolveWhere(ctx, resolved.Values(tables), filter.Filter{filter.AtPath(typed, nil)})
+	column, err := own.resolveWhere(ctx, known, resolved.Values(tables), filter.Filter{filter.AtPath(typed, nil)})
+	return column, remedies.Explain(err)
 }

@@ -1,8 +1,11 @@
 package changelog_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -140,4 +143,39 @@ func drainOneByOne(t *testing.T, client *readertest.Client) *readertest.Client {
 		must(t, client.Reconnect())
 	}
 	return client
+}
+
+func (s *store) tables() []changelog.Table {
+	s.t.Helper()
+	known, err := changelog.Tables(s.t.Context(), s.Pool)
+	must(s.t, err)
+	return known
+}
+
+// restored returns a store on what a dump of this one gives.
+func (s *store) restored(dumpFlags ...string) *store {
+	s.t.Helper()
+	dump, db := filepath.Join(s.t.TempDir(), "dump"), pgtest.New(s.t)
+	for _, command := range [][]string{append([]string{"pg_dump", "-Fc", "-f", dump, s.URL}, dumpFlags...), {"pg_restore", "--exit-on-error", "-d", db.URL, dump}} {
+		if output, err := exec.CommandContext(s.t.Context(), pgtest.Program(s.t, command[0]), command[1:]...).CombinedOutput(); err != nil {
+			s.t.Fatalf("%v: %s", err, output)
+		}
+	}
+	return &store{Database: db, t: s.t, source: changelog.New(db.Pool, changelog.Options{})}
+}
+
+// maintain runs the source's upkeep until the test ends.
+func (s *store) maintain(options changelog.Options) (stop func()) {
+	s.source = changelog.New(s.Pool, options)
+	source := s.source
+	return pgtest.Run(s.t, func(ctx context.Context) error {
+		source.(driver.Maintainer).Maintain(ctx)
+		return nil
+	})
+}
+
+// asServer returns a source whose role has the grants of the manual.
+func (s *store) asServer() reader.Source {
+	return changelog.New(s.As("USAGE ON SCHEMA pgfeed", "SELECT ON pgfeed.changes, pgfeed.log_state, pgfeed.tracked",
+		"EXECUTE ON FUNCTION pgfeed.sequence_changes, pgfeed.prune_changes, pgfeed.snapshot").Pool, changelog.Options{})
 }

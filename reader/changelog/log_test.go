@@ -11,7 +11,6 @@ import (
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
 func TestOpenTransactionDelaysNobodyAndIsNotSkipped(t *testing.T) {
@@ -32,7 +31,7 @@ func TestOpenTransactionDelaysNobodyAndIsNotSkipped(t *testing.T) {
 func TestReceivedAtRisesWhenTheClockStepsBack(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs, "docs")
-	s.Do("UPDATE pgfeed.log_state SET (head_at, floor_at) = (now() + '1h', now() + '1h')")
+	s.Do("UPDATE pgfeed.log_state SET floor_at = now() + '1h'")
 	client := s.subscribe("")
 	s.write("INSERT INTO docs SELECT generate_series(1, 4500)")
 	s.write("DELETE FROM docs WHERE id < 3")
@@ -78,13 +77,10 @@ func TestRetention(t *testing.T) {
 	behind, level, early := s.subscribe(""), s.subscribe(""), time.Now().UTC().Format(time.RFC3339Nano)
 	s.write("INSERT INTO docs SELECT generate_series(1, 2500)")
 	level.Drain()
-	s.source = changelog.New(s.Pool, changelog.Options{Retain: time.Microsecond})
-	pgtest.Eventually(t, "the log is empty", func() bool {
-		s.sequence()
-		return s.Count("SELECT count(*) FROM pgfeed.changes") == 0
-	})
-
-	s.source = changelog.New(s.Pool, changelog.Options{})
+	s.Do("SELECT pgfeed.prune_changes(100, '0')")
+	if left := s.Count("SELECT count(*) FROM pgfeed.changes"); left != 0 {
+		t.Errorf("%d segments are left", left)
+	}
 	s.write("DELETE FROM docs WHERE id = 7")
 	for _, err := range []error{behind.TryDrain(), s.refusal("after_time=" + early), s.refusal("after_seq=2499&generation=" + level.Generation)} {
 		if oldest := wantError(t, err, reader.CodeHistoryUnavailable, "from=snapshot").Oldest; oldest != 2501 {
@@ -130,21 +126,5 @@ func TestSnapshotSeesATableThatIsRewrittenMeanwhile(t *testing.T) {
 	rewriting("COMMIT")
 	// A read that gave up on the lock is simply made again.
 	<-read
-	s.wantDocs(client)
-}
-
-func TestSequencerTakesSmallerStepsWhenItRunsOutOfTime(t *testing.T) {
-	t.Parallel()
-	s := newStore(t, docs, "docs")
-	client := s.subscribe("")
-	s.Do(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			IF (SELECT count(*) FROM added) > 40 THEN PERFORM pg_catalog.pg_cancel_backend(pg_backend_pid()), pg_sleep(9); END IF; RETURN NULL;
-		END $$;
-		CREATE TRIGGER slow AFTER INSERT ON pgfeed.changes REFERENCING NEW TABLE AS added EXECUTE FUNCTION slow();
-		INSERT INTO docs SELECT generate_series(1, 300)`)
-	pgtest.Eventually(t, "all are numbered", func() bool {
-		more, err := s.source.(driver.Sequencer).Sequence(t.Context())
-		return !more && err == nil
-	})
 	s.wantDocs(client)
 }

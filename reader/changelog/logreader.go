@@ -2,126 +2,121 @@ package changelog
 
 import (
 	"context"
+	"errors"
+	"math"
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
-	"github.com/pgfeed/pgfeed/internal/filter"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+	"github.com/pgfeed/pgfeed/internal/segment"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
 
-// logReader is what a tail and a subscriber share: it reads stretches of the log into chunks.
+// logReader is what a tail and a subscriber share: it checks a position, and walks the log from there.
 type logReader struct {
-	pgread.Loop[position, view]
-	source   *source
-	encoding encoding
+	source *source
+	// known is the last position that it has checked or reached, in the epoch knownIn.
+	known   segment.Position
+	knownIn string
 }
 
-// maxSpan is the most changes that one filtered read looks through.
-const maxSpan = 1 << 18
-
-func (s *source) newLogReader(steps pgread.Steps[position, view]) logReader {
-	return logReader{source: s, Loop: pgread.Loop[position, view]{Pool: s.pool, Steps: steps, Remedies: remedies, Span: pgread.NewSpan(maxSpan)}}
-}
-
-// scan says what a read takes from the log.
-type scan struct {
-	// condition returns SQL that every change which is wanted meets.
-	condition func(*filter.Arguments) string
-	// form is the one in which changes are encoded, and columns has those of old and context that are read.
-	form, columns driver.Include
-	// stopsAtSchema says that a change of schema ends a read, as a loss does.
-	stopsAtSchema bool
-}
-
-func (*logReader) Decode(cursor reader.Cursor) (position, error) { return decodePosition(cursor) }
-
-// limit is the last change that a read from a position looks at.
-func (r *logReader) limit(at position) int64 {
-	return at.seq + max(r.Span.Width(), int64(r.source.options.HistoryRows))
-}
-
-func (r *logReader) look(ctx context.Context, db *pgtx.Tx, at *position, wanted scan) (view, error) {
-	if at == nil {
-		return scanView(db.QueryRow(ctx, viewSQL, noPosition...))
+// read calls use with a state that is at most so old, and again with a new one if that proves to be stale.
+func (r *logReader) read(ctx context.Context, age time.Duration, use func(state *store.State) (driver.Batch, error)) (driver.Batch, error) {
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		var batch driver.Batch
+		state, err := r.source.log.Recent(ctx, age)
+		if err == nil {
+			batch, err = use(state)
+		}
+		if !errors.Is(err, store.ErrStale) || attempt == attempts {
+			return batch, r.source.explain(ctx, err)
+		}
+		age = 0
 	}
-	return scanView(db.QueryRow(ctx, viewSQL, viewArguments(*at, r.limit(*at), wanted.stopsAtSchema)...))
 }
 
-// startAfter returns the batch of a stream that begins after a time in the log.
-func (r *logReader) startAfter(ctx context.Context, db *pgtx.Tx, v view, after int64, snapshot *snapshotPosition) (driver.Batch, error) {
-	at := position{noticedAt: min(after, v.noticedAt), snapshot: snapshot}
-	if err := db.QueryRow(ctx, lastMarkSQL, time.UnixMicro(after)).Scan(&at.seq, &at.micros); err != nil {
-		return driver.Batch{}, err
-	}
-	v, err := r.Steps.Look(ctx, db, &at)
-	if err != nil {
-		return driver.Batch{}, err
-	}
-	at.generation = hashGeneration(v.ownGeneration)
-	batch, _, err := r.Steps.Verify(ctx, db, v, at)
-	return batch, err
+// isAhead is true where replication may yet bring a position.
+func isAhead(state *store.State, at position) bool {
+	return state.IsStandby && (max(at.micros, at.noticedAt) > state.Head.At || at.seq > state.Head.Seq)
 }
 
-// stateAt takes a position that a read with this view has reached.
-func (r *logReader) stateAt(v view, at position) driver.State {
+// locate checks that a position lies in the log's history, and returns it as the log has it.
+func (r *logReader) locate(ctx context.Context, state *store.State, at position) (found segment.Position, err error) {
 	switch {
-	case v.isBehind(at):
-		return driver.Ahead
-	// After a notice, only the next view can tell whether another follows.
-	case at.seq != v.head.seq || at.snapshot != nil || v.notice.micros != 0 || at.openTx != 0 && at.openTx != v.reachTx:
-		return driver.More
-	case r.source.numberingFailure.Load() != nil:
-		return driver.Held
-	case v.hasBacklog:
-		return driver.Pending
+	case at.micros < state.BornAt:
+		return found, resumableAfter(begins(state), generationChanged(state, "that position is from before this log began, or from another database"))
+	case at.micros < state.Floor.At && at.seq <= state.Floor.Seq:
+		err := historyUnavailable(state)
+		if at.snapshot != nil {
+			// The log does not have the rest of its rows.
+			err.Resume, err.Reason = "", err.Reason+", so the snapshot that was under way must begin again with from=snapshot"
+		}
+		return found, err
+	case r.knownIn == state.Epoch && r.known.At == at.micros && at.micros < state.Head.At:
+		found = r.known
+	default:
+		if found, err = r.source.log.PositionAt(ctx, state, at.micros); err != nil {
+			return found, err
+		}
 	}
-	return driver.AtTip
+	if positionOf(found).mark != at.mark {
+		return found, resumableAfter(min(at.micros, state.Now()), neverHad(state))
+	}
+	r.known, r.knownIn = found, state.Epoch
+	return found, nil
 }
 
-// readSmall tries a whole read without a filter in one round trip, which suits a tail's. The caller must verify
-// the chunk's view. The chunk is nil if the read is not expected to be small, and isDone false if it was not.
-func (r *logReader) readSmall(ctx context.Context, at position, wanted scan, maxBytes int) (c *chunk, isDone bool, err error) {
-	if at.snapshot != nil || !r.Rows.ExpectsSmall() {
-		return nil, false, nil
+// visitor takes a block's entries from one index to before another. It returns the index at which to go on, and whether the read should.
+type visitor func(b *store.Block, from, to int) (next int, goesOn bool)
+
+// walk visits the entries after a position that has been located, and returns where that has ended.
+// It asks Postgres for one block at most, and passes over segments that have none of some tables, unless those are nil.
+func (r *logReader) walk(ctx context.Context, state *store.State, at segment.Position, tables []string, visit visitor) (_ segment.Position, err error) {
+	// A read is short, also if it finds nothing.
+	const mostEntries, entriesPerBlock = 1 << 18, 32
+	log := r.source.log
+	for seen, goesOn := 0, true; goesOn && at.At < state.Head.At && seen < mostEntries; {
+		b := log.Cached(state, at.At)
+		if b == nil && seen > 0 {
+			break
+		}
+		if b == nil && tables != nil {
+			if at, err = log.Skip(ctx, state, at, tables); err != nil {
+				return at, err
+			}
+		}
+		if b == nil && at.At < state.Head.At {
+			if b, err = log.Block(ctx, state, at.At); err != nil {
+				return at, err
+			}
+		}
+		if b != nil {
+			from, next := b.Search(at.At), 0
+			next, goesOn = visit(b, from, b.Search(state.Head.At))
+			at, seen = b.Before(next), seen+next-from+entriesPerBlock
+		}
 	}
-	var arguments filter.Arguments
-	c = r.newChunk(view{}, at, wanted, maxBytes)
-	columns, query := c.changes(r.limit(at), &arguments)
-	err = pgread.Send(ctx, r.Pool, c.view.query(viewArguments(at, r.limit(at), wanted.stopsAtSchema)),
-		pgtx.Query{SQL: pgtx.IfSmall(columns, query, "local_seq"), Arguments: arguments, Read: c.addChanges})
-	if err != nil {
-		return nil, false, err
+	if at.At >= state.Head.At {
+		at = state.Head
 	}
-	// The numbers have no gaps, so no rows below the reach can only mean that they were too large.
-	if c.view.isBehind(at) || c.view.isAtNotice(at) || len(c.events) == 0 && at.seq < c.view.reach.seq {
-		return c, false, nil
-	}
-	if c.at.seq == c.view.reach.seq {
-		c.moveToReach()
-	}
-	return c, true, nil
+	r.known, r.knownIn = at, state.Epoch
+	return at, nil
 }
 
-// readLog fills a chunk with the notice that comes next, or else with changes.
-func (r *logReader) readLog(ctx context.Context, db *pgtx.Tx, c *chunk) error {
-	if c.view.isAtNotice(c.at) {
-		c.addNotice()
-		return nil
+// batch returns one that ends at a position.
+func (r *logReader) batch(state *store.State, events []*driver.Event, end position) driver.Batch {
+	batch := driver.Batch{Events: events, End: end.cursor(state.Head.Seq), Status: statusOf(state), FromLog: end.snapshot == nil}
+	switch {
+	case isAhead(state, end):
+		batch.State = driver.Ahead
+	case end.micros < state.Head.At || end.snapshot != nil || end.openTx != 0 && end.openTx != state.Head.OpenTx:
+		batch.State = driver.More
+	case r.source.lastFailure(math.MaxInt64) != nil:
+		batch.State = driver.Held
+	case state.Head.OpenTx != 0 || r.source.isBehind():
+		batch.State = driver.Pending
+	default:
+		batch.State = driver.AtTip
 	}
-	var arguments filter.Arguments
-	began := time.Now()
-	columns, query := c.changes(c.view.reach.seq, &arguments)
-	query = pgtx.WithinBytes(columns, query, "local_seq", arguments.Add(c.maxBytes))
-	if err := db.Fetch(ctx, pgtx.Query{SQL: query, Arguments: arguments, Read: c.addChanges}); err != nil {
-		return err
-	}
-	if c.full() && c.at.seq < c.view.reach.seq {
-		r.Span.Filled(c.at.seq - c.from.seq)
-	} else {
-		r.Span.Exhausted(time.Since(began))
-		c.moveToReach()
-	}
-	return nil
+	return batch
 }

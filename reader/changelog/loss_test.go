@@ -1,8 +1,6 @@
 package changelog_test
 
 import (
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -206,8 +204,12 @@ func TestTableThatIsNotLoggedIsNotServed(t *testing.T) {
 	wantError(t, s.refusal(""), reader.CodeUnavailable, "public.docs are not being logged")
 	s.subscribe("tables=notes")
 	s.Do("DROP TABLE docs")
-	wantError(t, s.refusal("tables=docs"), reader.CodeBadRequest, "not tracked")
+	wantError(t, s.refusal("tables=docs"), reader.CodeUnavailable, "because it was dropped")
 	s.subscribe("from=snapshot").Drain()
+
+	_, err := changelog.Untrack(t.Context(), s.Pool, "public.docs")
+	must(t, err)
+	wantError(t, s.refusal("tables=docs"), reader.CodeBadRequest, "not tracked")
 }
 
 func TestRestoredBackupContinuesItsPastAndRefusesItsFuture(t *testing.T) {
@@ -217,17 +219,10 @@ func TestRestoredBackupContinuesItsPastAndRefusesItsFuture(t *testing.T) {
 	s.write("INSERT INTO docs VALUES (1)")
 	past.Drain()
 	s.Do("INSERT INTO docs VALUES (2)")
-	dump := filepath.Join(t.TempDir(), "dump")
-	restored := &store{Database: pgtest.New(t), t: t}
-	for _, command := range [][]string{{"pg_dump", "-Fc", "-f", dump, s.URL}, {"pg_restore", "--exit-on-error", "-d", restored.URL, dump}} {
-		if output, err := exec.CommandContext(t.Context(), pgtest.Program(t, command[0]), command[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, output)
-		}
-	}
+	restored := s.restored()
 	s.write("INSERT INTO docs VALUES (3)")
 	future.Drain()
 
-	restored.source = changelog.New(restored.Pool, changelog.Options{})
 	past.Source, future.Source = restored.source, restored.source
 	wantError(t, future.Reconnect(), reader.CodeGenerationChanged, "backup")
 	restored.write("INSERT INTO docs VALUES (4), (5)")
@@ -256,17 +251,6 @@ func TestFormerPartitionIsCoveredAgainstTruncate(t *testing.T) {
 	client := s.subscribe("")
 	s.write("TRUNCATE low")
 	wantError(t, client.TryDrain(), reader.CodeGenerationChanged, "TRUNCATE")
-}
-
-func TestTableSwappedForAnotherIsNotServedUntilItIsTracked(t *testing.T) {
-	t.Parallel()
-	s := newStore(t, docs, "docs")
-	s.Do("ALTER TABLE docs RENAME TO old;" + strings.Replace(docs, "int", "bigint", 1))
-	wantError(t, s.refusal(""), reader.CodeUnavailable, "taken its name")
-	s.track("docs")
-	client := s.subscribe("")
-	s.write("INSERT INTO old VALUES (1); INSERT INTO docs VALUES (2)")
-	wantChanges(t, client, "insert 2")
 }
 
 func TestNewOwnerCanAddPartitions(t *testing.T) {

@@ -29,7 +29,7 @@ func (s *store) history() string {
 
 func TestHiddenColumnsStayHidden(t *testing.T) {
 	t.Parallel()
-	const earlier = `{"id":1,"name":"ann"} {"id":1,"name":"ann"}{"id":1,"name":"ann"}`
+	const earlier = `{"id":1,"name":"ann"} {"id":1,"name":"anne"}{"id":1,"name":"ann"} [`
 	for name, then := range map[string]func(*store){
 		"at once":                 func(*store) {},
 		"after track is repeated": func(s *store) { s.track("users") },
@@ -50,9 +50,9 @@ func TestHiddenColumnsStayHidden(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newStore(t, users, "users")
-			// The second change has yet to be numbered as the list is narrowed.
+			// The updates have yet to be numbered as the list is narrowed.
 			s.write("INSERT INTO users VALUES (1, 'ann', 'hush')")
-			s.Do("UPDATE users SET password_hash = 'hush again'")
+			s.Do("UPDATE users SET password_hash = 'hush again'; UPDATE users SET name = 'anne'")
 			s.track("users", "name")
 			then(s)
 			s.write("INSERT INTO users VALUES (3, 'carol', 'hush')")

@@ -16,13 +16,15 @@ var (
 	logBytesMetric   = prometheus.NewDesc("pgfeed_log_bytes", "Disk space that the change log and its inbox take.", nil, nil)
 	logChangesMetric = prometheus.NewDesc("pgfeed_log_changes", "Changes that the log retains.", nil, nil)
 
+	logCacheMetric = prometheus.NewDesc("pgfeed_log_cache_bytes", "Memory that the segments of the log take.", nil, nil)
+
 	tableInfoMetric   = prometheus.NewDesc("pgfeed_table_info", "1, with a tracked table's columns and state.", []string{"table", "columns", "state"}, nil)
 	tableLoggedMetric = prometheus.NewDesc("pgfeed_table_logged", "1 while a tracked table's changes are being logged.", []string{"table"}, nil)
 	tableLossMetric   = prometheus.NewDesc("pgfeed_table_last_loss_timestamp_seconds", "When a tracked table had its last loss, or 0.", []string{"table"}, nil)
 )
 
 func (s *source) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{logBytesMetric, logChangesMetric, tableInfoMetric, tableLoggedMetric, tableLossMetric} {
+	for _, description := range []*prometheus.Desc{logBytesMetric, logChangesMetric, logCacheMetric, tableInfoMetric, tableLoggedMetric, tableLossMetric} {
 		descriptions <- description
 	}
 }
@@ -35,7 +37,7 @@ func (s *source) Collect(collected chan<- prometheus.Metric) {
 		known          []Table
 	)
 	err := pgread.Fetch(ctx, s.pool, queryTables(&known), pgtx.Query{
-		SQL: `SELECT pg_total_relation_size('pgfeed.changes') + pg_total_relation_size('pgfeed.inbox'), head - floor FROM pgfeed.log_state`,
+		SQL: `SELECT pg_total_relation_size('pgfeed.changes') + pg_total_relation_size('pgfeed.inbox'), last_seq - floor FROM pgfeed.log_state, pgfeed.log_head()`,
 		Read: func(rows pgx.Rows) error {
 			_, err := pgx.ForEachRow(rows, []any{&bytes, &changes}, func() error { return nil })
 			return err
@@ -53,6 +55,7 @@ func (s *source) Collect(collected chan<- prometheus.Metric) {
 	}
 	gauge(logBytesMetric, bytes)
 	gauge(logChangesMetric, changes)
+	gauge(logCacheMetric, float64(s.log.CachedBytes()))
 	for _, table := range known {
 		var logged, lostAt float64
 		if table.Problem == "" {

@@ -11,42 +11,42 @@ import (
 	"unicode/utf8"
 
 	"github.com/pgfeed/pgfeed/internal/lib/varint"
+	"github.com/pgfeed/pgfeed/internal/segment"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 const cursorSource = 't'
 
-// mark names a change, or a loss that follows it. The time tells these apart, and
-// also a change that got the same number after a backup was restored.
+// mark names an entry of the log. The time tells a change from the notices after it, and
+// also from a change that got the same number after a backup was restored.
 type mark struct {
 	seq, micros int64
-}
-
-// position is a point in the log, and maybe within a snapshot.
-type position struct {
-	mark
 	// generation is a hash of the generation's name.
 	generation uint64
-	// noticedAt is the time of the last change of schema that has been passed, or 0.
-	noticedAt int64
+}
+
+// position is what a cursor says: a point in the log, and maybe within a snapshot.
+type position struct {
+	mark
 	// openTx is a transaction that has begun and not ended here, or 0.
-	openTx   int64
+	openTx int64
+	// isCopy says that the stream began with a snapshot, and must be told of DDL that changes rows.
+	isCopy   bool
 	snapshot *snapshotPosition
+	// noticedAt is 0, but in a cursor of format 2 that has passed a change of schema at that time.
+	noticedAt int64
 }
 
-// through is the time up to which notices have been passed.
-func (p position) through() int64 { return max(p.micros, p.noticedAt) }
-
-// withNotices keeps noticedAt only for a stream that follows changes of schema, and only where the mark does not cover it.
-func (p position) withNotices(followsSchema bool) position {
-	if !followsSchema || p.noticedAt <= p.micros {
-		p.noticedAt = 0
+func positionOf(at segment.Position) position {
+	// A transaction that has only had notices needs no commit yet.
+	if at.OpenTx > at.Seq {
+		at.OpenTx = 0
 	}
-	return p
+	return position{mark: mark{at.Seq, at.At, hashGeneration(at.Generation)}, openTx: at.OpenTx}
 }
 
-// snapshotPosition is after one row, or before the first while table is empty.
+// snapshotPosition is after one row, or before a table's first while key is empty.
 type snapshotPosition struct {
 	rows int64
 	// key is in the database's encoding, unless it is sealed.
@@ -59,14 +59,17 @@ func hashGeneration(generation string) uint64 {
 	return hash.Sum64()
 }
 
-// A cursor's detail is the mark's time. Then may come this byte with noticedAt and
-// openTx, and in a snapshot the table, a zero and the key. A long key is this byte and the key deflated.
-const extended = "\x01"
+// A cursor's detail is the mark's time. Then may come extended with noticedAt and openTx, and copied.
+// In a snapshot the table, a zero and the key follow. A long key is extended and the key deflated.
+const extended, copied = "\x01", "\x03"
 
 func (p position) cursor(head int64) reader.Cursor {
 	detail := varint.Append(make([]byte, 0, 32), p.micros)
 	if p.noticedAt != 0 || p.openTx != 0 {
 		detail = varint.Append(append(detail, extended...), p.noticedAt, p.openTx)
+	}
+	if p.isCopy && p.snapshot == nil {
+		detail = append(detail, copied...)
 	}
 	cursor := reader.Cursor{Place: reader.EndOf(p.seq), Source: cursorSource, Branch: p.generation, Final: max(head, p.seq), Detail: string(detail)}
 	if p.snapshot != nil {
@@ -77,7 +80,7 @@ func (p position) cursor(head int64) reader.Cursor {
 	return cursor
 }
 
-// plainCursor takes noticedAt and openTx out of a cursor in the log, without decoding it.
+// plainCursor takes all but the mark out of a cursor in the log, without decoding it.
 func plainCursor(cursor reader.Cursor) reader.Cursor {
 	const goesOn = 0x80
 	length := 1
@@ -91,21 +94,22 @@ func plainCursor(cursor reader.Cursor) reader.Cursor {
 var latestTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 
 func decodePosition(cursor reader.Cursor) (position, error) {
-	p := position{mark: mark{seq: cursor.Block}, generation: cursor.Branch}
+	p := position{mark: mark{seq: cursor.Block, generation: cursor.Branch}}
 	rest, ok := varint.Scan([]byte(cursor.Detail), &p.micros)
 	if more, isExtended := bytes.CutPrefix(rest, []byte(extended)); isExtended {
 		rest, ok = varint.Scan(more, &p.noticedAt, &p.openTx)
 	}
 	if cursor.WholeBlock() == cursor.Block {
-		ok = ok && len(rest) == 0
+		p.isCopy = string(rest) == copied
+		ok = ok && (len(rest) == 0 || p.isCopy)
 	} else {
 		table, key, cut := strings.Cut(string(rest), "\x00")
 		key = unpackKey(key)
-		p.generation, p.snapshot = ^cursor.Branch, &snapshotPosition{rows: cursor.Seq, table: table, key: key}
+		p.generation, p.isCopy, p.snapshot = ^cursor.Branch, true, &snapshotPosition{rows: cursor.Seq, table: table, key: key}
 		const mostRows = 1 << 53
-		ok = ok && cut && utf8.ValidString(table) && cursor.Seq < mostRows && (table == "" && key == "" || isSealed(key) || json.Valid([]byte(key)))
+		ok = ok && cut && utf8.ValidString(table) && cursor.Seq < mostRows && (key == "" || isSealed(key) || json.Valid([]byte(key)))
 	}
-	if !ok || cursor.Floor != 0 || min(p.micros, p.noticedAt, p.openTx) < 0 || p.through() > latestTime || p.openTx > max(p.seq, 0) {
+	if !ok || cursor.Floor != 0 || min(p.micros, p.noticedAt, p.openTx) < 0 || max(p.micros, p.noticedAt) > latestTime || p.openTx > max(p.seq, 0) {
 		return position{}, pgread.ErrDamagedCursor
 	}
 	return p, nil

@@ -1,92 +1,137 @@
 package changelog
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/segment"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
 
-func (s *subscriber) Matcher() driver.Matcher {
-	always := []string{noticeKey}
-	if s.included.Has(driver.IncludeCommits) {
-		always = append(always, commitKey)
-	}
-	shared := driver.MatchByKeys(s.logFilter(), fields).WithKeys(always...)
-	if s.rows != nil {
-		shared.Index = s.rows.index(always)
-	}
-	if match := shared.Match; match != nil {
-		shared.Match = func(event *driver.Event) bool { return event.Type != typeChange || match(event) }
-	}
-	shared.Present = s.presentShared
-	return shared
-}
-
-// presentShared leaves to the stream's own read what the tail's events cannot
-// settle: the errors for a loss and for missing old values, masks, and changes of schema, which joining the tail may have skipped.
-func (s *subscriber) presentShared(from, to reader.Cursor, picked []*driver.Event) (messages []*driver.Event, end reader.Cursor, ok bool) {
-	if s.included&^driver.IncludeResets == 0 && s.rows == nil && s.masks == nil && !slices.ContainsFunc(picked, isNotChange) {
-		return picked, plainCursor(to), true
-	}
-	// This source has made both cursors.
-	before, _ := decodePosition(from)
-	after, _ := decodePosition(to)
-	if s.followsSchema() && after.noticedAt > before.through() || slices.ContainsFunc(picked, s.mustReadItself) {
-		return nil, from, false
-	}
-	messages, after = s.present(before, after, to.Final, picked)
-	return messages, after.cursor(to.Final), true
-}
-
-func isNotChange(event *driver.Event) bool { return event.Type != typeChange }
-
-// mustReadItself reports whether this stream cannot take an event from a tail.
-func (s *subscriber) mustReadItself(event *driver.Event) bool {
-	if change, isChange := event.Value.(*Change); isChange {
-		_, isMasked := s.masks.of(change.Table, change.WrittenAt.UnixMicro())
-		return isMasked || s.rows != nil && change.entry.change.lacksOld()
-	}
-	loss, isLoss := event.Value.(Loss)
-	return isLoss && s.concerns(loss.Table) && !s.included.Has(driver.IncludeResets)
-}
-
-// present turns the events between two positions into this stream's messages, and the second position into its own.
-func (s *subscriber) present(from, to position, head int64, events []*driver.Event) (messages []*driver.Event, end position) {
-	p := presenter{stream: s, at: from, head: head, messages: make([]*driver.Event, 0, len(events)+1)}
-	for _, event := range events {
-		switch value := event.Value.(type) {
-		case *Change:
-			if seen := s.see(value.entry); seen != nil {
-				p.addChange(seen)
-			}
-		case Loss:
-			p.addNotice(event, value.tx, s.included.Has(driver.IncludeResets) && s.concerns(value.Table))
-		case Schema:
-			p.addNotice(event, value.tx, s.included.Has(driver.IncludeSchema) && s.concerns(value.Table))
-		}
-	}
-	p.enter(to.openTx)
-	return p.messages, s.own(to, p.at)
-}
-
-// own returns a position with no more in it than the stream needs.
-func (s *subscriber) own(shared, last position) position {
-	shared.openTx, shared.noticedAt = last.openTx, max(shared.noticedAt, last.noticedAt)
-	if !s.included.Has(driver.IncludeCommits) {
-		shared.openTx = 0
-	}
-	return shared.withNotices(s.followsSchema())
-}
-
-// presenter gathers a stream's messages. Its position's openTx is the transaction whose commit has yet to be sent.
+// presenter gathers a stream's messages, from the log or from a tail. Its position's openTx is the transaction whose commit has yet to be sent.
 type presenter struct {
 	stream   *subscriber
+	state    *store.State
 	at       position
-	head     int64
 	messages []*driver.Event
-	// last is the entry at the position, if there is one.
+	// last is the change at the position, if there is one.
 	last *entry
+	// room is the bytes that a read has left, and madeBytes what it has added to the present block.
+	room, madeBytes int
+	// obstacle is why the stream cannot have the next entry.
+	obstacle error
+}
+
+func (s *subscriber) newPresenter(state *store.State, from position) *presenter {
+	return &presenter{stream: s, state: state, at: from}
+}
+
+// visit implements [visitor].
+func (p *presenter) visit(b *store.Block, from, to int) (next int, goesOn bool) {
+	s := p.stream
+	defer func() {
+		s.source.log.Charge(b, p.madeBytes)
+		p.madeBytes = 0
+	}()
+	for i := range s.candidates(b, from, to) {
+		stored := &b.Entries[i]
+		if !s.concerns(stored.Table) {
+			continue
+		}
+		if p.obstacle = s.obstacleAt(p.state, stored); p.obstacle != nil {
+			return i, false
+		}
+		if stored.Notice != nil {
+			// The filter must then be fitted to the new shape.
+			if p.addNotice(stored); s.rows != nil && stored.Kind == segment.Reshape {
+				return i + 1, false
+			}
+		} else if op := s.see(stored); op != "" {
+			p.addChange(entryOf(p.state, b, i), op)
+		}
+		if p.room <= 0 || len(p.messages) >= s.source.options.HistoryRows {
+			return i + 1, false
+		}
+	}
+	return to, true
+}
+
+// candidates yields the indexes of the notices, and of all the changes that the stream may get.
+func (s *subscriber) candidates(b *store.Block, from, to int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		var positions *filter.Positions
+		if s.rows != nil && s.rows.keys != nil {
+			positions = s.source.log.Index(b, s.rows.indexName, s.rows.appendKeys)
+		}
+		if positions == nil {
+			for i := from; i < to; i++ {
+				if !yield(i) {
+					return
+				}
+			}
+			return
+		}
+		for _, i := range positions.Find(nil, s.rows.keys, b.Notices) {
+			if int(i) >= from && (int(i) >= to || !yield(int(i))) {
+				return
+			}
+		}
+	}
+}
+
+// obstacleAt returns the error that ends the stream before an entry of one of its tables, or nil.
+func (s *subscriber) obstacleAt(state *store.State, stored *segment.Entry) error {
+	switch {
+	case stored.Notice == nil && s.rows == nil:
+	case stored.Notice == nil && stored.LacksOld():
+		return lacksOldValues(stored.Seq)
+	case stored.Notice == nil:
+		return s.rows.of(stored.Table).err
+	case s.included.Has(driver.IncludeResets):
+	case stored.Kind == segment.Loss:
+		return lost(state, stored.Table, stored.Notice.Reason, stored.At)
+	case s.isCopy && stored.Notice.ChangesRows:
+		return altered(state, stored)
+	}
+	return nil
+}
+
+// see returns the op as which the stream gets a change of one of its tables, or "" if it does not.
+func (s *subscriber) see(stored *segment.Entry) string {
+	op := opNames[stored.Kind]
+	if s.rows != nil {
+		bound := s.rows.of(stored.Table)
+		switch was, is := bound.passes(stored.Old), bound.passes(stored.Data); {
+		case !was && !is:
+			return ""
+		case op == opUpdate && !was:
+			op = opInsert
+		// In the log of format 2, an insert has an old row if the writer's own trigger has put it in that one's place.
+		case !is:
+			op = opDelete
+		}
+	}
+	if list := s.filter.In(ops); list != nil && !slices.Contains(list.Canonical(), op) {
+		return ""
+	}
+	return op
+}
+
+func (p *presenter) add(message *driver.Event) {
+	p.messages, p.room = append(p.messages, message), p.room-len(message.JSON)
+}
+
+func (p *presenter) cursor() reader.Cursor { return p.stream.own(p.at).cursor(p.state.Head.Seq) }
+
+// own returns a position with no more in it than the stream needs.
+func (s *subscriber) own(at position) position {
+	if at.isCopy, at.noticedAt = s.isCopy, 0; !s.included.Has(driver.IncludeCommits) {
+		at.openTx = 0
+	}
+	return at
 }
 
 // enter adds the commit that is due before anything of another transaction.
@@ -96,27 +141,44 @@ func (p *presenter) enter(tx int64) {
 		return
 	}
 	p.at.openTx = 0
+	create := func() *driver.Event { return newMessage(typeCommit, p.cursor(), Commit{Tx: ended}) }
 	switch {
 	case !p.stream.included.Has(driver.IncludeCommits):
-	case p.last != nil:
-		p.messages = append(p.messages, p.last.commitEvent())
+	case p.last != nil && !p.stream.isCopy:
+		p.add(once(&p.last.other().commit, create))
 	default:
-		p.messages = append(p.messages, newMessage(typeCommit, p.at.cursor(p.head), Commit{Tx: ended}))
+		p.add(create())
 	}
 }
 
-func (p *presenter) addChange(e *entry) {
-	p.enter(e.change.Tx)
-	p.messages = append(p.messages, e.event(p.stream.included))
-	p.at, p.last = e.at, e
-	p.at.openTx = e.change.Tx
+// addChange takes nil for a change that nobody gets.
+func (p *presenter) addChange(e *entry, op string) {
+	if e == nil {
+		return
+	}
+	p.enter(e.stored.Tx)
+	event := e.as(op).event(p.stream.form(), &p.madeBytes)
+	p.add(event)
+	p.at, p.last = position{mark: mark{e.stored.Seq, e.stored.At, event.Cursor.Branch}, openTx: e.stored.Tx}, e
 }
 
-func (p *presenter) addNotice(event *driver.Event, tx int64, isWanted bool) {
-	p.enter(tx)
-	after, _ := decodePosition(event.Cursor) // This source has made it.
-	p.at, p.last = p.stream.own(after, p.at), nil
-	if isWanted {
-		p.messages = append(p.messages, event.WithCursor(p.at.cursor(p.head)))
+func (p *presenter) addNotice(stored *segment.Entry) {
+	s := p.stream
+	p.enter(stored.Tx)
+	p.at.mark, p.last = positionOf(segment.Position{Seq: stored.Seq, At: stored.At, Generation: stored.Generation}).mark, nil
+	switch {
+	case stored.Kind == segment.Loss, s.included.Has(driver.IncludeSchema) && stored.Notice.Columns != nil:
+		p.add(noticeMessage(p.state, stored, p.cursor()))
+	case s.isCopy && stored.Notice.ChangesRows:
+		p.add(newMessage(typeReset, p.cursor(), Loss{Table: stored.Table, Reason: alteredReason, Generation: stored.Generation}))
 	}
+}
+
+// finish moves on to a position before which the stream has had all its messages, and returns it as the stream's own.
+func (p *presenter) finish(end position) position {
+	p.enter(end.openTx)
+	if end.micros > p.at.micros {
+		p.at.mark = end.mark
+	}
+	return p.stream.own(p.at)
 }

@@ -19,17 +19,14 @@ const (
 
 var allOps = []string{opInsert, opUpdate, opDelete, opSnapshot}
 
-// forms are the words of include that alter the message of a change. They are its lowest bits.
-const forms = driver.IncludeOld | driver.IncludeContext | driver.IncludeCommits
-
 // A table's name in the log has a dot, so it cannot be mistaken for an op.
 var (
 	tables = &filter.Field{
-		Name: "tables", Columns: []string{"table_name"},
+		Name:  "tables",
 		Parse: func(typed string) (filter.Path, bool) { return filter.Path{typed}, true },
 	}
 	ops = &filter.Field{
-		Name: "ops", IsDerived: true, Columns: []string{"op"}, Complaint: "is not one of " + strings.Join(allOps, ", "),
+		Name: "ops", IsDerived: true, Complaint: "is not one of " + strings.Join(allOps, ", "),
 		Parse: func(typed string) (filter.Path, bool) {
 			op := strings.ToLower(typed)
 			return filter.Path{op}, slices.Contains(allOps, op)

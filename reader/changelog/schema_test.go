@@ -64,14 +64,14 @@ func TestRenameNeverExposesAColumnThatWasLeftOut(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, "CREATE TABLE docs (id int PRIMARY KEY, body text, secret text); INSERT INTO docs VALUES (1, 'b', 'hush')")
 	s.track("docs", "body")
-	client := s.subscribe("from=snapshot")
+	client := s.subscribe("from=snapshot&include=schema,resets")
 	early := s.begin("UPDATE docs SET id = id")
 	early("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
 	s.Do("ALTER TABLE docs RENAME body TO text; ALTER TABLE docs RENAME secret TO body")
 	early("INSERT INTO docs VALUES (2, 'b', 'hush'); COMMIT")
 	client.Drain()
 	s.track("docs", "text")
-	s.write("UPDATE docs SET id = id")
+	s.write("UPDATE docs SET text = 'c'; UPDATE docs SET text = 'b'")
 	want := ledger.Rows{`public.docs {"id":"1"}`: `{"id":1,"text":"b"}`, `public.docs {"id":"2"}`: `{"id":2,"text":"b"}`}
 	must(t, client.Drain().Rows.Differs(want))
 	if all := fmt.Sprint(client.Entries); strings.Contains(all, "hush") {
@@ -82,8 +82,8 @@ func TestRenameNeverExposesAColumnThatWasLeftOut(t *testing.T) {
 func TestSnapshotGoesOnAfterItsKeyIsRenamed(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs+"INSERT INTO docs VALUES (1), (2), (3)", "docs")
-	client := s.subscribe("from=snapshot")
+	client := s.subscribe("from=snapshot&include=schema")
 	must(t, client.Read(1, 1))
 	s.Do("ALTER TABLE docs RENAME id TO number")
-	wantTranscript(t, client.Resume(), "snapshot 1, snapshot 2, snapshot 3")
+	wantTranscript(t, client.Resume(), "snapshot 1, snapshot 2, snapshot 3, schema [{number integer} {body text}]")
 }

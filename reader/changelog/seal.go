@@ -16,11 +16,11 @@ const sealed = "\x02"
 func isSealed(key string) bool { return strings.HasPrefix(key, sealed) }
 
 // cursorSecret is log_state.cursor_secret.
-type cursorSecret [32]byte
+type cursorSecret []byte
 
 func (s cursorSecret) cipher() cipher.AEAD {
 	// With a key of this length, neither can fail.
-	block, _ := aes.NewCipher(s[:])
+	block, _ := aes.NewCipher(s)
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }

@@ -2,116 +2,192 @@ package changelog
 
 import (
 	"context"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
-	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/inbox"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
 
-// stepRows bounds one transaction of the sequencer or the pruner.
-const stepRows = 2000
+// capture brings what has committed into the log, through a [store.Writer].
+type capture interface {
+	// Step does a bounded amount of work. One call at a time is made.
+	// ExpectsRows says that a commit has likely caused it.
+	Step(ctx context.Context, expectsRows bool) (store.Progress, error)
+	// Pause waits, and spares writers the waking of a server meanwhile. It may run beside a step.
+	Pause(ctx context.Context, period time.Duration) error
+}
 
 type failure struct {
 	err error
 	at  time.Time
 }
 
-// Each statement after the log's lock must see what its last holder did.
-var steps = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", time.Second, formatGuard)
+// sequencer drives the capture for the hub and for all who wait for it, so that they share its steps.
+type sequencer struct {
+	capture  capture
+	stepping *semaphore.Weighted
+	// pace lets the commits of busy writers share a step. A lone commit does not wait.
+	pace *rate.Limiter
+	// lastTransactions counts those of the last step.
+	lastTransactions atomic.Int64
 
-// Sequence numbers what has been committed. Unless [source.Maintain] is running and succeeding, it also audits and prunes.
+	mu sync.Mutex
+	// All that had committed by settledAt is in the log. While that is before owedAt, no stream is live, and that has been so since behindAt.
+	settledAt, owedAt, behindAt time.Time
+	// failure has no error unless the last step has failed.
+	failure failure
+}
+
+func newSequencer(log *store.Log) *sequencer {
+	return &sequencer{capture: inbox.New(log), stepping: semaphore.NewWeighted(1), pace: rate.NewLimiter(rate.Every(7*time.Millisecond), 4)}
+}
+
+// Sequence takes a step. Unless [source.Maintain] is running and succeeding, it also audits.
 func (s *source) Sequence(ctx context.Context) (more bool, err error) {
-	if err := s.pace.Wait(ctx); err != nil {
+	if err := s.keepPace(ctx); err != nil {
 		return false, err
 	}
-	more, err = s.number(ctx)
+	if err := s.stepping.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	progress, err := s.step(ctx, true)
+	s.stepping.Release(1)
+	more = err == nil && (progress.SettledAt.IsZero() || progress.IsCommitting || s.isBehind() && !s.log.Known().IsStandby)
 	if err == nil && !more && !s.isMaintained() {
 		more, err = s.audit(ctx, nil)
-		more = err == nil && s.prune(ctx) || more
 	}
-	return more, remedies.Explain(err)
+	return more, s.explain(ctx, err)
 }
 
-// number takes one step.
-func (s *source) number(ctx context.Context) (more bool, err error) {
-	halvings := s.halvings.Load()
-	rows := max(1, stepRows>>halvings)
-	// The transaction is sent at once, so that an instance that vanishes cannot leave the log's lock taken.
-	err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) { tx.Queue("SELECT pgfeed.sequence_changes($1)", rows).QueryRow(scanInto(&more)) })
-	if timedOut := ctx.Err() != nil || pgcode.Is(err, pgcode.Cancelled); timedOut && rows > 1 {
-		s.halvings.Store(halvings + 2)
-	} else if err == nil && halvings > 0 {
-		s.halvings.Store(halvings - 1)
+func (q *sequencer) keepPace(ctx context.Context) error {
+	if q.isBehind() {
+		return nil
 	}
-
-	if err != nil {
-		s.numberingFailure.Store(&failure{err: err, at: time.Now()})
-		return false, err
+	// Under a flood of commits, steps would take the writers' time.
+	const flood, pausePerTransaction, longestPause = 32, 250 * time.Microsecond, 50 * time.Millisecond
+	if count := q.lastTransactions.Swap(0); count >= flood {
+		// The step that follows meets whatever has made this fail.
+		_ = q.capture.Pause(ctx, min(time.Duration(count)*pausePerTransaction, longestPause))
 	}
-	s.numberingFailure.Store(nil)
-	return more, nil
+	return q.pace.Wait(ctx)
 }
 
-func scanInto(targets ...any) func(pgx.Row) error {
-	return func(row pgx.Row) error { return row.Scan(targets...) }
-}
-
-// recentFailure keeps all but the sequencer from trying again for a while.
-func (s *source) recentFailure() error {
-	const pause = 4 * time.Second
-	if failure := s.numberingFailure.Load(); failure != nil && time.Since(failure.at) < pause {
-		return failure.err
+// step needs the caller to hold stepping.
+func (q *sequencer) step(ctx context.Context, expectsRows bool) (store.Progress, error) {
+	progress, err := q.capture.Step(ctx, expectsRows)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.failure = failure{err, time.Now()}
+	q.lastTransactions.Store(int64(progress.Transactions))
+	if progress.IsBehind {
+		// A round that takes several steps is followed by another, for what has committed meanwhile.
+		q.owe(time.Now())
 	}
-	return nil
+	if progress.SettledAt.After(q.settledAt) {
+		q.settledAt = progress.SettledAt
+	}
+	return progress, err
 }
 
-// catchUp numbers what waits, but does not wait out a long backlog. The log then says that it has one.
-func (s *source) catchUp(ctx context.Context) (isLeft bool, err error) {
-	return s.numberFor(ctx, 2*time.Second)
+// owe needs the caller to hold mu.
+func (q *sequencer) owe(at time.Time) {
+	if !q.settledAt.Before(q.owedAt) {
+		q.behindAt = time.Now()
+	}
+	if at.After(q.owedAt) {
+		q.owedAt = at
+	}
 }
 
-// numberFor numbers what was committed before the call, and reports whether its patience has run out first.
-func (s *source) numberFor(ctx context.Context, patience time.Duration) (isLeft bool, err error) {
-	// Under a flood there is always more. But the second round that is seen began after the call, and has ended once a third is.
-	var rounds []string
-	for began := time.Now(); len(rounds) < 3; {
-		if time.Since(began) > patience {
-			return true, nil
+func (q *sequencer) isBehind() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.settledAt.Before(q.owedAt)
+}
+
+// lastFailure returns the last step's error, if that step is at most so old.
+func (q *sequencer) lastFailure(age time.Duration) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if time.Since(q.failure.at) > age {
+		return nil
+	}
+	return q.failure.err
+}
+
+// failurePause keeps all but the hub from trying again for a while.
+const failurePause = 4 * time.Second
+
+// settle numbers what was committed before the call, and reports whether its patience has run out first.
+// That counts from when the backlog began, so that a long one holds up only the first who ask. No stream is then live until it is done.
+func (q *sequencer) settle(ctx context.Context, patience time.Duration) (isLeft bool, err error) {
+	asked := time.Now()
+	for {
+		q.mu.Lock()
+		isSettled, since := q.settledAt.After(asked), asked
+		if q.settledAt.Before(q.owedAt) && q.behindAt.Before(asked) {
+			since = q.behindAt
 		}
-		if more, err := s.number(ctx); err != nil || !more {
-			return false, err
+		q.mu.Unlock()
+		if isSettled {
+			return false, nil
 		}
-		var round string
-		err := steps.Send(ctx, s.pool, func(tx *pgx.Batch) {
-			tx.Queue("SELECT coalesce(unfinished::text, '') FROM pgfeed.log_state").QueryRow(scanInto(&round))
-		})
-		if err != nil {
-			return false, err
+		if err = q.lastFailure(failurePause); err == nil && time.Since(since) < patience {
+			err = q.stepUnlessSettled(ctx, asked, since.Add(patience))
 		}
-		rounds = slices.Compact(append(rounds, round))
+		if err != nil || time.Since(since) >= patience {
+			break
+		}
 	}
-	return false, nil
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.owe(asked)
+	return !q.settledAt.After(asked), err
+}
+
+func (q *sequencer) stepUnlessSettled(ctx context.Context, asked, deadline time.Time) error {
+	waiting, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if q.stepping.Acquire(waiting, 1) != nil {
+		return ctx.Err()
+	}
+	defer q.stepping.Release(1)
+	q.mu.Lock()
+	isSettled := q.settledAt.After(asked)
+	q.mu.Unlock()
+	if err := q.lastFailure(failurePause); isSettled || err != nil {
+		return err
+	}
+	began := time.Now()
+	progress, err := q.step(ctx, false)
+	// Only on a standby does a step end short of its own beginning with nothing to do about it.
+	if !progress.SettledAt.IsZero() && progress.SettledAt.Before(asked) && began.After(asked) {
+		pause.For(waiting, 5*time.Millisecond)
+	}
+	return err
 }
 
 // SettledHead implements [driver.Settler].
-func (s *source) SettledHead(ctx context.Context) (head int64, err error) {
-	if err := s.recentFailure(); err != nil {
+func (s *source) SettledHead(ctx context.Context) (int64, error) {
+	isLeft, err := s.settle(ctx, 10*time.Second)
+	switch {
+	case err != nil:
 		return 0, remedies.Explain(err)
-	}
-	isLeft, err := s.numberFor(ctx, 10*time.Second)
-	if isLeft {
-		err = &reader.Error{
+	case isLeft:
+		return 0, &reader.Error{
 			Code: reader.CodeUnavailable, Retry: true, Message: "end_at: where now lies is not known while a large transaction is being numbered; try again",
 		}
 	}
-	if err == nil {
-		err = steps.Send(ctx, s.pool, func(tx *pgx.Batch) {
-			tx.Queue("SELECT coalesce(open_tx - 1, head) FROM pgfeed.log_state").QueryRow(scanInto(&head))
-		})
+	head := s.log.Known().Head
+	if head.OpenTx != 0 {
+		return head.OpenTx - 1, nil
 	}
-	return head, remedies.Explain(err)
+	return head.Seq, nil
 }

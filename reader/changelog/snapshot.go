@@ -7,128 +7,143 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/segment"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
-// readSnapshot reads the next rows of one table as they are now. They may be
-// newer than the snapshot's position, and the changes after it then lead to the
-// same end. So no chunk has to share a transaction with another.
-func (s *subscriber) readSnapshot(ctx context.Context, db *pgtx.Tx, c *chunk) error {
-	var (
-		known  []tracked
-		secret cursorSecret
-	)
-	if err := db.Fetch(ctx, queryTracked(&known, s.filter.Values(tables)), querySecret(&secret)); err != nil {
-		return err
-	}
-	from := *c.at.snapshot
-	for _, table := range known {
-		// After a loss its key may be another. The client hears of the loss before it is live.
-		if table.Name < from.table || table.IsFormer || table.LostAt > c.at.micros {
-			continue
-		}
-		scan := tableScan{chunk: c, stream: s, table: table.Name}
-		if table.Name == from.table {
-			var err error
-			if scan.after, err = secret.open(from.table, from.key); err != nil {
-				return err
-			}
-		}
-		err := scan.run(ctx, db)
-		if scan.after != nil && pgcode.Is(err, pgcode.DataException) {
-			return pgread.ErrDamagedCursor
-		}
-		if pgcode.Is(err, pgcode.Raised) {
-			return pgread.Blocked("%s can have no snapshot now: %s", table.Name, pgcode.Message(err))
-		}
-		if scan.endsOnOthersRow {
-			at := *c.at.snapshot
-			at.key = secret.seal(at.table, at.key)
-			c.at.snapshot = &at
-		}
-		if err != nil || c.full() || scan.hasPaused {
-			return err
-		}
-	}
-	c.at.snapshot = nil
-	return nil
-}
-
-func querySecret(secret *cursorSecret) pgtx.Query {
-	return pgtx.Query{SQL: "SELECT cursor_secret FROM pgfeed.log_state", Read: func(rows pgx.Rows) error {
-		stored, err := pgx.CollectOneRow(rows, pgx.RowTo[[]byte])
-		copy(secret[:], stored)
-		return err
-	}}
-}
-
 // The function takes its snapshot after the table's lock, which no stricter level allows.
-var tableReads = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", pgread.LockTimeout, pgtx.Set("jit", "off"))
+var tableReads = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", pgread.LockTimeout, store.Guard, pgtx.Set("jit", "off"))
 
-var rowsSQL = `
-	SELECT *, ` + rowBytesSQL + ` AS bytes
-	FROM pgfeed.snapshot($1, json_build_array(convert_from($2, getdatabaseencoding())::json, $5::text::json, $6::bigint), $3) WITH ORDINALITY`
+const (
+	// maxScan is the most rows that one read of a filtered snapshot looks through.
+	maxScan = 50_000
+	// lockedPause is how long the snapshots of a table wait after one has not got its lock, so that they cannot take every turn.
+	lockedPause = 500 * time.Millisecond
+)
 
-// tableScan is one chunk's read of one table.
-type tableScan struct {
-	*chunk
-	stream *subscriber
-	table  string
-	after  []byte
+// snapshotRead is one read of the rows of tables as they are now. They may be newer than the snapshot's
+// position, and the changes after it then lead to the same end. So no read has to share a transaction with another.
+type snapshotRead struct {
+	*presenter
+	start segment.Position
+	rows  int
 	// hasPaused says that it has looked through as many rows as one read may, and
-	// endsOnOthersRow that the chunk's position is a row that the stream does not get.
+	// endsOnOthersRow that its position is a row that the stream does not get.
 	hasPaused, endsOnOthersRow bool
 }
 
-// maxScan is the most rows that one read of a filtered snapshot looks through.
-const maxScan = 50_000
-
-func (t *tableScan) run(ctx context.Context, db *pgtx.Tx) error {
-	s, where := t.stream, map[string][]string{}
-	if s.rows != nil {
-		own, isKnown := s.rows.In(t.table)
-		if !isKnown {
-			// It was tracked after the stream began, and may lack the columns.
-			return nil
-		}
-		for _, w := range own.Where() {
-			where[w.Path] = w.Values
-		}
-	}
-	db, err := db.Then(ctx, tableReads)
+func (s *subscriber) readSnapshot(ctx context.Context, state *store.State, start segment.Position, from position, maxBytes int) (driver.Batch, error) {
+	r := snapshotRead{presenter: s.newPresenter(state, from), start: start}
+	r.room = maxBytes
+	isDone, err := r.readTables(ctx)
 	if err != nil {
-		return err
+		s.span.Failed()
+		return driver.Batch{}, err
 	}
-	wanted, _ := json.Marshal(where) // Strings always marshal.
-	span, began := min(max(s.Span.Width(), int64(t.maxRows)), maxScan), time.Now()
-	err = db.Fetch(ctx, pgtx.Query{
-		SQL:       pgtx.WithinBytes(s.encoding.stored("key")+", "+s.encoding.keyAndData()+", bytes", rowsSQL, "ordinality", "$4"),
-		Arguments: []any{t.table, t.after, t.maxRows - len(t.events), t.maxBytes - t.bytes, string(wanted), span},
-		Read:      t.addRows,
+	if !isDone {
+		return s.batch(state, r.messages, s.own(r.at)), nil
+	}
+	// The stream must not be live before the log has every transaction that these rows show. A primary sees to that if this does not.
+	if isLeft, _ := s.source.settle(ctx, startPatience); isLeft && state.IsStandby {
+		batch := s.batch(state, r.messages, s.own(r.at))
+		batch.State = driver.Held
+		return batch, nil
+	}
+	r.at.snapshot = nil
+	return s.batch(s.source.log.Known(), r.messages, s.own(r.at)), nil
+}
+
+func (r *snapshotRead) isFull() bool {
+	return r.room <= 0 || r.rows >= r.stream.source.options.HistoryRows || r.hasPaused
+}
+
+func (r *snapshotRead) readTables(ctx context.Context) (isDone bool, err error) {
+	const longestRead = time.Second
+	from, began := *r.at.snapshot, time.Now()
+	for _, table := range r.state.Catalog.Among(r.stream.names()) {
+		// After a loss its key may be another. The client hears of the loss before it is live.
+		if table.Name < from.table || table.Relation == 0 || table.LostAt > r.at.micros {
+			continue
+		}
+		var after []byte
+		if table.Name == from.table && from.key != "" {
+			if after, err = cursorSecret(r.state.Secret).open(from.table, from.key); err != nil {
+				return false, err
+			}
+		} else if time.Since(began) > longestRead {
+			r.at.snapshot = &snapshotPosition{rows: r.at.snapshot.rows + 1, table: table.Name}
+			return false, nil
+		}
+		if err := r.readTable(ctx, table, after); err != nil || r.isFull() {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func (r *snapshotRead) readTable(ctx context.Context, table *store.Table, after []byte) error {
+	s, wanted := r.stream, map[string][]string{}
+	if locked, wasLocked := s.source.lockedTables.Load(table.Name); wasLocked && time.Since(locked.(failure).at) < lockedPause {
+		return locked.(failure).err
+	}
+	var bound *binding
+	if s.rows != nil {
+		var err error
+		if bound, err = s.rows.bindPresent(ctx, s.source.lookUp(r.state), table); err != nil || bound.nodes == nil {
+			return err
+		}
+		for _, w := range bound.nodes.Where() {
+			wanted[w.Path] = w.Values
+		}
+	}
+	wantedJSON, _ := json.Marshal(wanted) // Strings always marshal.
+	most, encoding, began := s.source.options.HistoryRows-r.rows, r.state.Encoding, time.Now()
+	err := tableReads.Fetch(ctx, s.source.pool, pgtx.Query{
+		SQL: `SELECT ` + encoding.Stored("key") + `, ` + encoding.Key("key") + `, ` + encoding.Value("data") + `, bytes
+			FROM pgfeed.snapshot($1, convert_from($2, getdatabaseencoding())::json, $3, $4, $5::text::jsonb, $6)`,
+		Arguments: []any{table.Name, after, most, r.room, string(wantedJSON), min(max(s.span.Width(), int64(most)), maxScan)},
+		Read:      func(rows pgx.Rows) error { return r.addRows(rows, table.Name, bound) },
 	})
-	if t.hasPaused {
-		s.Span.Exhausted(time.Since(began))
+	if r.hasPaused {
+		s.span.Exhausted(time.Since(began))
+	}
+	if r.endsOnOthersRow {
+		at := *r.at.snapshot
+		at.key, r.at.snapshot, r.endsOnOthersRow = cursorSecret(r.state.Secret).seal(at.table, at.key), &at, false
+	}
+	switch {
+	case pgcode.Is(err, pgcode.LockNotAvailable):
+		s.source.lockedTables.Store(table.Name, failure{err, time.Now()})
+	case after != nil && pgcode.Is(err, pgcode.DataException):
+		return pgread.ErrDamagedCursor
+	case pgcode.Is(err, pgcode.Raised):
+		return pgread.Blocked("%s can have no snapshot now: %s", table.Name, pgcode.Message(err))
 	}
 	return err
 }
 
-func (t *tableScan) addRows(rows pgx.Rows) error {
+// addRows counts no fewer bytes than SQL has, so a result that SQL has cut short leaves the read full. The binding is nil without where.
+func (r *snapshotRead) addRows(rows pgx.Rows, table string, bound *binding) error {
 	var (
 		storedKey, key, data []byte
 		bytes                int
 	)
 	_, err := pgx.ForEachRow(rows, []any{&storedKey, &key, &data, &bytes}, func() error {
-		if t.full() {
+		if r.isFull() {
 			return nil
 		}
-		t.at.snapshot = &snapshotPosition{rows: t.at.snapshot.rows + 1, table: t.table, key: string(storedKey)}
-		t.hasPaused, t.endsOnOthersRow = data == nil, true
-		if data != nil {
-			t.add(Change{Table: t.table, Op: opSnapshot}, key, data, bytes)
-			t.endsOnOthersRow = t.stream.see(t.events[len(t.events)-1].Value.(*Change).entry) == nil
+		r.at.snapshot = &snapshotPosition{rows: r.at.snapshot.rows + 1, table: table, key: string(storedKey)}
+		r.rows, r.hasPaused = r.rows+1, data == nil
+		room := r.room - bytes
+		if r.endsOnOthersRow = data == nil || bound != nil && !bound.passes(data); !r.endsOnOthersRow {
+			stored := &segment.Entry{Seq: r.start.Seq, At: r.start.At, Generation: r.start.Generation, Table: table, Key: segment.AppendKey(nil, key), Data: data}
+			r.add((&entry{stored: stored, op: opSnapshot, head: r.state.Head.Seq, snapshot: r.at.snapshot}).encode(r.stream.form()))
 		}
+		r.room = min(r.room, room)
 		return nil
 	})
 	return err

@@ -1,7 +1,6 @@
-// Package changelog follows any table with a primary key. Triggers put each
-// change in an inbox; a sequencer numbers the transactions that have committed and
-// moves them to a log; streams read the log. Writers never wait for one another.
-// An audit of the catalog adds what no trigger tells: losses and changes of schema.
+// Package changelog follows any table with a key. A capture hands each transaction that has committed to the
+// log, which numbers its changes and keeps them in compressed segments. Streams filter those in memory.
+// Writers never wait for one another. An audit of the catalog adds what no trigger tells: losses and changes of schema.
 package changelog
 
 import (
@@ -10,23 +9,31 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
+	"github.com/pgfeed/pgfeed/internal/lib/schema"
+	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/inbox"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // Options configure the source. A zero takes the default.
 type Options struct {
-	// Retain is how long a change stays in the log: 7 days.
+	// Retain is how long a change stays in the log. A hub that runs stores it in the
+	// database, for all servers. The default is what is stored, or else 7 days.
 	Retain time.Duration
 	// HistoryRows is the most changes or rows in one read: 1,000.
 	HistoryRows int
+	// CacheBytes is the memory for segments of the log, which all who are behind share: 64 MiB.
+	CacheBytes int
 	// Logger hears of a log that cannot be pruned. It defaults to slog's.
 	Logger *slog.Logger
 }
@@ -34,18 +41,12 @@ type Options struct {
 type source struct {
 	pool    *pgxpool.Pool
 	options Options
-	// pruneAt is when the log is next pruned, in Unix nanoseconds.
-	pruneAt atomic.Int64
-	// halvings shrink the sequencer's step while its rows are too large for its time.
-	halvings atomic.Int32
-	// pace lets the commits of busy writers share a step. A lone commit does not wait.
-	pace *rate.Limiter
-	// numberingFailure is nil unless the last attempt to number changes has failed.
-	numberingFailure atomic.Pointer[failure]
-	knownEncoding    atomic.Pointer[encoding]
-	// maintainedAt is when the audit in the background last succeeded, in Unix nanoseconds.
-	maintainedAt atomic.Int64
-	auditTime    *rate.Limiter
+	log     *store.Log
+	*sequencer
+	*auditor
+	lookups atomic.Pointer[lookups]
+	// lockedTables has a [failure] for each table whose snapshot has not got its lock.
+	lockedTables sync.Map
 	// formsInUse has a bit for each form of a change that a stream has asked for, so that a tail can reckon with its memory.
 	formsInUse atomic.Uint32
 }
@@ -54,10 +55,10 @@ type source struct {
 func New(pool *pgxpool.Pool, options Options) reader.Source { return newSource(pool, options) }
 
 func newSource(pool *pgxpool.Pool, options Options) *source {
-	options.Retain = cmp.Or(options.Retain, 7*24*time.Hour)
 	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	return &source{pool: pool, options: options, pace: rate.NewLimiter(rate.Every(10*time.Millisecond), 3), auditTime: newAuditTime()}
+	log := store.New(pool, cmp.Or(options.CacheBytes, 64<<20))
+	return &source{pool: pool, options: options, log: log, sequencer: newSequencer(log), auditor: newAuditor(log)}
 }
 
 func (s *source) Kind() string { return "table" }
@@ -65,11 +66,24 @@ func (s *source) Kind() string { return "table" }
 func (s *source) CommitTable() string { return "pgfeed.inbox" }
 
 func (s *source) Status(ctx context.Context) (reader.Status, error) {
-	var v view
-	err := pgread.Send(ctx, s.pool, v.query(noPosition))
-	status := v.status()
-	status.Oldest = v.floor.seq + 1
-	return status, s.explain(ctx, err)
+	backlog, state, err := inbox.Measure(ctx, s.log)
+	if err != nil {
+		// What keeps this from the inbox also stalls the sequencer, which reports it.
+		if state, err = s.log.Recent(ctx, 0); err != nil {
+			return reader.Status{}, s.explain(ctx, err)
+		}
+	}
+	status := statusOf(state)
+	status.Oldest, status.Backlog, status.BacklogAge = state.Floor.Seq+1, backlog.Changes, backlog.Age()
+	return status, nil
+}
+
+func statusOf(state *store.State) reader.Status {
+	status := reader.Status{Head: state.Head.Seq, Final: state.Head.Seq, Generation: state.Head.Generation}
+	if state.Head.Seq > 0 {
+		status.HeadTime = time.UnixMicro(state.Head.At)
+	}
+	return status
 }
 
 func (s *source) Channels(ctx context.Context) ([]string, error) {
@@ -121,28 +135,28 @@ func (s *source) Traits() reader.Traits {
 var remedies = &pgread.Remedies{
 	Missing: "this database has no change log, or an old one (%s); check --database-url, and run `pgfeed track TABLE` or `pgfeed migrate`",
 	Denied: "%s; pgfeed's role needs USAGE on the schema pgfeed, SELECT on its tables changes, log_state and tracked, " +
-		"and EXECUTE on its functions sequence_changes, prune_changes and snapshot",
+		"and EXECUTE on its functions sequence_changes, prune_changes and snapshot; run `pgfeed grant ROLE`, after `pgfeed migrate` if the database was restored",
+}
+
+// explain gives a failure its remedy. In another format, a statement may miss a name before its guard is reached.
+func (s *source) explain(ctx context.Context, err error) error {
+	if pgcode.Is(err, pgcode.NoSuchTable, pgcode.NoSuchColumn, pgcode.NoSuchFunction) {
+		if installed, refusal := schema.Of(migrations.Table).Check(ctx, s.pool); installed && refusal != nil {
+			return pgread.Blocked("%s", refusal)
+		}
+	}
+	return remedies.Explain(err)
 }
 
 // These abilities are found at run time, so a wrong signature would silently turn one off.
-var (
-	_ interface {
-		driver.Examiner
-		driver.Grouper
-		driver.Maintainer
-		driver.Narrower
-		driver.Resolver
-		driver.Sealer
-		driver.Sequencer
-		driver.Settler
-	} = (*source)(nil)
-	_ interface {
-		pgread.Preparer
-		pgread.Shortcut[position]
-		pgread.Finisher
-	} = (*subscriber)(nil)
-	_ interface {
-		pgread.Preparer
-		pgread.Shortcut[position]
-	} = (*tail)(nil)
-)
+var _ interface {
+	driver.Examiner
+	driver.Grouper
+	driver.Maintainer
+	driver.Narrower
+	driver.Resolver
+	driver.Sealer
+	driver.Sequencer
+	driver.Settler
+	driver.Watcher
+} = (*source)(nil)

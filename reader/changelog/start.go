@@ -1,39 +1,62 @@
 package changelog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgfeed/pgfeed/internal/driver"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/internal/params"
+	"github.com/pgfeed/pgfeed/internal/segment"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
 
-// prepareStart lets "now" and "live" cover what the client itself has just
-// committed or altered. While that cannot be done, a start in the past is served
-// from the log as it is, and does not queue for the log's lock.
-func (s *subscriber) prepareStart(ctx context.Context) error {
+// catalogAge is how old a catalog may be that a request is first tried with. The audit in the background renews it about as often.
+const catalogAge = maxAuditPause
+
+// Start lets "now" and "live" cover what the client itself has just committed or altered.
+// While that cannot be done, a start in the past is served from the log as it is.
+func (s *subscriber) Start(ctx context.Context) (driver.Batch, error) {
+	state, err := s.source.log.Recent(ctx, catalogAge)
+	if err != nil {
+		return driver.Batch{}, s.source.explain(ctx, err)
+	}
+	began := time.Now()
+	// A name that is not known may be that of a table which has just been renamed. Clients that poll resume all the time.
+	named, unknown := s.source.lookUp(state).resolveTables(s.filter, s.narrowMeant)
+	isEarly, err := s.source.catchUp(ctx, named.Values(tables), s.start.Resumes() || unknown != nil)
+	if err != nil && s.start.Kind == driver.Now {
+		return driver.Batch{}, s.source.explain(ctx, err)
+	}
+	return s.read(ctx, time.Since(began), func(state *store.State) (driver.Batch, error) {
+		batch, failure := s.startIn(ctx, state)
+		batch.IsEarly = (isEarly || err != nil) && s.start.IsPresent()
+		return batch, failure
+	})
+}
+
+func (s *subscriber) startIn(ctx context.Context, state *store.State) (driver.Batch, error) {
 	// If a name is wrong, a lost position is still the error that a client must hear first.
-	if err := s.resolve(ctx); err != nil && !isBadRequest(err) {
-		return err
+	unresolved := s.resolve(ctx, state)
+	if unresolved != nil && !isBadRequest(unresolved) {
+		return driver.Batch{}, unresolved
 	}
-	err := s.source.recentFailure()
+	if s.start.Resumes() && isAhead(state, s.resumed) {
+		return s.batch(state, nil, s.resumed), unresolved
+	}
+	at, err := s.findStart(ctx, state)
 	if err == nil {
-		s.isEarly, err = s.source.catchUp(ctx)
+		err = s.checkNext(ctx, state, at)
 	}
-	s.isEarly = s.isEarly || err != nil
-	// Clients that poll resume all the time. The audit in the background serves them when they would cost too much.
-	if err == nil && s.isResolved && (!s.start.Resumes() || s.source.auditTime.Tokens() > 0) {
-		err = s.source.auditAndCatchUp(ctx, s.filter.Values(tables))
+	if err = cmp.Or(err, unresolved); err == nil {
+		err = s.prepare(ctx, state, at)
 	}
-	if s.start.Kind == driver.Now {
-		return err
+	if err == nil {
+		err = s.checkTables(state.Catalog, at)
 	}
-	return nil
+	return s.batch(state, nil, at), err
 }
 
 func isBadRequest(err error) bool {
@@ -41,121 +64,123 @@ func isBadRequest(err error) bool {
 	return ok && coded.Code == reader.CodeBadRequest
 }
 
-func (s *subscriber) Locate(ctx context.Context, db *pgtx.Tx, v view) (driver.Batch, error) {
-	after, err := s.startTime(ctx, db, v)
-	if err != nil {
-		return driver.Batch{}, err
+func (s *subscriber) findStart(ctx context.Context, state *store.State) (at position, err error) {
+	var after int64
+	if s.start.Resumes() {
+		// A cursor of format 2 has the time of the last change of schema beside its own.
+		if _, err := s.locate(ctx, state, s.resumed); err != nil || s.resumed.noticedAt <= s.resumed.micros {
+			return s.own(s.resumed), err
+		}
+		after = s.resumed.noticedAt
+	} else if after, err = s.startTime(ctx, state); err != nil {
+		return at, err
 	}
-	var snapshot *snapshotPosition
+	found, err := s.source.log.PositionAt(ctx, state, after)
+	at, s.known, s.knownIn = s.resumed, found, state.Epoch
+	if next := positionOf(found).mark; !s.start.Resumes() || next.seq == at.seq && next.generation == at.generation {
+		at.mark = next
+	}
 	if s.start.Kind == driver.Snapshot {
-		snapshot = &snapshotPosition{}
+		at.snapshot = &snapshotPosition{}
 	}
-	batch, err := s.startAfter(ctx, db, v, after, snapshot)
-	batch.IsEarly = s.isEarly && s.start.IsPresent()
-	return batch, err
+	return s.own(at), err
 }
 
-// lastMarkSQL finds the last change or loss up to a time, or else the floor.
-var lastMarkSQL = `
-	SELECT seq, ` + micros("at") + ` FROM (
-		(SELECT local_seq, received_at FROM pgfeed.changes WHERE received_at <= $1 ORDER BY received_at DESC LIMIT 1)
-		UNION ALL
-		(SELECT after_seq, received_at FROM pgfeed.notices WHERE received_at <= $1 AND reason IS NOT NULL ORDER BY received_at DESC LIMIT 1)
-		UNION ALL
-		SELECT floor, floor_at FROM pgfeed.log_state
-	) marks (seq, at) ORDER BY at DESC LIMIT 1`
+// checkNext refuses a start right before a notice that would end the stream.
+func (s *subscriber) checkNext(ctx context.Context, state *store.State, at position) error {
+	if at.micros >= state.Head.At || at.snapshot != nil || at.openTx != 0 {
+		return nil
+	}
+	b, err := s.source.log.Block(ctx, state, at.micros)
+	if err != nil {
+		return err
+	}
+	if next := &b.Entries[b.Search(at.micros)]; next.Notice != nil && s.concerns(next.Table) {
+		return s.obstacleAt(state, next)
+	}
+	return nil
+}
 
 // startTime returns the time in the log after which the stream begins.
-func (s *subscriber) startTime(ctx context.Context, db *pgtx.Tx, v view) (after int64, err error) {
-	switch {
+func (s *subscriber) startTime(ctx context.Context, state *store.State) (after int64, err error) {
+	log := s.source.log
+	switch head := state.Head; {
 	case s.start.Kind == driver.AfterPosition:
-		after, err = s.timeOfSeq(ctx, db, v)
+		after, err = s.timeOfSeq(ctx, state)
 	case s.start.Kind == driver.AfterTime:
-		after, err = s.start.Time.UnixMicro(), v.checkTime(s.start.Time)
+		after, err = s.start.Time.UnixMicro(), checkTime(state, s.start.Time)
 	case s.start.Kind == driver.Oldest && s.included.Has(driver.IncludeResets):
-		after = v.floor.micros
+		after = state.Floor.At
 	case s.start.Kind == driver.Oldest:
-		var loss notice
-		loss, err = s.lastLoss(ctx, db, 0, latestTime)
-		after = max(v.floor.micros, loss.micros)
+		var loss segment.LossRecord
+		loss, err = log.LastLoss(ctx, state, store.LossQuery{Tables: s.names()})
+		after = max(state.Floor.At, loss.At)
+	case head.OpenTx != 0 && head.OpenTx <= head.Seq:
+		// A transaction that has been numbered in part is delivered whole.
+		after, err = log.TimeOf(ctx, state, head.OpenTx)
+		after--
 	default:
-		after, err = timeOfNow(ctx, db)
+		after = head.At
 	}
 	if err != nil || s.start.Generation == "" {
 		return after, err
 	}
-	return after, s.checkGeneration(ctx, db, v, after)
+	return after, s.checkGeneration(ctx, state, after)
 }
 
-func timeOfNow(ctx context.Context, db *pgtx.Tx) (after int64, err error) {
-	// A transaction that has been numbered in part is delivered whole. Each row has two microseconds.
-	err = db.QueryRow(ctx, `SELECT `+micros(`coalesce((SELECT received_at - interval '2 microseconds' FROM pgfeed.changes WHERE local_seq = open_tx),
-			greatest(head_at, noticed_at))`)+` FROM pgfeed.log_state`).Scan(&after)
-	return after, err
-}
-
-func (v view) checkTime(after time.Time) error {
+func checkTime(state *store.State, after time.Time) error {
 	switch micros := after.UnixMicro(); {
-	case micros > max(v.head.micros, v.now):
-		return params.BadRequest("after_time", "it lies in the future: the database's clock says %s", time.UnixMicro(v.now).UTC().Format(time.RFC3339Nano))
-	case micros < v.bornAt:
-		return resumableAfter(v.begins(), v.generationChanged("that time is before this log began, so the changes since then are not all in it"))
-	case micros < v.floor.micros:
-		return v.historyUnavailable()
+	case micros > max(state.Head.At, state.Now()):
+		return params.BadRequest("after_time", "it lies in the future: the database's clock says %s", time.UnixMicro(state.Now()).UTC().Format(time.RFC3339Nano))
+	case micros < state.BornAt:
+		return resumableAfter(begins(state), generationChanged(state, "that time is before this log began, so the changes since then are not all in it"))
+	case micros < state.Floor.At:
+		return historyUnavailable(state)
 	}
 	return nil
 }
 
 // timeOfSeq returns the time of the change after_seq, or of the loss after it that began the given generation.
-func (s *subscriber) timeOfSeq(ctx context.Context, db *pgtx.Tx, v view) (after int64, err error) {
-	switch seq := s.start.Position; {
-	case seq > v.head.seq && v.standby:
+func (s *subscriber) timeOfSeq(ctx context.Context, state *store.State) (int64, error) {
+	seq := s.start.Position
+	switch {
+	case seq > state.Head.Seq && state.IsStandby:
 		return 0, &reader.Error{
 			Code: reader.CodeUnavailable, Retry: true, Message: "after_seq: this server's database has not reached it; try again later",
 		}
-	case seq > v.head.seq:
-		return 0, v.neverHad()
-	case seq < v.floor.seq:
-		if err := s.checkGeneration(ctx, db, v, 0); err != nil {
+	case seq > state.Head.Seq:
+		return 0, neverHad(state)
+	case seq < state.Floor.Seq:
+		if err := s.checkGeneration(ctx, state, 1); err != nil {
 			return 0, err
 		}
-		return 0, v.historyUnavailable()
+		return 0, historyUnavailable(state)
 	}
-	err = db.QueryRow(ctx, `SELECT `+micros(`coalesce(
-		(SELECT max(received_at) FROM pgfeed.notices WHERE after_seq = $1 AND generation = $2 AND reason IS NOT NULL),
-		(SELECT received_at FROM pgfeed.changes WHERE local_seq = $1))`), s.start.Position, s.start.Generation).Scan(&after)
-	return max(after, v.floor.micros), err
+	loss, err := s.source.log.LastLoss(ctx, state, store.LossQuery{Begins: s.start.Generation})
+	switch {
+	case err != nil || loss.At != 0 && loss.Seq == seq:
+		return loss.At, err
+	case seq == state.Floor.Seq:
+		return state.Floor.At, nil
+	}
+	return s.source.log.TimeOf(ctx, state, seq)
 }
 
 // checkGeneration lets an earlier generation pass if no table of the stream has had a loss from its end to the start.
-func (s *subscriber) checkGeneration(ctx context.Context, db *pgtx.Tx, v view, start int64) error {
-	if s.start.Generation == v.generation {
+func (s *subscriber) checkGeneration(ctx context.Context, state *store.State, start int64) error {
+	if s.start.Generation == state.Head.Generation {
 		return nil
 	}
-	var endedAt int64
-	err := db.QueryRow(ctx, `SELECT `+micros("min(received_at)")+` FROM pgfeed.notices WHERE prior_generation = $1 AND reason IS NOT NULL`,
-		s.start.Generation).Scan(&endedAt)
+	ended, err := s.source.log.LastLoss(ctx, state, store.LossQuery{Ends: s.start.Generation})
 	if err != nil {
 		return err
 	}
-	if endedAt == 0 {
-		return v.generationChanged("that generation is no longer in the log, or is from another database")
+	if ended.At == 0 {
+		return generationChanged(state, "that generation is no longer in the log, or is from another database")
 	}
-	loss, err := s.lastLoss(ctx, db, endedAt, start)
-	if err != nil || loss.micros == 0 {
+	loss, err := s.source.log.LastLoss(ctx, state, store.LossQuery{From: ended.At, Through: start, Tables: s.names()})
+	if err != nil || loss.At == 0 {
 		return err
 	}
-	return v.lost(loss)
-}
-
-// lastLoss returns the last loss of the stream's tables between two times. Its time is 0 if there is none.
-func (s *subscriber) lastLoss(ctx context.Context, db *pgtx.Tx, from, through int64) (loss notice, err error) {
-	err = db.QueryRow(ctx, `
-		SELECT `+micros("received_at")+`, coalesce(table_name, ''), reason FROM pgfeed.notices
-		WHERE received_at BETWEEN $1 AND $2 AND reason IS NOT NULL AND (table_name = ANY ($3)) IS NOT FALSE ORDER BY received_at DESC LIMIT 1`,
-		time.UnixMicro(from), time.UnixMicro(through), s.filter.Values(tables)).Scan(&loss.micros, &loss.table, &loss.reason)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return notice{}, nil
-	}
-	return loss, err
+	return lost(state, loss.Table, loss.Reason, loss.At)
 }

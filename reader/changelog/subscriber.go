@@ -1,11 +1,14 @@
 package changelog
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // subscriber reads for one stream, and makes that stream's messages of a tail's events.
@@ -18,146 +21,98 @@ type subscriber struct {
 	start      driver.Start
 	// resumed is the position of the start, if that is a cursor.
 	resumed position
-	// columnsAt is the time in the log at which the filter's columns are meant, or 0 for the present.
-	columnsAt int64
-
-	isStarting bool
-	// isEarly says that some of what was committed before the start had yet to be numbered.
-	isEarly bool
+	// isCopy says that it began with a snapshot, and hears of DDL in no other way.
+	isCopy bool
 	// rows is nil unless the filter has where, and until that is resolved.
 	rows *rowFilter
-	// masks are those of its last read. A tail may have read their changes before they were set.
-	masks masks
+	// presented is the last cursor that it has had from a tail.
+	presented reader.Cursor
+	// span is how many rows a read of a filtered snapshot looks through.
+	span pgread.Span
 }
 
 func (s *source) Open(query driver.Query) (driver.Reader, error) {
-	s.formsInUse.Or(1 << (query.Include & forms))
-	return s.newSubscriber(query)
+	created, err := s.newSubscriber(query)
+	if err == nil {
+		s.formsInUse.Or(1 << created.form())
+	}
+	return created, err
 }
 
-func (s *source) newSubscriber(query driver.Query) (*subscriber, error) {
-	created := &subscriber{filter: query.Filter, included: query.Include, start: query.Start}
-	created.logReader = s.newLogReader(created)
-	if err := created.Resume(query.Start); err != nil || !query.Start.Resumes() {
-		return created, err
+func (s *source) newSubscriber(query driver.Query) (created *subscriber, err error) {
+	created = &subscriber{logReader: logReader{source: s}, filter: query.Filter, included: query.Include, start: query.Start, span: pgread.NewSpan(maxScan)}
+	if query.Start.Resumes() {
+		created.resumed, err = decodePosition(query.Start.Cursor)
 	}
-	created.resumed, _ = decodePosition(query.Start.Cursor) // Resume has checked it.
-	if created.resumed.snapshot == nil {
-		created.columnsAt = created.resumed.through()
-	}
-	return created, nil
+	// A queue that feeds a copy can include schema. Any other must not end at a rename.
+	created.isCopy = (query.Start.Kind == driver.Snapshot || created.resumed.isCopy) && !query.Include.Has(driver.IncludeSchema) && !query.IsForQueue
+	return created, err
 }
 
 func (s *subscriber) Filter() filter.Filter { return s.filter }
 
-func (s *subscriber) Prepare(ctx context.Context, starting bool) (err error) {
-	s.isStarting = starting
-	if starting {
-		return s.prepareStart(ctx)
+func (s *subscriber) form() form {
+	if s.isCopy {
+		return form(s.included&includedForms) | copyForm
 	}
-	// A reader on a replica is never started.
-	if err := s.resolve(ctx); err != nil {
-		return err
-	}
-	s.encoding, err = s.source.encoding(ctx)
-	return err
+	return form(s.included & includedForms)
 }
 
-func (s *subscriber) Finish(ctx context.Context, batch driver.Batch, err error) error {
-	switch {
-	case err != nil:
-		return err
-	case s.isStarting:
-		return s.checkTables(ctx, batch.End)
-	case s.rows != nil && s.rows.isStale:
-		return s.renewRowFilter(ctx)
+// names returns the stream's tables, or nil for all.
+func (s *subscriber) names() []string { return s.filter.Values(tables) }
+
+// concerns reports whether the stream has a table. An empty name stands for every table.
+func (s *subscriber) concerns(table string) bool {
+	if list := s.filter.In(tables); list != nil && table != "" {
+		_, has := list.Keys()[table]
+		return has
 	}
-	return nil
+	return true
 }
 
-// followsSchema is true of a stream that includes changes of schema, or whose filter they may break.
-func (s *subscriber) followsSchema() bool {
-	return s.included.Has(driver.IncludeSchema) || s.filter.ReadsData()
-}
-
-func (s *subscriber) scan() scan {
-	wanted := scan{condition: s.changesSQL, form: s.included, columns: s.included, stopsAtSchema: s.followsSchema()}
-	if s.rows != nil {
-		wanted.columns |= driver.IncludeOld
-	}
-	return wanted
-}
-
-func (s *subscriber) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, error) {
-	return s.look(ctx, db, at, s.scan())
-}
-
-func (s *subscriber) Verify(_ context.Context, _ *pgtx.Tx, v view, at position) (batch driver.Batch, readOn bool, err error) {
-	state := s.stateAt(v, at)
-	at = s.own(at, at)
-	return v.batch(at, state), state == driver.More, s.verify(v, at)
-}
-
-// verify also ends a stream that stands right before a loss of one of its tables.
-func (s *subscriber) verify(v view, at position) error {
-	if err := v.verify(at); err != nil || v.isBehind(at) {
-		return err
-	}
-	s.masks = v.masks
-	if s.rows != nil && at.seq < s.rows.oldAfter {
-		return lacksOldValues(s.rows.oldAfter)
-	}
-	n := v.notice
-	if v.isAtNotice(at) && n.reason != "" && !s.included.Has(driver.IncludeResets) && s.concerns(n.table) {
-		return v.lost(n)
-	}
-	if s.rows != nil {
-		return s.checkMasks(v, at)
-	}
-	return nil
-}
-
-func (s *subscriber) Shortcut(ctx context.Context, at position, maxBytes int) (batch driver.Batch, done bool, err error) {
-	if !s.filter.PassesAll() {
-		return driver.Batch{}, false, nil
-	}
-	c, done, err := s.readSmall(ctx, at, s.scan(), maxBytes)
-	if c != nil {
-		err = s.verify(c.view, at)
-	}
-	if err != nil || !done {
-		return driver.Batch{}, false, err
-	}
-	batch, err = s.finish(c)
-	return batch, true, err
-}
-
-func (s *subscriber) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, maxBytes int) (_ driver.Batch, err error) {
-	c := s.newChunk(v, at, s.scan(), maxBytes)
-	if at.snapshot != nil {
-		err = s.readSnapshot(ctx, db, c)
-	} else {
-		err = s.readLog(ctx, db, c)
-	}
+func (s *subscriber) Read(ctx context.Context, after reader.Cursor, maxBytes int) (driver.Batch, error) {
+	from, err := decodePosition(after)
 	if err != nil {
 		return driver.Batch{}, err
 	}
-	return s.finish(c)
+	s.presented = reader.Cursor{}
+	return s.read(ctx, 0, func(state *store.State) (driver.Batch, error) {
+		if isAhead(state, from) {
+			return s.batch(state, nil, from), nil
+		}
+		start, err := s.locate(ctx, state, from)
+		if err == nil {
+			// A reader on a replica is never started.
+			err = s.prepare(ctx, state, from)
+		}
+		if err != nil {
+			return driver.Batch{}, err
+		}
+		if from.snapshot != nil {
+			return s.readSnapshot(ctx, state, start, from, maxBytes)
+		}
+		p := s.newPresenter(state, from)
+		p.room, start.OpenTx = maxBytes, from.openTx
+		end, err := s.walk(ctx, state, start, s.names(), p.visit)
+		at := p.finish(positionOf(end))
+		// What comes before an obstacle is delivered first.
+		if err != nil || p.obstacle != nil && at.micros == from.micros && len(p.messages) == 0 {
+			return driver.Batch{}, cmp.Or(err, p.obstacle)
+		}
+		return s.batch(state, p.messages, at), nil
+	})
 }
 
-// finish turns a chunk into the stream's own messages.
-func (s *subscriber) finish(c *chunk) (driver.Batch, error) {
-	for i := 0; s.rows != nil && i < len(c.events); i++ {
-		switch value := c.events[i].Value.(type) {
-		case *Change:
-			if value.entry.change.lacksOld() {
-				return driver.Batch{}, lacksOldValues(value.LocalSeq)
-			}
-		case Schema:
-			if s.concerns(value.Table) {
-				s.rows.isStale, s.columnsAt = true, c.at.noticedAt
-			}
-		}
+// prepare fits the stream's filter to the shapes that its tables have at a position.
+func (s *subscriber) prepare(ctx context.Context, state *store.State, at position) error {
+	if err := s.resolve(ctx, state); err != nil || s.rows == nil {
+		return err
 	}
-	return c.batch(s.present(c.from, c.at, c.view.head.seq, c.events)), nil
+	if err := s.rows.bind(ctx, s.source.lookUp(state), s.names(), at.micros); err != nil {
+		return err
+	}
+	if at.seq < s.rows.oldAfter {
+		return lacksOldValues(s.rows.oldAfter)
+	}
+	return s.rows.refusal
 }

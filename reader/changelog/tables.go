@@ -3,89 +3,79 @@ package changelog
 import (
 	"context"
 	"slices"
-	"strings"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/internal/pgread"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
+	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
-// tracked is a table that is being logged, or was once.
-type tracked struct {
-	// Name is the one in the log. PresentName differs from it after a rename.
-	Name, PresentName string
-	IsFormer          bool
-	// Problem says why its changes cannot be logged now, if they cannot.
-	Problem string
-	// LostAt is the time of its last loss in microseconds, or 0.
-	LostAt int64
-	// Order rises with each table that is tracked, and is nil if it is not known.
-	Order *int64
-}
-
-const presentNameSQL = `coalesce((SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = relation), name)`
-
-var trackedSQL = `
-	SELECT name, ` + presentNameSQL + `, relation IS NULL, coalesce(problem, ''), ` + micros("lost_at") + `, tracked_order
-	FROM pgfeed.tracked WHERE (name = ANY ($1)) IS NOT FALSE`
-
-// queryTracked finds some tables, or all for nil, in the order in which a snapshot visits them.
-func queryTracked(found *[]tracked, names []string) pgtx.Query {
-	return pgtx.Query{SQL: trackedSQL, Arguments: []any{names}, Read: func(rows pgx.Rows) (err error) {
-		*found, err = pgx.CollectRows(rows, pgx.RowToStructByPos[tracked])
-		slices.SortFunc(*found, func(a, b tracked) int { return strings.Compare(a.Name, b.Name) })
-		return err
-	}}
-}
-
 // resolve finds the tables and the columns that the client means, once.
-func (s *subscriber) resolve(ctx context.Context) (err error) {
+func (s *subscriber) resolve(ctx context.Context, state *store.State) error {
 	if s.isResolved {
 		return nil
 	}
-	resolved, err := s.source.resolveTables(ctx, s.filter, s.narrowMeant)
+	known := s.source.lookUp(state)
+	resolved, err := known.resolveTables(s.filter, s.narrowMeant)
 	if err != nil {
 		return err
 	}
 	if resolved.ReadsData() {
-		if s.rows, err = s.resolveWhere(ctx, resolved.Values(tables), resolved); err != nil {
+		rows, err := s.resolveWhere(ctx, known, resolved.Values(tables), resolved)
+		if err != nil {
 			return err
 		}
-		resolved = s.rows.Apply(resolved)
+		s.rows, resolved = &rowFilter{typed: rows.Typed, isOpen: !resolved.Has(tables)}, rows.Apply(resolved)
 	}
 	s.filter, s.isResolved = resolved, true
 	return nil
 }
 
+// resolveWhere lets a stream that resumes in the log name a column as it was named there.
+func (s *subscriber) resolveWhere(ctx context.Context, known *lookups, names []string, typed filter.Filter) (*columns.Filter, error) {
+	if s.resumed.snapshot != nil {
+		return known.resolveWhere(ctx, names, typed, 0)
+	}
+	return known.resolveWhere(ctx, names, typed, s.resumed.micros)
+}
+
 // resolveTables gives a filter's tables their names in the log. Narrow chooses among several that one name fits.
-func (s *source) resolveTables(ctx context.Context, f filter.Filter, narrow func([]tracked) []tracked) (filter.Filter, error) {
+func (l *lookups) resolveTables(f filter.Filter, narrow narrower) (filter.Filter, error) {
 	if !f.Has(tables) {
 		return f, nil
 	}
-	known, err := s.listTracked(ctx)
-	if err != nil {
-		return nil, err
-	}
-	names, err := resolveNames(f.Values(tables), known, narrow)
+	names, err := l.meanings().resolve(f.Values(tables), l.catalog.Tables, narrow)
 	if err != nil {
 		return nil, err
 	}
 	return f.With(tables.In(names)), nil
 }
 
-func (s *source) listTracked(ctx context.Context) (known []tracked, err error) {
-	err = pgread.Fetch(ctx, s.pool, queryTracked(&known, nil))
-	return known, err
+// withCatalog tries a request with the catalog that the server has, and if a name is unknown there, with one that covers all that the client can have done.
+func withCatalog[T any](ctx context.Context, s *source, try func(*lookups) (_ T, isUnknown bool, err error)) (result T, err error) {
+	state, err := s.log.Recent(ctx, catalogAge)
+	if err != nil {
+		return result, s.explain(ctx, err)
+	}
+	result, isUnknown, err := try(s.lookUp(state))
+	if err == nil || !isUnknown {
+		return result, remedies.Explain(err)
+	}
+	// The request's own error is the better one.
+	_, _ = s.audit(ctx, nil)
+	if renewed, _ := s.log.Recent(ctx, catalogAge); renewed != nil && renewed.Catalog != state.Catalog {
+		result, _, err = try(s.lookUp(renewed))
+	}
+	return result, remedies.Explain(err)
 }
 
 // narrowMeant takes a table that is gone only if no other fits, or if it went after the cursor was made.
-func (s *subscriber) narrowMeant(meant []tracked) []tracked {
-	present := slices.DeleteFunc(slices.Clone(meant), func(t tracked) bool { return t.IsFormer && (!s.start.Resumes() || t.LostAt <= s.resumed.micros) })
+func (s *subscriber) narrowMeant(meant []*store.Table) []*store.Table {
+	present := slices.DeleteFunc(slices.Clone(meant), func(t *store.Table) bool {
+		return t.Relation == 0 && (!s.start.Resumes() || t.LostAt <= s.resumed.micros)
+	})
 	if len(present) == 0 {
 		return meant
 	}
@@ -93,55 +83,54 @@ func (s *subscriber) narrowMeant(meant []tracked) []tracked {
 }
 
 // checkTables refuses a start that would hear nothing of a table that is not being logged.
-func (s *subscriber) checkTables(ctx context.Context, start reader.Cursor) error {
-	if err := s.resolve(ctx); err != nil {
-		return err
-	}
-	var known []tracked
-	if err := pgread.Fetch(ctx, s.Pool, queryTracked(&known, s.filter.Values(tables))); err != nil {
-		return err
-	}
-	at, _ := decodePosition(start) // This source has just made it.
-	for _, table := range known {
+func (s *subscriber) checkTables(catalog *store.Catalog, at position) error {
+	for _, table := range catalog.Among(s.names()) {
 		// It gets what was captured and then the loss, or it has had the loss as a message.
 		isTold := table.LostAt > at.micros || s.start.Resumes() && s.included.Has(driver.IncludeResets)
 		switch {
-		case isTold:
+		// A table that does not exist has no changes to miss, so it holds up only those who name it.
+		case isTold, table.Relation == 0 && !s.filter.Has(tables):
 		case table.Problem != "":
 			return notLogged(table.Name, table.Problem)
-		case table.IsFormer && s.filter.Has(tables):
+		case table.Relation == 0:
 			return params.BadRequest("tables", "%s is not tracked any more; track it again or leave it out, for a queue with `pgfeed queue update --remove tables=%[1]s`", table.Name)
 		}
 	}
 	return nil
 }
 
-func notLogged(table, problem string) error {
-	return pgread.Blocked("changes to %s are not being logged, because %s; mend that, or run `pgfeed track` or `pgfeed untrack` on it", table, problem)
+// Trouble implements [driver.Watcher].
+func (s *source) Trouble(f filter.Filter) *reader.Error {
+	if state := s.log.Known(); state != nil {
+		for _, table := range state.Catalog.Among(f.Values(tables)) {
+			if table.Problem != "" {
+				return notLogged(table.Name, table.Problem)
+			}
+		}
+	}
+	return nil
 }
 
 // Resolve gives every table its schema. A name that was clear once and is not
 // now can only have meant the table that was tracked first.
 func (s *source) Resolve(ctx context.Context, f filter.Filter) (filter.Filter, error) {
-	resolved, err := s.resolveTables(ctx, f, firstTracked)
-	return resolved, remedies.Explain(err)
+	state, err := s.log.Recent(ctx, 0)
+	if err != nil {
+		return nil, s.explain(ctx, err)
+	}
+	return s.lookUp(state).resolveTables(f, firstTracked)
 }
 
 // firstTracked returns all the tables if the order of one is not known.
-func firstTracked(meant []tracked) []tracked {
-	var first *tracked
-	for i, table := range meant {
+func firstTracked(meant []*store.Table) []*store.Table {
+	var first *store.Table
+	for _, table := range meant {
 		switch {
 		case table.Order == nil || first != nil && *table.Order == *first.Order:
 			return meant
 		case first == nil || *table.Order < *first.Order:
-			first = &meant[i]
+			first = table
 		}
 	}
-	return []tracked{*first}
-}
-
-// concerns reports whether the stream has a table. An empty name stands for every table.
-func (s *subscriber) concerns(table string) bool {
-	return table == "" || s.filter.Passes([]string{tables.Key(table)}, tables)
+	return []*store.Table{first}
 }

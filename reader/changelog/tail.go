@@ -3,93 +3,80 @@ package changelog
 import (
 	"context"
 	"math/bits"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
-	"github.com/pgfeed/pgfeed/internal/filter"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
 
 // tail reads every change and notice from now on, for all subscribers at the tip.
 type tail struct{ logReader }
 
-// A tail's notices and commits have these keys. Neither can be a table's name or an op.
+// A tail's notices and commits have these keys, and a notice also its table's name after the first. None can be a table's name or an op.
 const (
 	noticeKey = "!notice"
 	commitKey = "!commit"
 )
 
-var everything = scan{condition: func(*filter.Arguments) string { return "true" }, columns: driver.IncludeOld | driver.IncludeContext, stopsAtSchema: true}
+// tailAge is how old a tail's state may be. The sequencer or a new subscriber has usually just read it.
+const tailAge = 100 * time.Millisecond
 
-func (s *source) Tail(bool) driver.Tail {
-	t := &tail{}
-	t.logReader = s.newLogReader(t)
-	return t
+func (s *source) Tail(bool) driver.Tail { return &tail{logReader{source: s}} }
+
+func (t *tail) Start(ctx context.Context) (driver.Batch, error) {
+	return t.read(ctx, tailAge, func(state *store.State) (driver.Batch, error) {
+		return t.batch(state, nil, positionOf(state.Head)), nil
+	})
 }
 
-func (t *tail) Prepare(ctx context.Context, starting bool) (err error) {
-	// The sequencer reports a failure to number, and the tail reads what there is.
-	if starting && t.source.recentFailure() == nil {
-		_, _ = t.source.catchUp(ctx)
-	}
-	t.encoding, err = t.source.encoding(ctx)
-	return err
-}
-
-func (t *tail) Look(ctx context.Context, db *pgtx.Tx, at *position) (view, error) {
-	return t.look(ctx, db, at, everything)
-}
-
-func (t *tail) Locate(ctx context.Context, db *pgtx.Tx, v view) (driver.Batch, error) {
-	after, err := timeOfNow(ctx, db)
+func (t *tail) Read(ctx context.Context, after reader.Cursor, maxBytes int) (driver.Batch, error) {
+	from, err := decodePosition(after)
 	if err != nil {
 		return driver.Batch{}, err
 	}
-	return t.startAfter(ctx, db, v, after, nil)
-}
-
-func (t *tail) Verify(_ context.Context, _ *pgtx.Tx, v view, at position) (batch driver.Batch, readOn bool, err error) {
-	state := t.stateAt(v, at)
-	return v.batch(at, state), state == driver.More, v.verify(at)
-}
-
-func (t *tail) Shortcut(ctx context.Context, at position, maxBytes int) (batch driver.Batch, done bool, err error) {
-	c, done, err := t.readSmall(ctx, at, everything, maxBytes)
-	if c != nil {
-		err = c.view.verify(at)
-	}
-	if err != nil || !done {
-		return driver.Batch{}, false, err
-	}
-	return t.finish(c), true, nil
-}
-
-func (t *tail) Chunk(ctx context.Context, db *pgtx.Tx, v view, at position, maxBytes int) (driver.Batch, error) {
-	c := t.newChunk(v, at, everything, maxBytes)
-	if err := t.readLog(ctx, db, c); err != nil {
-		return driver.Batch{}, err
-	}
-	return t.finish(c), nil
-}
-
-// finish gives a chunk's events their keys, and reckons with the forms that subscribers will make of them.
-func (t *tail) finish(c *chunk) driver.Batch {
-	const entryBytes = 512
-	otherForms := bits.OnesCount32(t.source.formsInUse.Load() &^ 1)
-	for _, event := range c.events {
-		change, isChange := event.Value.(*Change)
-		if !isChange {
-			event.Keys = []string{noticeKey}
-			continue
+	return t.read(ctx, tailAge, func(state *store.State) (driver.Batch, error) {
+		if isAhead(state, from) {
+			return t.batch(state, nil, from), nil
 		}
-		extra := len(change.entry.change.Old) + len(change.entry.change.Context)
-		event.Keys = filter.Sorted([]string{tables.Key(change.Table), ops.Key(change.Op)})
-		event.ValueBytes = entryBytes + extra + otherForms*(len(event.JSON)+extra)
+		start, err := t.locate(ctx, state, from)
+		if err != nil {
+			return driver.Batch{}, err
+		}
+		var events []*driver.Event
+		room := maxBytes
+		end, err := t.walk(ctx, state, start, nil, func(b *store.Block, i, to int) (int, bool) {
+			madeBytes := 0
+			defer func() { t.source.log.Charge(b, madeBytes) }()
+			for ; i < to && room > 0 && len(events) < t.source.options.HistoryRows; i++ {
+				if event := t.eventOf(state, b, i, &madeBytes); event != nil {
+					events, room = append(events, event), room-len(event.JSON)-len(b.Entries[i].Old)
+				}
+			}
+			return i, i == to
+		})
+		at := positionOf(end)
+		if ended := from.openTx; ended != 0 && ended != at.openTx {
+			// A subscriber may wait for this commit although nothing else in the batch concerns it.
+			commit := newMessage(typeCommit, at.cursor(state.Head.Seq), Commit{Tx: ended})
+			commit.Keys = []string{commitKey}
+			events = append(events, commit)
+		}
+		batch := t.batch(state, events, at)
+		batch.Forms = bits.OnesCount32(t.source.formsInUse.Load() &^ 1)
+		return batch, err
+	})
+}
+
+// eventOf returns nil for a change that nobody gets.
+func (t *tail) eventOf(state *store.State, b *store.Block, i int, madeBytes *int) *driver.Event {
+	if stored := &b.Entries[i]; stored.Notice != nil {
+		event := noticeMessage(state, stored, positionOf(b.Before(i+1)).cursor(state.Head.Seq))
+		event.Keys = []string{noticeKey, noticeKey + " " + stored.Table}
+		return event
 	}
-	if ended := c.from.openTx; ended != 0 && ended != c.at.openTx {
-		// A subscriber may wait for this commit although nothing else in the batch concerns it.
-		commit := newMessage(typeCommit, c.at.cursor(c.view.head.seq), Commit{Tx: ended})
-		commit.Keys = []string{commitKey}
-		c.events = append(c.events, commit)
+	if e := entryOf(state, b, i); e != nil {
+		return e.event(0, madeBytes)
 	}
-	return c.batch(c.events, c.at)
+	return nil
 }

@@ -11,16 +11,20 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/ddl"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
 
 // Track starts to log a table, which may be in use, and returns its name in the log. With columns,
 // only those and the key's are logged, and earlier changes show no others. Without any, a table keeps the
 // list that it or its predecessor of that name has, and otherwise has all logged. The migrations must have run.
 func Track(ctx context.Context, pool *pgxpool.Pool, table string, columns []string) (name string, err error) {
-	if len(columns) == 0 {
-		columns = nil
-	}
-	return manage(ctx, pool, "track "+table, "SELECT pgfeed.track($1::text::regclass, $2)", table, columns)
+	return TrackWithKey(ctx, pool, table, columns, nil)
+}
+
+// TrackWithKey is [Track] that chooses among a table's unique indexes. Without a key, a table keeps the one that it has. Otherwise
+// it gets its primary key, or the index of its replica identity, or its only unique index on NOT NULL columns.
+func TrackWithKey(ctx context.Context, pool *pgxpool.Pool, table string, columns, key []string) (name string, err error) {
+	return manage(ctx, pool, "track "+table, "SELECT pgfeed.track($1::text::regclass, nullif($2, '{}'::text[]), nullif($3, '{}'::text[]))", table, columns, key)
 }
 
 // TrackAllColumns is [Track] that removes the table's list of columns.
@@ -50,17 +54,20 @@ func Reset(ctx context.Context, pool *pgxpool.Pool) (generation string, err erro
 	if _, err := manage(ctx, pool, "reset", resetSQL+everySQL); err != nil {
 		return "", err
 	}
-	status, err := newSource(pool, Options{}).Status(ctx)
-	return status.Generation, err
+	log := newSource(pool, Options{})
+	if _, err := log.settle(ctx, ddl.Patience); err != nil {
+		return "", fmt.Errorf("reset: %w", err)
+	}
+	return log.log.Known().Head.Generation, nil
 }
 
-var management = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", ddl.LockTimeout, formatGuard,
+var management = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", ddl.LockTimeout, store.Guard,
 	// The functions spell bytes with a backslash.
 	pgtx.Set("standard_conforming_strings", "on"))
 
 const quotingHint = `a name with capitals or spaces needs double quotes, which a shell keeps within single ones, as in '"Outbox"'`
 
-// manage runs a statement that may need a table's lock, and lets it take effect.
+// manage runs a statement that may need a table's lock.
 // The statement travels with its COMMIT, so a command that is cut off holds up no writer.
 func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, arguments ...any) (result string, err error) {
 	err = ddl.Retry(ctx, func() error {
@@ -68,12 +75,6 @@ func manage(ctx context.Context, pool *pgxpool.Pool, operation, sql string, argu
 			tx.Queue(sql, arguments...).QueryRow(func(row pgx.Row) error { return row.Scan(&result) })
 		})
 	})
-	for log, more := newSource(pool, Options{}), true; more && err == nil; {
-		err = ddl.Retry(ctx, func() (err error) {
-			more, err = log.number(ctx)
-			return err
-		})
-	}
 	switch {
 	case err == nil:
 		return result, nil

@@ -43,14 +43,13 @@ func TestTruncateStaysWithinItsTransaction(t *testing.T) {
 
 func TestLargeTransactionIsNumberedInStepsAndIsNeverLive(t *testing.T) {
 	t.Parallel()
-	const rows = 5000
+	const rows = 9000
 	s := newStore(t, docs+notes, "docs", "notes")
 	client, other := s.subscribe("include=commits"), s.subscribe("tables=notes")
 	s.Do(fmt.Sprintf("INSERT INTO docs SELECT generate_series(1, %d)", rows))
 	s.Do("INSERT INTO notes VALUES (1)")
 	for more := true; more; {
-		// Each step is another instance's, and one before it is lost in a crash.
-		s.begin("BEGIN; SELECT pgfeed.sequence_changes(700); ROLLBACK")
+		// Each step is another instance's.
 		var err error
 		more, err = changelog.New(s.Pool, changelog.Options{}).(driver.Sequencer).Sequence(pgtest.Context(t))
 		must(t, err)
@@ -85,7 +84,7 @@ func TestRowsOfAnotherRunAreNumberedWhateverTheirIds(t *testing.T) {
 	// This is what a restore into another cluster leaves: ids in the future, and ids that are used again.
 	s.Do("INSERT INTO docs VALUES (1)")
 	s.Do("UPDATE pgfeed.inbox SET xact = '9000000000'; INSERT INTO docs VALUES (2); UPDATE pgfeed.inbox SET xact_run = '2020-01-01';" +
-		"UPDATE pgfeed.log_state SET xact_run = '2020-01-01'; INSERT INTO docs VALUES (3)")
+		"UPDATE pgfeed.changes SET place = place || '{\"run\": 1}'; INSERT INTO docs VALUES (3)")
 	s.sequence()
 	wantTranscript(t, client, "insert 1, commit 1, insert 2, commit 2, insert 3, commit 3")
 }
@@ -94,10 +93,12 @@ func TestPruningKeepsTransactionsWhole(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs, "docs")
 	s.write("INSERT INTO docs VALUES (1)")
-	s.write("INSERT INTO docs VALUES (2), (3), (4)")
-	s.Do("UPDATE pgfeed.changes SET received_at = received_at + '1 day' WHERE local_seq = 4; UPDATE pgfeed.log_state SET head_at = head_at + '1 day'")
-	s.Do("SELECT pgfeed.prune_changes(100, '0')")
-	wantChanges(t, s.subscribe("from=oldest"), "insert 2", "insert 3", "insert 4")
+	s.write("INSERT INTO docs SELECT generate_series(2, 5000)")
+	// All but the transaction's last segment is old enough.
+	s.Do("SELECT pgfeed.prune_changes(100, (SELECT clock_timestamp() - max(last_at) + '1 ms' FROM pgfeed.changes))")
+	if entries := s.subscribe("from=oldest").Drain().Entries; len(entries) != 4999 {
+		t.Errorf("%d changes are left", len(entries))
+	}
 }
 
 func TestOldValuesAndContextGoToThoseWhoAsk(t *testing.T) {

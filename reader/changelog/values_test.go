@@ -16,16 +16,21 @@ import (
 
 func TestWideRowsAfterNarrowOnesAreReadOnce(t *testing.T) {
 	t.Parallel()
-	const wide, width = 60, 500_000
+	const wide, width = 30, 400_000
 	s := newStore(t, docs, "docs")
 	s.write(fmt.Sprintf(`INSERT INTO docs SELECT generate_series(1, 1100), 'narrow';
-		INSERT INTO docs SELECT 2000 + generate_series(1, %d), repeat('w', %d)`, wide, width))
+		INSERT INTO docs SELECT 2000 + n, (SELECT string_agg(encode(sha512((n || ' ' || part)::bytea), 'hex'), '') FROM generate_series(1, %[2]d / 128) part) FROM generate_series(1, %[1]d) n`, wide, width))
 	want := s.Rows("public.docs", "id")
 	for _, query := range []string{"from=oldest", "from=oldest&tables=docs", "from=snapshot"} {
+		// The log is compressed, to half with such rows.
+		stored := int64(wide * (width - 128))
+		if query != "from=snapshot" {
+			stored = s.Count("SELECT sum(length(entries)) FROM pgfeed.changes")
+		}
 		pool, received := s.Counted()
 		client := readertest.Subscribe(t, changelog.New(pool, changelog.Options{}), query).Drain()
 		must(t, client.Rows.Differs(want))
-		readertest.WantReadOnce(t, query, received.Load(), wide*width)
+		readertest.WantReadOnce(t, query, received.Load(), stored)
 	}
 }
 

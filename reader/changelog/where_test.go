@@ -52,10 +52,7 @@ func TestValuesAreReadAsTheirColumnsType(t *testing.T) {
 	}
 	s := newStore(t, schema+"CREATE TABLE docs (id int PRIMARY KEY, awkward json"+columns+")", "docs")
 	s.write(fmt.Sprintf(`SET LOCAL TimeZone = 'Asia/Tokyo'; INSERT INTO docs VALUES (1, NULL%s), (2, NULL%s), (3, '"\u0000"'%[1]s), (4, '"\u0000"'%[2]s)`, stored, other))
-	role := s.As("USAGE ON SCHEMA pgfeed", "SELECT ON pgfeed.changes, pgfeed.log_state, pgfeed.tracked",
-		"EXECUTE ON FUNCTION pgfeed.sequence_changes, pgfeed.prune_changes, pgfeed.snapshot")
-	s.source = changelog.New(role.Pool, changelog.Options{})
-
+	s.source = s.asServer()
 	for i, tc := range cases {
 		where := fmt.Sprintf("where.C.%d=%s", i, url.QueryEscape(tc.typed))
 		for from, want := range map[string]string{"oldest": "insert 1, insert 3", "snapshot": "snapshot 1, snapshot 3"} {

@@ -93,6 +93,7 @@ const columnSQL = `(
 		'equal', format('OPERATOR(%s.=)', CASE typtype WHEN 'b' THEN typnamespace::regnamespace::text ELSE 'pg_catalog' END),
 		'is_scalar', (typcategory IN ('B', 'D', 'E', 'I', 'N', 'S', 'T', 'V') OR typname IN ('uuid', 'bytea')) AND typname NOT LIKE 'reg%',
 		'monetary', current_setting('lc_monetary'), 'is_verbatim', typname IN ('text', 'varchar', 'bpchar') AND getdatabaseencoding() = 'UTF8',
+		'is_loose', EXISTS (SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic),
 		'first_case', CASE attcollation WHEN 950 THEN 'upper' WHEN 951 THEN 'upper' WHEN 100 THEN (
 			SELECT CASE WHEN bool_and(upper(mixed) < mixed AND mixed < lower(mixed)) THEN 'upper' WHEN bool_and(lower(mixed) < mixed AND mixed < upper(mixed)) THEN 'lower' END
 			FROM unnest('{aA,Aa,aE,Ae,bB,Bb,cC,Cc,dD,Dd,eE,Ee,fF,Ff}'::text[]) mixed) END)

@@ -29,7 +29,7 @@ func (s *source) resolver(ctx context.Context, c *catalog, names []string) colum
 		}
 	}
 	return func(typed filter.Filter) (*columns.Filter, error) {
-		return columns.Resolve(ctx, s.pool, tables, typed, "has no such column")
+		return columns.Resolve(ctx, columns.NewSpeller(s.pool), tables, typed, "has no such column")
 	}
 }
 

@@ -62,7 +62,7 @@ func DropQueues(ctx context.Context, pool *pgxpool.Pool, source string) error {
 		if found, err := queues.readFormat(ctx, tx); err != nil || found.version == 0 {
 			return err
 		}
-		// Format 2 has a mark after some sources.
+		// Format 2 has a mark after some sources, and another name for the second column.
 		// Whoever adds an item holds its queue's row, so none can come after the check.
 		// The results are kept small, since no timeout ends a backend that is sending to a frozen client.
 		if _, err := tx.Exec(ctx, `SELECT count(*) FROM (SELECT FROM pgfeed.queues WHERE split_part(source, '/', 1) = $1 FOR UPDATE) locked`, source); err != nil {
@@ -70,7 +70,7 @@ func DropQueues(ctx context.Context, pool *pgxpool.Pool, source string) error {
 		}
 		var holders string
 		err := tx.QueryRow(ctx, `
-			SELECT coalesce(left(string_agg(feed || '/' || name, ', '), 4000), '') FROM pgfeed.queues q WHERE split_part(source, '/', 1) = $1
+			SELECT coalesce(left(string_agg(feed || '/' || name, ', '), 4000), '') FROM pgfeed.queues q (id, feed) WHERE split_part(source, '/', 1) = $1
 			AND (EXISTS (SELECT FROM pgfeed.queue_items WHERE queue = q.id) OR EXISTS (SELECT FROM pgfeed.queue_parked WHERE queue = q.id))`,
 			source).Scan(&holders)
 		if err == nil && holders != "" {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ type format struct {
 	version   int
 	checksum  string
 	functions []string
+	// isUnnumbered says that the table in which formats 1 and 2 list their migrations has lost its rows.
+	isUnnumbered bool
 }
 
 const (
@@ -93,7 +96,8 @@ func (s *Set) readFormat(ctx context.Context, tx pgx.Tx) (found format, err erro
 	case keeper == s.name+"_format":
 		err = tx.QueryRow(ctx, "SELECT version, checksum, functions FROM pgfeed."+keeper).Scan(&found.version, &found.checksum, &found.functions)
 	default:
-		err = tx.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM pgfeed."+keeper).Scan(&found.version)
+		err = tx.QueryRow(ctx, "SELECT coalesce(max(version_id), ("+cmp.Or(s.unnumberedSQL, "0")+")), count(*) = 0 FROM pgfeed."+keeper).
+			Scan(&found.version, &found.isUnnumbered)
 	}
 	if found.version > s.format.version {
 		err = errors.New(s.fill(newerMessage))

@@ -12,10 +12,11 @@ import (
 )
 
 // grantsSQL spells the grants on some functions as statements. They go by name, and so outlast a change of arguments.
+// What is open to all is for each function's file to say, since a restore without privileges opens every one.
 const grantsSQL = `
 	SELECT format('GRANT EXECUTE ON FUNCTION pgfeed.%I TO %s %s', proname,
-	              CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
-	FROM pg_proc, aclexplode(proacl) WHERE pronamespace = 'pgfeed'::regnamespace AND proname::text = ANY ($1)`
+	              grantee::regrole, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
+	FROM pg_proc, aclexplode(proacl) WHERE pronamespace = 'pgfeed'::regnamespace AND proname::text = ANY ($1) AND grantee <> 0`
 
 // replaceFunctions drops those of the earlier functions that have no file, applies every file, and gives back the grants that this has cost.
 func (s *Set) replaceFunctions(ctx context.Context, tx pgx.Tx, earlier []string) error {

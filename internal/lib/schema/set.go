@@ -7,6 +7,8 @@
 //	refresh.sql        Runs after the functions, in their transaction.
 //	finish.sql         A query for a statement that needs a transaction to itself. It is repeated until it gives none.
 //	trigger.sql        Creates the trigger pgfeed_notify. It may leave the table open, as {table}.
+//	damaged.sql        A query that is true if a dump without rows has been loaded. The functions and refresh.sql then run again.
+//	unnumbered.sql     A query for the last migration that such a dump of format 1 or 2 has had.
 //	down.sql           Drops the tables.
 package schema
 
@@ -25,6 +27,11 @@ import (
 // Step is the part of a numbered migration that SQL cannot do. It runs after the file of its number.
 type Step func(context.Context, pgx.Tx) error
 
+// Unfinished is what a [Step] returns to have its work so far committed. It then runs again, after its file.
+type Unfinished struct{ Done, Total int64 }
+
+func (Unfinished) Error() string { return "the step is unfinished" }
+
 // Set is what pgfeed installs for one source, or for the queues.
 type Set struct {
 	name       string
@@ -33,7 +40,7 @@ type Set struct {
 	format      format
 	definitions map[string]string
 
-	refreshSQL, finishSQL, triggerSQL, downSQL string
+	refreshSQL, finishSQL, triggerSQL, damagedSQL, unnumberedSQL, downSQL string
 }
 
 type migration struct {
@@ -64,6 +71,7 @@ func Load(files fs.FS, name string, steps map[int]Step) *Set {
 		name: name, format: format{version: 1}, definitions: map[string]string{},
 		refreshSQL: read(name + "/refresh.sql"), finishSQL: read(name + "/finish.sql"),
 		triggerSQL: read(name + "/trigger.sql"), downSQL: read(name + "/down.sql"),
+		damagedSQL: read(name + "/damaged.sql"), unnumberedSQL: read(name + "/unnumbered.sql"),
 	}
 	numbered, _ := fs.Glob(files, name+"/[0-9]*.sql") // The patterns are valid, and the results sorted.
 	for _, file := range numbered {

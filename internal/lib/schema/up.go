@@ -19,6 +19,7 @@ type Options struct {
 	Poll              bool
 	CommitTable       string
 	AllowPublications []string
+	Progress          func(done, total int64)
 }
 
 // Up installs the set, or brings it up to date.
@@ -29,7 +30,7 @@ func (s *Set) Up(ctx context.Context, pool *pgxpool.Pool, options Options) (err 
 	}
 	for isCurrent := false; err == nil && !isCurrent; {
 		err = transact(ctx, pool, alone, func(tx pgx.Tx) (err error) {
-			isCurrent, err = s.upgrade(ctx, tx, options.AllowPublications)
+			isCurrent, err = s.upgrade(ctx, tx, options)
 			return err
 		})
 	}
@@ -67,15 +68,18 @@ const (
 
 // upgrade changes tables and functions in one transaction, so that a writer's trigger finds both old or both new.
 // It stops early at a migration that commits.
-func (s *Set) upgrade(ctx context.Context, tx pgx.Tx, allowedPublications []string) (isCurrent bool, err error) {
+func (s *Set) upgrade(ctx context.Context, tx pgx.Tx, options Options) (isCurrent bool, err error) {
 	found, err := s.readFormat(ctx, tx)
-	if err != nil || s.isCurrent(found) {
+	if err != nil {
+		return false, err
+	}
+	if isDamaged, err := s.isDamaged(ctx, tx, found); err != nil || s.isCurrent(found) && !isDamaged {
 		return true, err
 	}
 	pending := slices.DeleteFunc(slices.Clone(s.migrations), func(m migration) bool { return m.version <= found.version })
 	target, prepare := s.format, becomeOwnerSQL
 	if found.version == 0 {
-		if err := publication.Check(ctx, tx, allowedPublications); err != nil {
+		if err := publication.Check(ctx, tx, options.AllowPublications); err != nil {
 			return false, err
 		}
 		prepare = createSchemaSQL
@@ -91,6 +95,12 @@ func (s *Set) upgrade(ctx context.Context, tx pgx.Tx, allowedPublications []stri
 	for _, m := range pending {
 		if _, err = tx.Exec(ctx, m.sql); err == nil && m.step != nil {
 			err = m.step(ctx, tx)
+		}
+		if unfinished, ok := errors.AsType[Unfinished](err); ok {
+			if options.Progress != nil {
+				options.Progress(unfinished.Done, unfinished.Total)
+			}
+			return false, s.writeFormat(ctx, tx, format{version: m.version - 1, functions: found.functions})
 		}
 		if err != nil {
 			return false, fmt.Errorf("migration %d: %w", m.version, err)

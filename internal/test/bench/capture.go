@@ -73,7 +73,7 @@ func (db *database) measureWrites(ctx context.Context, table string, rows int) (
 		return nil, err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	if _, err := conn.Exec(ctx, "TRUNCATE "+table+"; TRUNCATE audit, pgfeed.inbox"); err != nil {
+	if _, err := conn.Exec(ctx, "TRUNCATE "+table+", audit, pgfeed.inbox"); err != nil {
 		return nil, err
 	}
 

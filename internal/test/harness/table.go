@@ -107,7 +107,7 @@ func (w *tableWorld) Enlarge() {
 func (w *tableWorld) Trim() {
 	w.start, w.kept, w.nextKept = w.nextStart, w.nextKept, len(w.changes)
 	must(w.t, w.db.QueryRow(w.t.Context(),
-		"SELECT format('after_seq=%s&generation=%s', (SELECT max(local_seq) FROM pgfeed.changes), generation) FROM pgfeed.log_state").Scan(&w.nextStart))
+		"SELECT format('after_seq=%s&generation=%s', last_seq, generation) FROM pgfeed.log_head()").Scan(&w.nextStart))
 }
 
 func (*tableWorld) Maintenance(round int) []string {

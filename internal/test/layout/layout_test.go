@@ -15,7 +15,7 @@ const module = "github.com/pgfeed/pgfeed/"
 // layers are in the order of the architecture page. Source may import its own layer and those below. Tests may import anything.
 var layers = []string{
 	"internal/test", "cmd", "internal/sim", "api", "fanout", "internal/hub", "listener", "reader/",
-	"internal/driver", "internal/filter", "internal/params", "reader", "migrations", "internal/lib",
+	"internal/driver", "internal/filter", "internal/params", "reader", "migrations", "internal/segment", "internal/lib",
 }
 
 // knowsSources are the packages that may import a source. The rest know only [driver.Source].
@@ -32,7 +32,7 @@ func layerOf(path string) int {
 func isModel(path string) bool { return strings.HasPrefix(path, "internal/sim/") }
 
 func isSource(path string) bool {
-	return strings.HasPrefix(path, "reader/") && !strings.HasPrefix(path, "reader/internal/")
+	return strings.HasPrefix(path, "reader/") && !strings.Contains(path, "/internal/")
 }
 
 func TestImportsRunOneWay(t *testing.T) {

@@ -6,10 +6,8 @@ DECLARE
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         INSERT INTO pgfeed.inbox (table_name, origin, op) VALUES (TG_ARGV[0], TG_RELID, 'reset');
-    ELSIF TG_OP = 'DELETE' THEN
-        PERFORM pgfeed.capture_row(TG_ARGV[0], NULL, columns, NULL, 'C', TG_RELID, 'delete', OLD, OLD, NULL, NULL, NULL);
     ELSE
-        PERFORM pgfeed.capture_row(TG_ARGV[0], NULL, columns, NULL, 'C', TG_RELID, lower(TG_OP COLLATE "C"), OLD, NEW, NEW.ctid, NEW.cmin, NEW.xmax);
+        PERFORM pgfeed.capture_row(TG_ARGV[0], NULL, columns, NULL, 'C', TG_RELID, TG_OP, OLD, NEW, NEW.ctid, NEW.cmin, NEW.xmax, OLD.ctid);
     END IF;
     RETURN NULL;
 END

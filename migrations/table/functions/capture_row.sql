@@ -1,8 +1,11 @@
 -- Logs any change, with SQL that it writes for this one row. Without a description,
 -- as after a restore, it keeps the columns that have the given names.
+--
+-- A trigger or function of the writer's may have changed the row again before this one fires, and that change is logged already.
+-- This one is then late, and comes with the row that stands, so that the server can put the two in order.
 CREATE OR REPLACE FUNCTION pgfeed.capture_row(
     table_name text, description jsonb, names text[], layout text[], monetary text, leaf regclass, op text,
-    old_row record, new_row record, new_ctid tid, new_cmin cid, new_xmax xid
+    old_row record, new_row record, new_ctid tid, new_cmin cid, new_xmax xid, old_ctid tid DEFAULT NULL, key_names text[] DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql SET row_security = off SET enable_seqscan = off SET jit = off
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
 SET bytea_output = 'hex' SET extra_float_digits = 1 SET lc_monetary = 'C'
@@ -11,60 +14,69 @@ DECLARE
     root regclass := coalesce(pg_partition_root(leaf), leaf);
     -- A partition that another role has made can be read only through its table.
     may_read boolean := has_table_privilege(leaf, 'SELECT');
-    old_key json;
-    new_key json;
+    row_sql text;
+    standing_sql text;
+    old_key text[];
+    new_key text[];
     old_data json;
     new_data json;
-    standing_sql text;
+    -- The addresses and versions are NULL if the trigger's own SQL has failed.
+    may_be_replaced boolean := lower(op COLLATE "C") <> 'delete' AND (new_xmax = 0) IS NOT TRUE AND pgfeed.statement_has('rewrite');
+    is_current boolean := true;
+    -- These are the rows that stand at the old key and at the new one.
+    put_back json;
+    put_back_ctid tid;
+    put_back_cmin cid;
+    put_back_xmax xid;
     standing json;
-    standing_cmin cid;
-    standing_xmax xid;
-    is_current boolean;
+    standing_ctid tid;
+    bytes bigint;
 BEGIN
+    op := lower(op COLLATE "C");
     BEGIN
         PERFORM set_config('lc_monetary', monetary, true);
-        description := coalesce(description, pgfeed.describe(root, pgfeed.restored_numbers(root, names, layout)));
+        description := coalesce(description, pgfeed.describe(root, pgfeed.restored_numbers(root, names, layout), pgfeed.column_numbers(root, key_names)));
         IF description ->> 'key' IS NULL THEN
-            RAISE 'it has no primary key, or a deferrable one';
+            RAISE 'it has no key';
         END IF;
-        EXECUTE format('SELECT %s, %s',
-            CASE op WHEN 'insert' THEN 'NULL, NULL' ELSE pgfeed.spell_key(description, '($1)') || ', ' || pgfeed.spell_row(description, '($1)') END,
-            CASE op WHEN 'delete' THEN 'NULL, NULL' ELSE pgfeed.spell_key(description, '($2)') || ', ' || pgfeed.spell_row(description, '($2)') END)
-            INTO old_key, old_data, new_key, new_data USING old_row, new_row;
-        IF old_key IS NOT NULL AND description -> 'has_virtual' = 'true' THEN
-            EXECUTE format('SELECT %s FROM (%s) r', pgfeed.spell_row(description, 'r'), pgfeed.spell_virtual(leaf, '($1)')) INTO old_data USING old_row;
+        row_sql := CASE WHEN description -> 'has_virtual' = 'true'
+            THEN format('SELECT %s, %s FROM (%s) r', pgfeed.spell_key_values(description, 'r'), pgfeed.spell_row(description, 'r'), pgfeed.spell_virtual(root, description, '($1)'))
+            ELSE format('SELECT %s, %s', pgfeed.spell_key_values(description, '($1)'), pgfeed.spell_row(description, '($1)')) END;
+        IF op <> 'insert' THEN
+            EXECUTE row_sql INTO old_key, old_data USING old_row;
         END IF;
-        IF old_key::text = new_key::text THEN
+        IF op <> 'delete' THEN
+            EXECUTE row_sql INTO new_key, new_data USING new_row;
+        END IF;
+        IF old_key = new_key THEN
             old_key := NULL;
         ELSIF op = 'update' THEN
             op := 'insert';
         END IF;
 
-        -- A trigger or function of the writer's may have changed the row again
-        -- before this one fires, and that change is logged already.
-        standing_sql := format('SELECT %s, r.cmin, r.xmax FROM %s r WHERE %s AND %s::text = $2',
-            pgfeed.spell_row(description, 'r'), CASE WHEN may_read THEN 'ONLY ' || leaf ELSE root::text END,
-            pgfeed.spell_match(description, '($1)'), pgfeed.spell_key(description, 'r'));
-        IF old_key IS NOT NULL THEN
-            EXECUTE standing_sql INTO standing, standing_cmin, standing_xmax USING old_row, old_key::text;
-            -- A row that this same statement moved onto the key is logged next.
-            IF (standing_cmin = new_cmin AND standing_xmax = 0 AND new_xmax = 0) IS TRUE THEN
-                standing := NULL;
+        IF old_key IS NOT NULL AND pgfeed.statement_has('insert') OR may_be_replaced THEN
+            standing_sql := format('SELECT %s, r.ctid, r.cmin, r.xmax FROM %s r WHERE %s AND %s COLLATE "C" = $1', pgfeed.spell_row(description, 'r'),
+                CASE WHEN may_read THEN 'ONLY ' || leaf ELSE root::text END, pgfeed.spell_match(description, '$1'), pgfeed.spell_key_values(description, 'r'));
+            IF old_key IS NOT NULL THEN
+                EXECUTE standing_sql INTO put_back, put_back_ctid, put_back_cmin, put_back_xmax USING old_key;
+                -- A row that this same statement moved onto the key is logged next.
+                IF put_back_cmin = new_cmin AND put_back_xmax = 0 AND new_xmax = 0 THEN
+                    SELECT NULL, NULL INTO put_back, put_back_ctid;
+                END IF;
+            END IF;
+            IF may_be_replaced THEN
+                -- It may only be locked.
+                is_current := may_read AND new_ctid IS NOT NULL AND pgfeed.is_on_time((NULL, NULL, NULL, NULL, NULL, NULL, new_ctid, NULL, NULL), leaf, NULL);
+            END IF;
+            IF NOT is_current THEN
+                EXECUTE standing_sql INTO standing, standing_ctid USING new_key;
+                is_current := coalesce(standing_ctid = new_ctid, standing::text = new_data::text, false);
             END IF;
         END IF;
-        IF new_key IS NOT NULL THEN
-            is_current := new_xmax = 0;
-            IF NOT is_current AND may_read THEN
-                -- It may only be locked. Asking by address takes no predicate lock that could fail a serializable writer.
-                EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s WHERE ctid = $1)', leaf) INTO is_current USING new_ctid;
-            END IF;
-            -- A trigger's row lacks the values of virtual columns.
-            IF NOT is_current OR description -> 'has_virtual' = 'true' THEN
-                EXECUTE standing_sql INTO new_data, standing_cmin, standing_xmax USING new_row, new_key::text;
-            END IF;
-            IF new_data IS NULL AND op = 'update' THEN
-                old_key := new_key;
-            END IF;
+
+        SELECT sum(pg_column_size(part)) + coalesce(pg_column_size(new_key), pg_column_size(old_key)) INTO bytes FROM (VALUES (old_data), (new_data), (put_back), (standing)) parts (part);
+        IF bytes > pgfeed.largest_change() THEN
+            RAISE program_limit_exceeded USING MESSAGE = format('the change has %s bytes', bytes);
         END IF;
     EXCEPTION WHEN transaction_rollback THEN
         RAISE;
@@ -72,27 +84,22 @@ BEGIN
         RAISE WARNING 'pgfeed cannot log a change to %, and tells its clients of a loss: %', root, SQLERRM;
         -- Postgres's message might quote a value, so clients get only its code.
         INSERT INTO pgfeed.inbox (table_name, op, reason) VALUES (table_name, 'reset', CASE
-            WHEN description ->> 'key' IS NULL THEN 'it was written while it had no primary key'
+            WHEN description ->> 'key' IS NULL THEN 'it was written while it had no primary key, or other key'
+            WHEN SQLSTATE = '54000' THEN 'a change was too large to log; leave its large columns out with pgfeed track --columns'
             ELSE format('a change could not be logged (SQLSTATE %s; see the database''s log)', SQLSTATE) END);
         RETURN;
     END;
 
-    -- A filter that only the old row passes must hear that it has gone, whatever has its key now. If that was just
-    -- logged as an insert, the old row goes with it. At SERIALIZABLE, looking for that could make the writer fail.
-    IF standing IS NOT NULL AND current_setting('transaction_isolation') <> 'serializable' THEN
-        UPDATE pgfeed.inbox i SET old = old_data
-        WHERE i.op = 'insert' AND i.old IS NULL AND i.data::text = standing::text AND i.ctid = (
-            SELECT r.ctid FROM (SELECT ctid, * FROM pgfeed.inbox WHERE xact = pg_current_xact_id() AND xact_run = pg_postmaster_start_time() ORDER BY id DESC LIMIT 100) r
-            WHERE r.table_name = capture_row.table_name AND r.key::text = old_key::text ORDER BY r.id DESC LIMIT 1);
-        old_key := CASE WHEN NOT FOUND THEN old_key END;
-    END IF;
+    PERFORM CASE WHEN op = 'insert' THEN pgfeed.note_logged('insert') END, CASE WHEN old_data IS NOT NULL THEN pgfeed.note_logged('rewrite') END;
     IF old_key IS NOT NULL THEN
-        INSERT INTO pgfeed.inbox (table_name, origin, op, key, data, old, description)
-        VALUES (table_name, leaf, CASE WHEN standing IS NULL THEN 'delete' ELSE 'update' END, old_key, standing, old_data, description);
+        INSERT INTO pgfeed.inbox (table_name, origin, op, key, old, description, bytes, old_place, is_late, standing, standing_place)
+        VALUES (table_name, leaf, 'delete', json_object(pgfeed.key_names(description), old_key), old_data, description, bytes,
+                old_ctid, put_back IS NOT NULL, put_back, put_back_ctid);
     END IF;
-    IF new_data IS NOT NULL THEN
-        INSERT INTO pgfeed.inbox (table_name, origin, op, key, data, old, description)
-        VALUES (table_name, leaf, op, new_key, new_data, CASE op WHEN 'update' THEN old_data END, description);
+    IF new_key IS NOT NULL THEN
+        INSERT INTO pgfeed.inbox (table_name, origin, op, key, data, old, description, bytes, old_place, new_place, is_late, standing)
+        VALUES (table_name, leaf, op, json_object(pgfeed.key_names(description), new_key), new_data, CASE op WHEN 'update' THEN old_data END, description, bytes,
+                CASE op WHEN 'update' THEN old_ctid END, new_ctid, NOT is_current, CASE WHEN NOT is_current THEN standing END);
     END IF;
 END
 $$;

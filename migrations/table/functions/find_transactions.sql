@@ -1,24 +1,32 @@
--- Searches the inbox by transaction id, and only for ids that were unfinished as the last round began.
--- So it never walks over the rows of a transaction that is still open, or over those that it has deleted.
-CREATE OR REPLACE FUNCTION pgfeed.find_transactions(INOUT state pgfeed.log_state) LANGUAGE plpgsql AS $$
+-- Finds committed transactions in the inbox, by their ids, and only among those that were unfinished as the last round began.
+-- So it never walks over the rows of a transaction that is still open, or over those that have been deleted.
+--
+-- A search may take several calls. Each gets the last one's result as "search", and "unsearched" is null in the last.
+CREATE OR REPLACE FUNCTION pgfeed.find_transactions(search jsonb) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
-    room integer := 5000;
-    is_same_run boolean := state.xact_run IS NOT DISTINCT FROM pg_postmaster_start_time();
-    finished_before int8multirange := CASE WHEN is_same_run THEN '{[0,)}' - state.unfinished END;
+    room integer := 1500;
+    run timestamptz := pg_postmaster_start_time();
+    unfinished int8multirange := search ->> 'unfinished';
+    unsearched int8multirange := search ->> 'unsearched';
+    is_committing boolean;
+    step bigint;
+    place jsonb;
     span int8range;
-    found record;
+    page record;
+    waiting bigint[] := '{}';
 BEGIN
-    IF state.unsearched IS NULL OR NOT is_same_run THEN
+    IF unfinished IS NULL THEN
+        -- This comes before the snapshot, and so does the place.
+        is_committing := pgfeed.is_committing();
+        SELECT h.step, CASE WHEN search -> 'is_thorough' IS DISTINCT FROM 'true' THEN h.place END INTO step, place FROM pgfeed.log_head() h;
         SELECT multirange(int8range(pg_snapshot_xmax(taken)::text::bigint, NULL)) + coalesce((
-                   SELECT range_agg(int8range(running::text::bigint, running::text::bigint, '[]'))
-                   FROM (SELECT pg_snapshot_xip(taken) UNION ALL SELECT pg_current_xact_id_if_assigned()) xacts (running) WHERE running IS NOT NULL), '{}')
-        INTO state.unfinished FROM pg_current_snapshot() taken;
+                   SELECT range_agg(int8range(running::text::bigint, running::text::bigint, '[]')) FROM pg_snapshot_xip(taken) running), '{}')
+        INTO unfinished FROM pg_current_snapshot() taken;
         -- Rows of another run, as from a backup, may have any id.
-        state.unsearched := coalesce('{[0,)}' - finished_before - state.unfinished, '{[0,)}');
-        state.xact_run := pg_postmaster_start_time();
+        unsearched := CASE WHEN (place ->> 'run')::bigint = pgfeed.micros(run) THEN (place ->> 'unfinished')::int8multirange - unfinished ELSE '{[0,)}' END;
     END IF;
 
-    FOR span IN SELECT unnest(state.unsearched) LOOP
+    FOR span IN SELECT unnest(unsearched) LOOP
         -- Going downwards, one probe of the index finds the next transaction and its last row.
         WITH RECURSIVE probed (xact, xact_run, last_id) AS (
             SELECT coalesce(upper(span), 9223372036854775807)::text::xid8, '-infinity'::timestamptz, NULL::bigint
@@ -27,25 +35,26 @@ BEGIN
                 SELECT i.xact, i.xact_run, i.id FROM pgfeed.inbox i
                 WHERE i.xact >= lower(span)::text::xid8 AND (i.xact, i.xact_run) < (probed.xact, probed.xact_run)
                 ORDER BY i.xact DESC, i.xact_run DESC, i.id DESC LIMIT 1) next
-        ), xacts AS (
-            SELECT * FROM probed OFFSET 1 LIMIT room
-        ), added AS (
-            INSERT INTO pgfeed.ready
-            SELECT last_id, xact, xact_run FROM xacts WHERE NOT (xact_run = state.xact_run AND state.unfinished @> xact::text::bigint)
-            ON CONFLICT DO NOTHING RETURNING last_id
         )
-        SELECT count(*) AS count, min(xact::text::bigint) AS lowest, (SELECT min(last_id) FROM added) AS first_id INTO found FROM xacts;
+        SELECT count(*) AS count, min(xact) AS lowest,
+               array_agg(ARRAY[xact, pgfeed.micros(xact_run), last_id]) FILTER (WHERE NOT (xact_run = run AND unfinished @> xact)) AS committed
+        INTO page FROM (SELECT xact::text::bigint, xact_run, last_id FROM probed OFFSET 1 LIMIT greatest(room, 100)) xacts;
 
-        state.ready_from := least(state.ready_from, found.first_id);
-        room := room - found.count;
-        IF room = 0 THEN
+        waiting := waiting || page.committed;
+        IF page.count >= greatest(room, 100) THEN
             -- The lowest id is searched again, since another run may have had it too.
-            state.unsearched := state.unsearched - multirange(int8range(found.lowest + 1, upper(span)));
-            RETURN;
+            unsearched := unsearched - multirange(int8range(page.lowest + 1, upper(span)));
+            EXIT;
         END IF;
-        state.unsearched := state.unsearched - multirange(span);
+        unsearched := unsearched - multirange(span);
+        room := room - page.count;
+        EXIT WHEN room <= 0;
     END LOOP;
-    state.unsearched := NULL;
+    -- The server may read the rows of a few in the same round trip.
+    IF cardinality(waiting) BETWEEN 1 AND 3 * 32 AND unsearched = '{}' THEN
+        PERFORM set_config('pgfeed.found', waiting[:][1:2]::text, true);
+    END IF;
+    RETURN json_build_object('step', step, 'run', pgfeed.micros(run), 'unfinished', unfinished, 'unsearched', nullif(unsearched, '{}'), 'found', waiting, 'is_committing', is_committing);
 END
 $$;
 

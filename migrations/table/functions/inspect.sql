@@ -1,62 +1,70 @@
 -- Brings what is known of a table up to date, under the log's lock. One that has no installation yet is taken as it is found.
 CREATE OR REPLACE FUNCTION pgfeed.inspect(inspected text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    was pgfeed.tracked := (SELECT t FROM pgfeed.tracked t WHERE name = inspected AND relation IS NOT NULL);
+    was pgfeed.tracked := (SELECT t FROM pgfeed.tracked t WHERE name = inspected AND is_wanted);
     t pgfeed.tracked := was;
     is_first boolean := was.installation IS NULL;
     is_restored boolean := was.installation IS DISTINCT FROM pgfeed.installation();
-    key_numbers smallint[];
+    is_rewritten boolean;
     members record;
     reason text;
 BEGIN
     IF t.name IS NULL THEN
         RETURN;
     ELSIF NOT EXISTS (SELECT FROM pg_class WHERE oid = t.relation) THEN
-        PERFORM pgfeed.forget(t.name, 'it was dropped');
+        IF t.relation IS NOT NULL THEN
+            PERFORM pgfeed.forget(t.name, 'it was dropped', 'it was dropped');
+        END IF;
+        UPDATE pgfeed.tracked now SET (installation, catalog_version, refusal) = (pgfeed.installation(), pgfeed.catalog_version(now), NULL) WHERE name = t.name;
         RETURN;
     END IF;
 
-    -- The version comes first, so that whatever is altered meanwhile causes another inspection.
-    t.catalog_version := pgfeed.catalog_version(t);
-    t.installation := pgfeed.installation();
-    t.problem := pgfeed.find_problem(t);
     IF is_restored THEN
         t.column_numbers := pgfeed.restored_numbers(t.relation, t.columns, t.layout);
+        t.key_numbers := pgfeed.column_numbers(t.relation, t.key_names);
         IF t.column_numbers = '{}' AND NOT is_first THEN
             reason := 'its columns were altered just before its backup, so only its key is logged until it is tracked again with --columns';
         END IF;
     END IF;
+    -- The versions come first, so that whatever is altered meanwhile causes another inspection.
+    t.types_version := pgfeed.describe_types(t.relation, t.column_numbers) ->> 'digest';
+    t.catalog_version := pgfeed.catalog_version(t);
+    t.installation := pgfeed.installation();
+    t.owner_name := CASE WHEN pgfeed.successor(t) IS NULL THEN (SELECT relowner::regrole::text FROM pg_class WHERE oid = t.relation) ELSE was.owner_name END;
+    t.description := pgfeed.describe(t.relation, t.column_numbers, t.key_numbers);
+    t.problem := pgfeed.find_problem(t);
+    t.key_names := pgfeed.column_names(t.relation, t.key_numbers);
+    t.key_labels := ARRAY(SELECT oid || ' ' || enumlabel FROM pg_enum WHERE enumtypid IN (
+        SELECT pgfeed.used_types(t.relation, ARRAY(SELECT jsonb_array_elements_text(nullif(t.description -> 'key_numbers', 'null')))::smallint[])));
     t.layout := CASE WHEN t.columns IS NOT NULL THEN pgfeed.layout_of(t.relation) END;
-    t.description := pgfeed.describe(t.relation, t.column_numbers);
     IF t.columns IS NOT NULL THEN
         SELECT coalesce(array_agg(name ORDER BY number), '{}'), coalesce(array_agg(number ORDER BY number), '{}') INTO t.columns, t.column_numbers
         FROM jsonb_to_recordset(t.description -> 'columns') kept (name text, number smallint);
+        t.former_names := ARRAY(SELECT unnest(was.former_names || was.columns) EXCEPT SELECT unnest(t.columns) ORDER BY 1);
+        t.taken_names := ARRAY(SELECT unnest(t.former_names) INTERSECT SELECT unnest(t.layout) ORDER BY 1);
     END IF;
-    SELECT oid, conkey INTO t.key_constraint, key_numbers FROM pg_constraint WHERE conrelid = t.relation AND contype = 'p';
-    t.key_labels := ARRAY(SELECT oid || ' ' || enumlabel FROM pg_enum WHERE enumtypid IN (SELECT pgfeed.used_types(t.relation, key_numbers)));
 
+    is_rewritten := NOT is_restored AND EXISTS (SELECT FROM pgfeed.known_members JOIN pg_class c ON c.oid = member WHERE table_name = t.name AND file <> relfilenode);
     members := pgfeed.inspect_members(t, is_restored, CASE
         WHEN is_first THEN ''
         WHEN t.problem IS DISTINCT FROM was.problem THEN coalesce(t.problem, 'it was not logged for a time, because ' || was.problem)
-        WHEN is_restored THEN CASE WHEN t.description -> 'key' <> was.description -> 'key' THEN 'its primary key was changed' ELSE reason END
-        -- ALTER TYPE, which may rewrite the keys, makes the constraint anew.
-        WHEN t.key_constraint IS DISTINCT FROM was.key_constraint THEN 'its primary key was changed'
+        WHEN reason IS NOT NULL THEN reason
+        WHEN NOT t.taken_names <@ was.taken_names THEN format('another column has taken the name of %s, which --columns lists', array_to_string(t.taken_names, ' and '))
+        WHEN is_restored THEN CASE WHEN t.description -> 'key' <> was.description -> 'key' THEN 'its primary key was changed' END
+        WHEN NOT pgfeed.is_same_key(was.description, t.description, is_rewritten) THEN 'its primary key was changed'
         WHEN NOT t.key_labels @> was.key_labels THEN 'an enum label in its primary key was renamed'
     END);
     IF members.reason <> '' THEN
         INSERT INTO pgfeed.inbox (table_name, op, reason) VALUES (t.name, 'reset', members.reason) RETURNING id INTO t.baseline_id;
     END IF;
 
-    IF is_restored OR t.description <> was.description OR t.layout <> was.layout THEN
+    IF is_restored OR (t.description, t.layout, t.key_names) IS DISTINCT FROM (was.description, was.layout, was.key_names) THEN
         PERFORM pgfeed.write_capture(t);
     END IF;
-    IF t.announced_columns IS NULL THEN
-        t.announced_columns := t.description -> 'columns';
-        t.announced_types := pgfeed.types_digest(t.relation, t.column_numbers);
-    ELSIF is_first OR t.description <> was.description OR t.announced_types IS DISTINCT FROM pgfeed.types_digest(t.relation, t.column_numbers) THEN
-        -- USING can give every row another value of the same type. With a reason, the sequencer announces the columns although they look alike.
-        reason := CASE WHEN members.is_rewritten AND NOT is_restored AND t.description -> 'columns' = was.description -> 'columns' THEN 'rewritten' END;
-        INSERT INTO pgfeed.inbox (table_name, op, description, reason) VALUES (t.name, 'schema', t.description, reason);
+    IF is_first OR (t.description, t.types_version) IS DISTINCT FROM (was.description, was.types_version) THEN
+        -- USING can give every row another value of the same type. With a reason, the server announces the columns although they look alike.
+        INSERT INTO pgfeed.inbox (table_name, op, description, reason)
+        VALUES (t.name, 'schema', t.description, CASE WHEN is_rewritten AND t.description -> 'version' <> was.description -> 'version' THEN 'rewritten' END);
     END IF;
 
     -- This comes last, since it holds up a partition's writers until the commit.
@@ -66,10 +74,12 @@ BEGIN
     ELSIF t.problem IS NULL AND NOT pgfeed.mend_triggers(t) THEN
         t.catalog_version := NULL;
     END IF;
+
     UPDATE pgfeed.tracked
-    SET (columns, column_numbers, problem, installation, catalog_version, description, key_constraint, key_labels, baseline_id, announced_columns, announced_types, layout)
-      = (t.columns, t.column_numbers, t.problem, t.installation, t.catalog_version, t.description, t.key_constraint, t.key_labels, t.baseline_id,
-         t.announced_columns, t.announced_types, t.layout)
+    SET (columns, column_numbers, layout, former_names, taken_names, key_numbers, key_names, key_labels,
+         owner_name, problem, refusal, installation, catalog_version, types_version, description, baseline_id)
+      = (t.columns, t.column_numbers, t.layout, t.former_names, t.taken_names, t.key_numbers, t.key_names, t.key_labels,
+         t.owner_name, t.problem, NULL, t.installation, t.catalog_version, t.types_version, t.description, t.baseline_id)
     WHERE name = t.name;
 END
 $$;

@@ -1,5 +1,5 @@
 -- Compares a table's members with those that are known, and stores them. With a reason given, it only stores.
-CREATE OR REPLACE FUNCTION pgfeed.inspect_members(t pgfeed.tracked, is_restored boolean, INOUT reason text, OUT is_rewritten boolean, OUT is_done boolean)
+CREATE OR REPLACE FUNCTION pgfeed.inspect_members(t pgfeed.tracked, is_restored boolean, INOUT reason text, OUT is_done boolean)
 LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     present pgfeed.known_members[] := ARRAY(
@@ -18,9 +18,8 @@ BEGIN
                    THEN 'its trigger was disabled for a time, or a partition was detached and attached again'
                WHEN bool_or(k.logged_rows IS NULL AND k.truncate_version IS NULL AND k.file <> p.file)
                    THEN 'a TRUNCATE may have emptied a partition that had no trigger for it yet'
-           END),
-           bool_or(k.file <> p.file)
-    INTO reason, is_rewritten
+           END)
+    INTO reason
     FROM pgfeed.known_members k LEFT JOIN unnest(present) p ON p.member = k.member WHERE k.table_name = t.name;
 
     FOR added IN
@@ -30,7 +29,7 @@ BEGIN
     LOOP
         EXIT WHEN reason IS NOT NULL;
         -- The check reads the whole inbox, so it waits until that is short.
-        verdict := CASE WHEN clock_timestamp() < deadline AND NOT (SELECT has_backlog FROM pgfeed.log_state)
+        verdict := CASE WHEN clock_timestamp() < deadline AND NOT EXISTS (SELECT FROM pgfeed.inbox OFFSET 20000)
                         THEN pgfeed.check_new_partition(added.member, added.logged_rows) END;
         reason := nullif(verdict, '');
         IF verdict IS NULL THEN

@@ -13,3 +13,5 @@ BEGIN
     SELECT type_id FROM used;
 END
 $$;
+
+GRANT EXECUTE ON FUNCTION pgfeed.nested_types TO PUBLIC;

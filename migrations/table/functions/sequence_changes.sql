@@ -1,22 +1,40 @@
--- Takes a step of at most "most" rows, and then audits some tables, or all for NULL. Both are here so that one grant covers them.
--- It returns true if it should be called again at once, or if the audit has left something for a step.
-CREATE OR REPLACE FUNCTION pgfeed.sequence_changes(most integer DEFAULT 0, audit text[] DEFAULT '{}') RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+-- Does for a server all that its role may not do by itself, so that one grant covers it.
+-- "read" returns the rows of waiting_rows. Every other action returns one row, of its own result and the log's state after it.
+CREATE OR REPLACE FUNCTION pgfeed.sequence_changes(action text, arguments jsonb DEFAULT '{}', ranges bigint[] DEFAULT '{}', entries bytea DEFAULT NULL)
+RETURNS SETOF record LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_memoize = off AS $$
+DECLARE
+    most integer := arguments -> 'most';
+    budget integer := arguments -> 'budget';
+    result json;
+    is_known boolean;
 BEGIN
-    IF pg_is_in_recovery() THEN
-        IF (SELECT greatest(head_at, noticed_at) < now() - interval '5 s' FROM pgfeed.log_state) THEN
-            IF EXISTS (SELECT FROM pgfeed.inbox WHERE coalesce(written_at < now() - interval '5 s', true)) THEN
-                RAISE 'commits wait on this standby; a pgfeed server must run on the primary';
-            END IF;
-        END IF;
-        RETURN false;
+    IF action = 'read' THEN
+        RETURN QUERY SELECT * FROM pgfeed.waiting_rows(ranges, most, budget);
+        RETURN;
+    ELSIF action = 'measure' THEN
+        result := pgfeed.measure_backlog();
+    ELSIF pg_is_in_recovery() THEN
+        result := NULL;
+    ELSIF action = 'find' THEN
+        result := pgfeed.find_transactions(arguments);
+    ELSIF action = 'append' THEN
+        result := to_json(pgfeed.append_segment(arguments, ranges, entries));
+        -- The server knows the state after a plain append, and subscribers are waiting.
+        is_known := result::text = 'true' AND arguments -> 'is_plain' = 'true';
+    ELSIF action = 'hush' THEN
+        PERFORM pgfeed.hush((arguments ->> 'millis')::integer);
+    ELSIF action = 'merge' THEN
+        result := to_json(pgfeed.merge_segments(arguments, entries));
+    ELSIF action = 'audit' THEN
+        result := pgfeed.audit_tables(arguments);
+    ELSIF action = 'retain' THEN
+        UPDATE pgfeed.log_state SET retain = (arguments ->> 'micros')::bigint * interval '1 microsecond' WHERE only_row;
+    ELSE
+        RAISE '% is not an action', action;
     END IF;
-    IF most > 0 THEN
-        IF pgfeed.take_step(most) THEN
-            RETURN true;
-        END IF;
-    END IF;
-    RETURN CASE WHEN audit = '{}' THEN false ELSE pgfeed.audit_tables(audit) END;
+    RETURN QUERY SELECT result, CASE WHEN is_known IS NOT TRUE THEN pgfeed.read_state() END;
 END
 $$;
 

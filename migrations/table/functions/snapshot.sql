@@ -1,10 +1,10 @@
 -- Returns the rows that follow a key, spelled as the triggers spell them.
 --
--- So that the function keeps its arguments and its grants, "after" may also be an array of that key, a filter and a span.
+-- It stops at "most" rows, or at the one that fills the budget of bytes.
 -- With a filter it looks through at most the span's rows. If more may follow, it ends with the last one's key and no data.
-CREATE OR REPLACE FUNCTION pgfeed.snapshot(table_name text, after json, most integer) RETURNS TABLE (key json, data json)
+CREATE OR REPLACE FUNCTION pgfeed.snapshot(table_name text, after json, most integer, budget bigint, wanted jsonb, span bigint) RETURNS TABLE (key json, data json, bytes integer)
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET row_security = off SET lock_timeout = '500ms'
+SET search_path = pg_catalog, pg_temp SET row_security = off SET lock_timeout = '100ms'
 SET jit = off SET enable_seqscan = off SET max_parallel_workers_per_gather = 0
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
 SET bytea_output = 'hex' SET extra_float_digits = 1 SET lc_monetary = 'C'
@@ -12,17 +12,12 @@ AS $$
 DECLARE
     t pgfeed.tracked;
     d jsonb;
-    wanted jsonb := '{}';
-    span bigint;
     source text;
     matches text;
     key_list text;
     conditions text[];
     condition text;
 BEGIN
-    IF json_typeof(after) = 'array' THEN
-        SELECT nullif((after -> 0)::text, 'null'), after -> 1, after ->> 2 INTO after, wanted, span;
-    END IF;
     SELECT * INTO STRICT t FROM pgfeed.tracked WHERE name = table_name AND relation IS NOT NULL;
     IF row_security_active(t.relation) THEN
         RAISE 'its row-level security does not let the role that ran pgfeed migrate see all its rows; stop forcing it, or give that role BYPASSRLS';
@@ -32,7 +27,11 @@ BEGIN
     source := (SELECT CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || t.relation FROM pg_class WHERE oid = t.relation);
     -- To a snapshot from before its lock, a table that was rewritten looks empty.
     EXECUTE format('LOCK %s IN ACCESS SHARE MODE', source);
-    d := pgfeed.describe(t.relation, CASE t.installation WHEN pgfeed.installation() THEN t.column_numbers ELSE pgfeed.restored_numbers(t.relation, t.columns, t.layout) END);
+    d := coalesce(pgfeed.describe_once(t.relation, t.column_numbers, t.installation, t.key_numbers),
+                  pgfeed.describe(t.relation, pgfeed.restored_numbers(t.relation, t.columns, t.layout), pgfeed.column_numbers(t.relation, t.key_names)));
+    IF d ->> 'key' IS NULL THEN
+        RAISE 'it has no key';
+    END IF;
     IF wanted <> '{}' THEN
         SELECT * INTO matches, source FROM pgfeed.spell_filter(t.relation, source, d, wanted);
     END IF;
@@ -57,9 +56,12 @@ BEGIN
                 LIMIT %6$s' END,
             pgfeed.spell_key(d, 'r'), pgfeed.spell_row(d, 'r'), source, condition, key_list, most, span, matches)
         LOOP
+            -- That is about what its message takes.
+            bytes := 300 + pg_column_size(key) + coalesce(pg_column_size(data), 0);
             RETURN NEXT;
             most := most - 1;
-            IF data IS NULL THEN
+            budget := budget - bytes;
+            IF data IS NULL OR budget <= 0 THEN
                 RETURN;
             END IF;
         END LOOP;

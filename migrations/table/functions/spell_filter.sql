@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION pgfeed.spell_filter(target regclass, source text, des
 LANGUAGE plpgsql AS $$
 DECLARE
     few CONSTANT integer := 20000;
-    key_numbers smallint[] := (SELECT conkey FROM pg_constraint WHERE conrelid = target AND contype = 'p');
+    key_numbers smallint[] := ARRAY(SELECT jsonb_array_elements_text(description -> 'key_numbers'));
     c record;
     condition text;
     is_ordered boolean;

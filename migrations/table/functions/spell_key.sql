@@ -1,5 +1,4 @@
--- Writes the SQL for the key of a row such as NEW, ($1) or r.
+-- Writes the SQL for the key of a row such as ($1) or r, as an object.
 CREATE OR REPLACE FUNCTION pgfeed.spell_key(description jsonb, row_sql text) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT 'json_object(ARRAY[' || string_agg(format('%L, concat(%s.%1$I) COLLATE "C"', part ->> 'name', row_sql), ', ' ORDER BY position) || '])'
-    FROM jsonb_array_elements(nullif(description -> 'key', 'null')) WITH ORDINALITY key (part, position)
+    SELECT format('json_object(%L::text[], %s COLLATE "C")', pgfeed.key_names(description), pgfeed.spell_key_values(description, row_sql))
 $$;

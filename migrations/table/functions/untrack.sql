@@ -12,8 +12,8 @@ BEGIN
     LOOP
         EXECUTE format('DROP TRIGGER %I ON %s', leftover.tgname, leftover.tgrelid);
     END LOOP;
-    PERFORM pgfeed.forget(name, 'it was untracked') FROM pgfeed.tracked WHERE name = table_name AND relation IS NOT NULL;
-    UPDATE pgfeed.tracked SET columns = NULL WHERE name = table_name;
+    PERFORM pgfeed.forget(name, 'it was untracked', NULL) FROM pgfeed.tracked WHERE name = table_name AND relation IS NOT NULL;
+    UPDATE pgfeed.tracked SET (columns, key_names, is_wanted, problem, refusal) = (NULL, NULL, false, NULL, NULL) WHERE name = table_name;
 END
 $$;
 

@@ -3,3 +3,5 @@ CREATE OR REPLACE FUNCTION pgfeed.used_types(target regclass, numbers smallint[]
     SELECT pgfeed.nested_types(ARRAY(
         SELECT atttypid FROM pg_attribute WHERE attrelid = target AND attnum > 0 AND NOT attisdropped AND (numbers IS NULL OR attnum = ANY (numbers))))
 $$;
+
+GRANT EXECUTE ON FUNCTION pgfeed.used_types TO PUBLIC;

@@ -18,6 +18,8 @@ import (
 type Filter struct {
 	// Canonical has the columns' real names, and their values as all the tables spell them, or else as they were typed.
 	Canonical filter.Filter
+	// Typed has the real names, and the values as they were typed.
+	Typed []*filter.Where
 	// tables are sorted by name, and there is at least one. The first stands in for a table that is gone, or comes later.
 	tables []tableFilter
 }
@@ -65,12 +67,21 @@ func (f *Filter) GroupOf(row []byte) string {
 }
 
 // InAnyTable returns a filter that passes whatever passes in one of the tables. Its nodes compare exactly or coarsely.
-func (f *Filter) InAnyTable() (widest filter.Filter) {
-	for i, first := range f.tables[0].filter.Where() {
+func (f *Filter) InAnyTable() filter.Filter {
+	each := make([]filter.Filter, len(f.tables))
+	for i, t := range f.tables {
+		each[i] = t.filter
+	}
+	return Widest(each)
+}
+
+// Widest returns a filter that passes whatever one of some others does. Those must name the same columns in the same order.
+func Widest(each []filter.Filter) (widest filter.Filter) {
+	for i, first := range each[0].Where() {
 		// Thousands of tables may share one node.
 		nodes := map[*filter.Where]bool{}
-		for _, t := range f.tables {
-			nodes[t.filter[i].(*filter.Where)] = true
+		for _, other := range each {
+			nodes[other[i].(*filter.Where)] = true
 		}
 		var values []string
 		comparison := filter.Exactly

@@ -269,6 +269,7 @@ func TestConsoleDoesNotLookSubscribedBeforeItIs(t *testing.T) {
 	j := harness.NewJobs(t)
 	page := openConsole(j.Serve(), "/wax/")
 	release := j.DB.Hold("SELECT pgfeed.lock_log()")
+	j.Add(1)
 	page.do("click", "Subscribe")
 	page.see("#stream-state", "Not subscribed")
 	page.see("#stream-problem", "will not come")

@@ -78,7 +78,7 @@ func TestLogicalReplicaOutlivesEachWayOfInstalling(t *testing.T) {
 		harness.MustRun(t, "track", "jobs", "--database-url", r.DB.URL)
 		r.wantReplication()
 		r.replica.Do("ALTER SUBSCRIPTION copy REFRESH PUBLICATION")
-		r.DB.Do("SELECT pgfeed.sequence_changes(100)")
+		harness.MustRun(t, "track", "--list", "--database-url", r.DB.URL)
 		r.wantReplication()
 
 		// An upgrade needs no flag, and the replica waits until it is prepared again.

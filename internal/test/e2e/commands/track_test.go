@@ -1,6 +1,7 @@
 package commands_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/test/harness"
@@ -48,11 +49,11 @@ func TestTableCommandsReachLiveClients(t *testing.T) {
 	}
 	s := harness.Serve(t, "table", db.URL, "--public", "--poll-interval", "20ms")
 
-	for _, forget := range [][]string{{"reset"}, {"untrack", "docs"}} {
+	for i, forget := range [][]string{{"reset"}, {"untrack", "docs"}} {
 		client := s.Socket("/stream?tables=docs")
 		client.Expect("subscribed")
-		db.Do("INSERT INTO docs VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET secret = 'new'")
-		if change := client.Expect("change"); string(change.Data) != `{"id":1,"revision":1}` || change.Generation != s.Status().Generation {
+		db.Do("INSERT INTO docs VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET revision = 2, secret = 'new'")
+		if change := client.Expect("change"); string(change.Data) != fmt.Sprintf(`{"id":1,"revision":%d}`, i+1) || change.Generation != s.Status().Generation {
 			t.Errorf("the change is %+v", change)
 		}
 		harness.MustRun(t, command(forget...)...)

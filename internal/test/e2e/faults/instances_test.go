@@ -50,7 +50,9 @@ func TestInstanceFrozenInAReadHoldsUpNoWriter(t *testing.T) {
 			harness.NewJobsIn(t, db).DB.Do("INSERT INTO jobs SELECT generate_series(1, $1::int), repeat('w', $2)", rows, width)
 		}},
 		"log": {"table", "from=oldest", "pgfeed.changes", func(t *testing.T, db *pgtest.Database) {
-			harness.NewJobsIn(t, db).DB.Do("INSERT INTO jobs SELECT generate_series(1, $1::int), repeat('w', $2)", rows, width)
+			// The log is compressed, so only random text fills a socket.
+			harness.NewJobsIn(t, db).DB.Do(`INSERT INTO jobs SELECT id, (SELECT string_agg(md5(concat(id, ' ', n)), '') FROM generate_series(1, $2::int / 16) n)
+				FROM generate_series(1, $1::int) id`, rows, width)
 		}},
 		"memento": {"memento", "from=oldest&accounts=bob", "transactions", func(t *testing.T, db *pgtest.Database) {
 			harness.NewChainIn(t, db).PayWithMemo(rows, width/3)
@@ -213,8 +215,8 @@ func TestManyQueuesAreSharedAndStarveNoHeartbeat(t *testing.T) {
 	j := harness.NewJobs(t)
 	first := j.Serve()
 	first.Manage(201, "PUT", "/work", "")
-	j.DB.Do(`INSERT INTO pgfeed.queues (feed, source, name, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
-		SELECT feed, source, 'copy' || n, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position
+	j.DB.Do(`INSERT INTO pgfeed.queues (feed_name, source, name, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position)
+		SELECT feed_name, source, 'copy' || n, exclusive, idle_ttl, ack_timeout, max_attempts, max_depth, cursor, position
 		FROM pgfeed.queues, generate_series(2, $1::int) n`, queues)
 	eventually(t, "one instance has them all", func() bool { return j.DB.Count("SELECT count(filler) FROM pgfeed.queues") == queues })
 	j.Serve()

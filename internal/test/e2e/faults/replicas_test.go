@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -77,6 +78,9 @@ func TestStandbyShowsThatNobodyNumbersItsTables(t *testing.T) {
 	t.Parallel()
 	primary := pgtest.Own(t)
 	j := harness.NewJobsIn(t, pgtest.NewIn(t, primary))
+	first := j.Serve()
+	harness.Follow(first, harness.DialWebSocket, "from=now").AwaitLive()
+	_ = first.End(os.Kill)
 	s := harness.Serve(t, "table", j.DB.On(pgtest.Standby(t, primary)).URL, "--public")
 	client := harness.Follow(s, harness.DialWebSocket, "from=oldest").AwaitLive()
 	j.Add(1)

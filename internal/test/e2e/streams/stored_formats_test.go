@@ -59,7 +59,7 @@ func TestCommandsRefuseAnotherStoredFormat(t *testing.T) {
 	t.Run("a newer one", func(t *testing.T) {
 		j := harness.NewJobs(t)
 		restamp(t, j.DB, "table", "version + 1", "checksum")
-		j.DB.Do("ALTER TABLE pgfeed.log_state DROP head; ALTER TABLE pgfeed.tracked DROP problem")
+		j.DB.Do("ALTER TABLE pgfeed.log_state DROP floor; ALTER TABLE pgfeed.tracked DROP problem")
 		wantRefusals(t, j.DB, tooNew, append(users, migrate, append(migrate, "--down"))...)
 		j.DB.Do("SELECT FROM pgfeed.queues")
 	})
@@ -86,7 +86,7 @@ func TestRunningServerStallsAtAnotherStoredFormat(t *testing.T) {
 	if answer := s.Manage(503, "DELETE", "/work", ""); !strings.Contains(answer, tooNew) {
 		t.Errorf("deleting a queue gives %s", answer)
 	}
-	if written := j.DB.Count("SELECT (SELECT count(*) FROM pgfeed.changes) + count(*) FROM pgfeed.queue_items"); written != 2 {
+	if written := j.DB.Count("SELECT (SELECT max(last_seq) FROM pgfeed.changes) + count(*) FROM pgfeed.queue_items"); written != 2 {
 		t.Errorf("the log and the queue have %d rows, and had 2", written)
 	}
 

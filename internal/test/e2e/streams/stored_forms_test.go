@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -37,6 +38,12 @@ func TestEveryStoredFormKeepsItsMeaning(t *testing.T) {
 		// A server finds each lost position anew, with the place that follows it.
 		s.AwaitQueue("lost", "has lost its position", func(q client.QueueStatus) bool { return q.Error != nil && !q.Stalled })
 		for route, want := range old.Answers {
+			// A snapshot that begins now has the time of the log's head, and a restore adds to the log.
+			if strings.Contains(route, "from=snapshot") && !strings.Contains(route, "cursor=") {
+				for _, event := range want.(object)["events"].([]any) {
+					delete(event.(object), "received_at")
+				}
+			}
 			if got := answerTo(s, route); !hasAllOf(got, want) {
 				t.Errorf("%s of %s is\n%v, and was\n%v", route, path, got, want)
 			}

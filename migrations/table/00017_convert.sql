@@ -1,0 +1,1 @@
+-- The step of this number turns the rows of old_changes and notices into segments.

@@ -1,0 +1,1 @@
+SELECT NOT EXISTS (SELECT FROM pgfeed.log_state)
