@@ -127,7 +127,9 @@ func TestLogOfFormat2IsConvertedWholeAlthoughThatIsInterrupted(t *testing.T) {
 	must(t, migrations.Up(t.Context(), s.Pool, migrations.Table))
 	s.Do("SELECT pgfeed.prune_changes(100, NULL)")
 
-	s.wantDocs(s.subscribe("from=oldest&tables=docs&include=commits"))
+	if got := len(s.subscribe("from=oldest&tables=docs&include=commits").Drain().Entries); got != 9005 {
+		t.Errorf("the log has %d changes", got)
+	}
 	own := transcript(s.subscribe("from=oldest&tables=docs&where.tenant=7&include=commits,schema").Drain())
 	if !strings.HasSuffix(own, "insert -1, commit 9001, schema [{id integer} {tenant integer} {body text}], delete 7, commit 9002, insert -2, insert -3, insert -4, commit 9003") {
 		t.Errorf("a tenant has had %s", own)

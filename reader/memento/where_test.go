@@ -36,7 +36,7 @@ func TestWhereLooksAtTheActionThatTheOtherFiltersMatch(t *testing.T) {
 		"accounts=game&where.move.x=18446744073709551614":      nil,
 		"accounts=game&where.move.list.0.ok=true":              {1},
 		"accounts=game&where.t*=é":                             {1},
-		"accounts=game&where.to=bob,null":                      nil,
+		"accounts=game&where.to=bob,%22null%22":                nil,
 	} {
 		var got []int64
 		for _, entry := range c.subscribe("from=oldest&" + query).Drain().Entries {

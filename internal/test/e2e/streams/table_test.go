@@ -96,7 +96,8 @@ func TestTableIsRebuiltExactlyUnderManyWriters(t *testing.T) {
 	must(t, pruner.End(syscall.SIGTERM))
 	harness.Follow(first, harness.DialWebSocket, "after_seq=1&generation="+first.Status().Generation).AwaitRefusal("history_unavailable")
 
-	second.Start()
+	second.RestartWith(db.URL, "--public", "--retain", "1h")
+	eventually(t, "the retention is stored", func() bool { return db.Count("SELECT count(*) FROM pgfeed.log_state WHERE retain = '1h'") == 1 })
 	stop = startWriters(t, db, &commits)
 	rebuilt := followBoth("from=snapshot")
 	write(400)
