@@ -168,20 +168,36 @@ func (f *rowFilter) bindShape(ctx context.Context, known *lookups, t *store.Tabl
 
 const lacksColumn = "has no such column, or `pgfeed track --columns` has left it out"
 
-// findColumn returns the column that had a name in a shape, or else the one that has it now, under the name that it had then.
-// IsEmpty says that the column did not exist, so that no row had a value in it.
+// findColumn returns the column that has a name in a shape. If none has, but one does later, it is the one that had the name
+// last, or else the one that gets it next. IsEmpty says that this column did not exist yet, so that no row had a value in it.
 func (f *rowFilter) findColumn(t *store.Table, shape *store.Shape, name string) (column *store.Column, isEmpty bool) {
 	if column = shape.Named(name); column != nil {
 		return column, false
 	}
-	var now *store.Column
-	if t.Present != nil {
-		now = t.Present.Named(name)
+	var earlier, later *store.Shape
+	isLatest := true
+	for i := range t.Shapes {
+		other := &t.Shapes[i]
+		isLater := shape != t.Present && other.At > shape.At
+		switch isLatest = isLatest && !isLater; {
+		case other.Named(name) == nil:
+		case !isLater:
+			earlier = other
+		case later == nil:
+			later = other
+		}
 	}
-	if now != nil && t.Present.Lineage == shape.Lineage {
-		return shape.Numbered(now.Number), shape.Predates(now.Number)
+	isPresent := t.Present != nil && t.Present.Named(name) != nil
+	// A writer may have logged the latest shape after the last audit, so only a new column shows that the present one is newer.
+	if later == nil && isPresent && (!isLatest || shape.Predates(t.Present.Named(name).Number)) {
+		later = t.Present
 	}
-	return nil, f.isOpen && now == nil && !slices.ContainsFunc(t.Shapes, func(other store.Shape) bool { return other.Named(name) != nil })
+	meant := cmp.Or(earlier, later)
+	if later == nil || meant.Lineage != shape.Lineage {
+		return nil, f.isOpen && meant == nil && !isPresent
+	}
+	number := meant.Named(name).Number
+	return shape.Numbered(number), earlier == nil && shape.Predates(number)
 }
 
 // oldlessKey finds a change that cannot be filtered. Like the keys of notices, it can at worst be taken for a row's.
