@@ -28,9 +28,12 @@ type statusBody struct {
 	// Lag is the head's age in seconds, or nil if that is not known.
 	Lag *float64 `json:"lag"`
 	// Backlog is about how many changes wait to enter the log, and BacklogAge the oldest one's age in seconds.
-	Backlog    int64         `json:"backlog"`
-	BacklogAge float64       `json:"backlog_age"`
-	Wake       listener.Mode `json:"wake"`
+	Backlog    int64   `json:"backlog"`
+	BacklogAge float64 `json:"backlog_age"`
+	// Capture and Slot are only for tables.
+	Capture string        `json:"capture,omitempty"`
+	Slot    *reader.Slot  `json:"slot,omitempty"`
+	Wake    listener.Mode `json:"wake"`
 	// Error says why the server is stalled.
 	Stalled bool          `json:"stalled"`
 	Error   *reader.Error `json:"error,omitempty"`
@@ -58,7 +61,7 @@ func (h health) status(w http.ResponseWriter, r *http.Request) {
 		Name: h.name, Source: h.hub.Source().Kind(),
 		Head: status.Head, Final: status.Final, Oldest: status.Oldest, Generation: status.Generation,
 		Lag: lag, Backlog: status.Backlog, BacklogAge: float64(status.BacklogAge.Milliseconds()) / 1000, Wake: status.Wake,
-		Stalled: status.Stall != nil, Error: status.Stall,
+		Capture: status.Capture, Slot: status.Slot, Stalled: status.Stall != nil, Error: status.Stall,
 		Subscribers: subscribers, Delivered: delivered,
 	})
 }

@@ -181,6 +181,9 @@ func (l *Listener) wake() {
 	}
 }
 
+// WakeFollowers is for a commit that the source has heard of by itself, and that the leader need not follow.
+func (l *Listener) WakeFollowers() { l.wakeFollowers(time.Now()) }
+
 func (l *Listener) wakeFollowers(at time.Time) {
 	for _, follower := range l.followers {
 		if !follower.paused.Load() {

@@ -48,4 +48,17 @@ type Status struct {
 	// Backlog is about how many changes have committed and cannot be read yet, and BacklogAge the oldest one's age. Only [Source.Status] sets them.
 	Backlog    int64
 	BacklogAge time.Duration
+	// Capture is "triggers" or "wal" for tables, and Slot is nil unless it is "wal". Only [Source.Status] sets them too.
+	Capture string
+	Slot    *Slot
+}
+
+// Slot is the replication slot from which tables are captured.
+type Slot struct {
+	Name string `json:"name"`
+	// IsRead says that some instance is reading it.
+	IsRead bool `json:"active"`
+	// HeldBytes is the WAL that Postgres keeps for it. Beyond LimitBytes it is lost, unless that is negative.
+	HeldBytes  int64 `json:"held_bytes"`
+	LimitBytes int64 `json:"limit_bytes"`
 }

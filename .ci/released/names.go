@@ -109,7 +109,8 @@ func workInProcess(ctx context.Context, pool *pgxpool.Pool, hub *fanout.Hub) err
 		watcher.AckTimeout, watcher.AckItems, watcher.Extend, watcher.Nack, watcher.GiveBack, watcher.NackWith, watcher.Dismiss, watcher.Context,
 		client.CreateQueue, client.UpdateQueue, client.ResumeQueue, client.DeleteQueue, client.ListQueues, client.PeekQueue,
 		client.ParkedItems, client.RetryParked, client.DiscardParked, client.DiscardAllParked,
-		changelog.ResetTable, changelog.TrackWithKey, changelog.Options{}.CacheBytes, migrations.Options{}.Progress, changelog.Tables, migrations.Down, fanout.Options{}.Wake, reader.Error{}.Field,
+		changelog.ResetTable, changelog.TrackWithKey, changelog.CaptureFromWAL, changelog.CaptureByTriggers, changelog.CaptureOptions{}, changelog.Options{}.SlotConfig,
+		changelog.Options{}.CacheBytes, migrations.Options{}.Progress, changelog.Tables, migrations.Down, fanout.Options{}.Wake, reader.Error{}.Field,
 	}
 	return watcher.Ack(ctx, batch.ID)
 }

@@ -17,7 +17,7 @@ import (
 var (
 	longFlag       = regexp.MustCompile(`^--[a-z-]+(?:=|$)`)
 	secretFlag     = regexp.MustCompile(`^--[a-z-]*(?:token|secret|password|-url)(?:=|$)`)
-	connectionFlag = regexp.MustCompile(`^--(?:database|state|history)-url(?:=|$)`)
+	connectionFlag = regexp.MustCompile(`^--(?:database|state|history|slot)-url(?:=|$)`)
 	fileFlag       = regexp.MustCompile(`^--[a-z]+-(?:key|cert|creds)$`)
 
 	// connectionString matches one that has a password, or the pair with the password alone.

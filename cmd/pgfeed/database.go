@@ -25,6 +25,22 @@ type stateFlags struct {
 	StateURL secret `placeholder:"URL" help:"Another database to keep the queues in, or @FILE."`
 }
 
+type slotFlags struct {
+	SlotURL secret `placeholder:"URL" help:"The same database without a pooler, for the slot that tables are captured from, or @FILE."`
+	// slot is nil until parseSlot, and without the flag.
+	slot *pgxpool.Config
+}
+
+func (f *slotFlags) parseSlot() (err error) {
+	if f.SlotURL == "" {
+		return nil
+	}
+	if f.slot, err = poolConfig(f.SlotURL, 1); err != nil {
+		return fmt.Errorf("--slot-url: %w", err)
+	}
+	return nil
+}
+
 // withPool serves a command that needs one connection for a moment.
 func (f databaseFlags) withPool(ctx context.Context, use func(*pgxpool.Pool) error) error {
 	pool, err := connect(ctx, f.DatabaseURL, 1)

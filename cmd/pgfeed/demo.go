@@ -12,11 +12,20 @@ import (
 
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/demo"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
+	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
 type demoCommand struct {
-	Source string `default:"memento" enum:"${demos}" help:"The kind of database to simulate: ${enum}."`
+	Source  string `default:"memento" enum:"${demos}" help:"The kind of database to simulate: ${enum}."`
+	Capture string `default:"triggers" enum:"triggers,wal" help:"How the source table captures changes: ${enum}."`
 	serveFlags
+}
+
+func (c *demoCommand) Validate() error {
+	if c.Capture == "wal" && c.Source != "table" {
+		return errors.New("--capture is only for --source table")
+	}
+	return nil
 }
 
 func (c *demoCommand) Run(ctx context.Context) (err error) {
@@ -47,9 +56,14 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 	if err := install(ctx, writer, kind.migrations, options); err != nil {
 		return err
 	}
+	if c.Capture == "wal" {
+		if err := changelog.CaptureFromWAL(ctx, writer, changelog.CaptureOptions{}); err != nil {
+			return err
+		}
+	}
 
 	// These may have come from the environment, and the demo must not join a real deployment's queues or replica.
-	c.Queues.StateURL, c.HistoryURL = "", ""
+	c.Queues.StateURL, c.HistoryURL, c.SlotURL = "", "", ""
 	// Its rows are made up, so they need no token.
 	c.Access.Public = c.Access.Token == nil && c.Access.JWTSecret == nil && c.Access.JWKSURL == ""
 	var madeUpToken string

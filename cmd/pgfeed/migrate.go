@@ -2,26 +2,32 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/internal/lib/publication"
 	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/migrations"
+	"github.com/pgfeed/pgfeed/reader/changelog"
 )
 
 type migrateCommand struct {
 	sourceFlags
 	databaseFlags
 	stateFlags
-	QueuesOnly       bool          `help:"Leave the source's database alone, as when it is read-only."`
-	Wake             listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal or poll, nothing notifies."`
-	Down             bool          `help:"Remove what was installed for this source."`
-	AllowPublication []string      `placeholder:"NAME" help:"Let pgfeed's tables join this publication, whose logical replicas have been prepared."`
+	slotFlags
+	QueuesOnly        bool          `help:"Leave the source's database alone, as when it is read-only."`
+	Wake              listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal or poll, nothing notifies."`
+	Capture           string        `placeholder:"triggers|wal" enum:",triggers,wal" default:"" help:"Move the source table to this capture. The default is the one that it has, and at first triggers."`
+	AllowUnboundedWAL bool          `name:"allow-unbounded-wal" help:"Capture from the WAL although max_slot_wal_keep_size sets no limit, so that the slot can fill the disk."`
+	Down              bool          `help:"Remove what was installed for this source."`
+	AllowPublication  []string      `placeholder:"NAME" help:"Let pgfeed's tables join this publication, whose logical replicas have been prepared."`
 }
 
 // target is a set, and the database that it belongs in.
@@ -32,9 +38,19 @@ type target struct {
 	commitTables []string
 }
 
+func (c *migrateCommand) Validate() error {
+	if c.Capture != "" && (c.Source != "table" || c.Down || c.QueuesOnly) {
+		return errors.New("--capture is only for --source table, without --down and --queues-only")
+	}
+	return nil
+}
+
 func (c *migrateCommand) Run(ctx context.Context) error {
 	kind, err := c.kind()
 	if err != nil && !c.QueuesOnly {
+		return err
+	}
+	if err := c.parseSlot(); err != nil {
 		return err
 	}
 	own := func(pool *pgxpool.Pool) target {
@@ -97,7 +113,36 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 			}
 		}
 	}
+	if targets[0].set == migrations.Table {
+		return c.switchCapture(ctx, targets[0].pool)
+	}
 	return nil
+}
+
+func (c *migrateCommand) switchCapture(ctx context.Context, pool *pgxpool.Pool) error {
+	capture, options := c.Capture, changelog.CaptureOptions{AllowUnboundedWAL: c.AllowUnboundedWAL, SlotConfig: c.slot}
+	// The publication of --wake wal may be new, and must have the log.
+	if capture == "" && c.Wake == listener.WAL {
+		status, err := changelog.New(pool, changelog.Options{}).Status(ctx)
+		if err != nil || status.Slot == nil {
+			return err
+		}
+		capture = status.Capture
+	}
+	var err error
+	switch capture {
+	case "":
+		return nil
+	case "wal":
+		err = changelog.CaptureFromWAL(ctx, pool, options)
+	default:
+		err = changelog.CaptureByTriggers(ctx, pool, options)
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Printf("The capture is %s.\n", capture)
+	return reportKeptTriggers(ctx, pool)
 }
 
 func wakeOptions(wake listener.Mode, commitTable string) migrations.Options {
@@ -131,4 +176,15 @@ func install(ctx context.Context, pool *pgxpool.Pool, set migrations.Set, option
 		}
 	}
 	return migrations.Up(ctx, pool, migrations.Queues)
+}
+
+func reportKeptTriggers(ctx context.Context, pool *pgxpool.Pool) error {
+	rows, _ := pool.Query(ctx, // The rows have the error too.
+		"SELECT name, trigger_reason FROM pgfeed.tracked WHERE relation IS NOT NULL AND trigger_reason IS NOT NULL AND (SELECT pgfeed.slot_place()) IS NOT NULL ORDER BY name")
+	var name, reason string
+	_, err := pgx.ForEachRow(rows, []any{&name, &reason}, func() error {
+		fmt.Printf("%s keeps its trigger, because %s.\n", name, reason)
+		return nil
+	})
+	return err
 }

@@ -19,12 +19,13 @@ type serveFlags struct {
 	Listen        string `default:"127.0.0.1:8080" help:"Where clients connect."`
 	MetricsListen string `default:"127.0.0.1:8081" help:"Where /metrics is served."`
 
-	Wake            listener.Mode `default:"auto" enum:"${wakeModes}" help:"How commits are noticed: ${enum}."`
-	PollInterval    duration      `default:"250ms" help:"The pause between reads when polling."`
-	HistoryURL      secret        `placeholder:"URL" help:"A replica to read final history from, or @FILE."`
-	Retain          duration      `placeholder:"7d" help:"How long the table source keeps a change. It is stored in the database, and the default is what is stored there, or else 7d."`
-	SourceRetention duration      `placeholder:"AGE" help:"The least history that a Memento database keeps, such as 2d. With rare traces, it lets clients stay away for that long and not just an hour."`
-	Compress        bool          `help:"Offer permessage-deflate on the native WebSocket."`
+	Wake         listener.Mode `default:"auto" enum:"${wakeModes}" help:"How commits are noticed: ${enum}."`
+	PollInterval duration      `default:"250ms" help:"The pause between reads when polling."`
+	slotFlags
+	HistoryURL      secret   `placeholder:"URL" help:"A replica to read final history from, or @FILE."`
+	Retain          duration `placeholder:"7d" help:"How long the table source keeps a change. It is stored in the database, and the default is what is stored there, or else 7d."`
+	SourceRetention duration `placeholder:"AGE" help:"The least history that a Memento database keeps, such as 2d. With rare traces, it lets clients stay away for that long and not just an hour."`
+	Compress        bool     `help:"Offer permessage-deflate on the native WebSocket."`
 
 	logFlags
 

@@ -71,6 +71,9 @@ func (s *server) metrics() prometheus.Registerer {
 }
 
 func (s *server) openHub(ctx context.Context, chosen sourceFlags, databaseURL secret) error {
+	if err := s.flags.parseSlot(); err != nil {
+		return err
+	}
 	kind, err := chosen.kind()
 	if err != nil {
 		return err

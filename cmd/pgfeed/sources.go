@@ -69,7 +69,7 @@ var sources = map[string]sourceKind{
 	"table": {
 		open: func(pool *pgxpool.Pool, _ sourceFlags, flags *serveFlags) reader.Source {
 			return changelog.New(pool, changelog.Options{
-				Retain: time.Duration(flags.Retain), HistoryRows: int(flags.Limits.HistoryRows), Logger: flags.logger(),
+				Retain: time.Duration(flags.Retain), HistoryRows: int(flags.Limits.HistoryRows), SlotConfig: flags.slot, Logger: flags.logger(),
 			})
 		},
 		migrations: migrations.Table,

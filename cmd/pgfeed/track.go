@@ -74,14 +74,18 @@ func (c *trackCommand) track(ctx context.Context, pool *pgxpool.Pool, table stri
 	if err != nil {
 		return "", err
 	}
-	var kept, chosenKey string
-	err = pool.QueryRow(ctx, "SELECT coalesce(array_to_string(columns, ','), ''), coalesce(array_to_string(key_names, ','), '') FROM pgfeed.tracked WHERE name = $1", name).
-		Scan(&kept, &chosenKey)
+	var kept, chosenKey, triggerReason string
+	err = pool.QueryRow(ctx, `
+		SELECT coalesce(array_to_string(columns, ','), ''), coalesce(array_to_string(key_names, ','), ''), concat(CASE WHEN pgfeed.slot_place() IS NOT NULL THEN trigger_reason END)
+		FROM pgfeed.tracked WHERE name = $1`, name).Scan(&kept, &chosenKey, &triggerReason)
 	if chosenKey != "" && key == nil {
 		name += " by the key " + chosenKey
 	}
 	if kept != "" && columns == nil {
 		name += ", still with only the columns " + kept + "; --all-columns removes that list"
+	}
+	if triggerReason != "" {
+		name += "; it keeps a trigger, because " + triggerReason
 	}
 	return name, err
 }

@@ -128,6 +128,13 @@ groups:
         annotations:
           summary: "Changes of {{ $labels.name }} have committed, and have waited for over two minutes to enter the log."
 
+      - alert: PgfeedSlotHoldsWAL
+        expr: max by (name) (pgfeed_slot_held_bytes) > min by (name) (clamp_max(pgfeed_slot_limit_bytes / 2, 10 * 2^30))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The replication slot of {{ $labels.name }} holds over half of the WAL that it may, or over 10 GiB."
+
       - alert: PgfeedTableNotLogged
         expr: min by (name, table) (pgfeed_table_logged) == 0
         for: 1m

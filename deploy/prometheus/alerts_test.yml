@@ -271,6 +271,22 @@ tests:
             exp_annotations:
               summary: "Changes of shop have committed, and have waited for over two minutes to enter the log."
 
+  - name: the slot holds WAL
+    interval: 1m
+    input_series:
+      - {series: 'pgfeed_slot_held_bytes{job="pgfeed", instance="a:8081", name="shop"}', values: 0+200000000x12}
+      - {series: 'pgfeed_slot_limit_bytes{job="pgfeed", instance="a:8081", name="shop"}', values: 1000000000x12}
+      - {series: 'pgfeed_slot_held_bytes{job="pgfeed", instance="a:8081", name="roomy"}', values: 0+200000000x12}
+      - {series: 'pgfeed_slot_limit_bytes{job="pgfeed", instance="a:8081", name="roomy"}', values: Inf Inf Inf Inf Inf Inf Inf}
+    alert_rule_test:
+      - {alertname: PgfeedSlotHoldsWAL, eval_time: 4m, exp_alerts: []}
+      - alertname: PgfeedSlotHoldsWAL
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, name: shop}
+            exp_annotations:
+              summary: "The replication slot of shop holds over half of the WAL that it may, or over 10 GiB."
+
   - name: a table is not logged
     interval: 1m
     input_series:

@@ -17,6 +17,12 @@ type Sequencer interface {
 	Sequence(ctx context.Context) (more bool, err error)
 }
 
+// Streamer is a [Source] to which commits come by themselves.
+type Streamer interface {
+	// Stream is called once, and returns when ctx ends. It calls appended when there is something new to read.
+	Stream(ctx context.Context, appended func())
+}
+
 // Settler is a [Source] whose head may fall short of what has been committed, or lie within a transaction.
 type Settler interface {
 	// SettledHead returns a position at the end of a transaction that covers all that was committed before the call.

@@ -143,6 +143,9 @@ func (h *Hub) Run(ctx context.Context) error {
 	if maintainer, ok := h.source.(driver.Maintainer); ok {
 		h.spawn(func() { maintainer.Maintain(h.life) })
 	}
+	if streamer, ok := h.source.(driver.Streamer); ok {
+		h.spawn(func() { streamer.Stream(h.life, h.listener.WakeFollowers) })
+	}
 	return h.listener.Run(ctx)
 }
 

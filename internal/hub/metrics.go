@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -148,12 +149,14 @@ var (
 	finalMetric = prometheus.NewDesc("pgfeed_final", "The source's last final position.", nil, nil)
 	lagMetric   = prometheus.NewDesc("pgfeed_lag_seconds", "The age of the source's head, where that is known.", nil, nil)
 
+	slotHeldMetric   = prometheus.NewDesc("pgfeed_slot_held_bytes", "The WAL that Postgres keeps for the replication slot, where tables are captured from one.", nil, nil)
+	slotLimitMetric  = prometheus.NewDesc("pgfeed_slot_limit_bytes", "The WAL beyond which that slot is lost, or +Inf.", nil, nil)
 	backlogMetric    = prometheus.NewDesc("pgfeed_backlog_changes", "About how many changes have committed and wait to enter the log.", nil, nil)
 	backlogAgeMetric = prometheus.NewDesc("pgfeed_backlog_age_seconds", "The age of the oldest change that waits to enter the log, or 0.", nil, nil)
 )
 
 func (c statusCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{upMetric, stallMetric, headMetric, finalMetric, lagMetric, backlogMetric, backlogAgeMetric} {
+	for _, description := range []*prometheus.Desc{upMetric, stallMetric, headMetric, finalMetric, lagMetric, backlogMetric, backlogAgeMetric, slotHeldMetric, slotLimitMetric} {
 		descriptions <- description
 	}
 }
@@ -178,6 +181,14 @@ func (c statusCollector) Collect(collected chan<- prometheus.Metric) {
 	if _, hasBacklog := c.hub.source.(driver.Sequencer); hasBacklog {
 		report(backlogMetric, float64(status.Backlog))
 		report(backlogAgeMetric, status.BacklogAge.Seconds())
+	}
+	if slot := status.Slot; slot != nil {
+		limit := float64(slot.LimitBytes)
+		if limit < 0 {
+			limit = math.Inf(1)
+		}
+		report(slotHeldMetric, float64(slot.HeldBytes))
+		report(slotLimitMetric, limit)
 	}
 	if status.HasLag {
 		report(lagMetric, status.Lag().Seconds())

@@ -3,7 +3,7 @@ DO $$
 DECLARE
     written regproc;
 BEGIN
-    FOR written IN SELECT oid FROM pg_proc WHERE pronamespace = 'pgfeed'::regnamespace AND proname ~ '^capture_[0-9a-f]{32}(_fit|_row)?$' LOOP
+    FOR written IN SELECT oid FROM pg_proc WHERE pronamespace = 'pgfeed'::regnamespace AND proname ~ '^capture_[0-9a-f]{32}(_fit|_row|_mark)?$' LOOP
         EXECUTE format('DROP FUNCTION IF EXISTS %s CASCADE', written);
     END LOOP;
 END
@@ -16,5 +16,5 @@ DROP FUNCTION IF EXISTS pgfeed.key_sql, pgfeed.data_sql, pgfeed.standing_sql, pg
 DROP FUNCTION IF EXISTS pgfeed.take_step, pgfeed.number_transactions, pgfeed.log_loss, pgfeed.log_schema, pgfeed.spell_same_key, pgfeed.kept_columns, pgfeed.is_name_taken, pgfeed.types_digest;
 DROP TABLE IF EXISTS pgfeed.ready, pgfeed.notices, pgfeed.old_changes;
 
-DROP TABLE IF EXISTS pgfeed.known_members, pgfeed.log_state, pgfeed.changes, pgfeed.inbox, pgfeed.tracked;
+DROP TABLE IF EXISTS pgfeed.wal_members, pgfeed.known_members, pgfeed.log_state, pgfeed.changes, pgfeed.inbox, pgfeed.tracked;
 DROP TYPE IF EXISTS pgfeed.captured;

@@ -50,7 +50,10 @@ func TestChangesLeadToTheTable(t *testing.T) {
 			s := newStore(t, tc.schema, "docs")
 			client := s.subscribe("")
 			s.write(tc.writes)
-			wantChanges(t, client, strings.Split(tc.changes, ",")...)
+			// The WAL has the changes of different rows in their true order, which a trigger cannot know.
+			if !pgtest.CapturesWAL() || !strings.HasPrefix(tc.name, "own trigger") {
+				wantChanges(t, client, strings.Split(tc.changes, ",")...)
+			}
 			s.wantDocs(client)
 		})
 	}
@@ -161,6 +164,7 @@ func TestKeyWithoutOverlapsIsRefused(t *testing.T) {
 
 func TestEveryRoleNeedsOnlyItsOwnGrants(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	db := pgtest.New(t)
 	owner := db.As("CREATE ON DATABASE "+db.Config().ConnConfig.Database, "CREATE ON SCHEMA public")
 	s := newStoreIn(t, owner, partitionedDocs+"CREATE TABLE guarded (id int PRIMARY KEY); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY", "docs")
@@ -234,6 +238,7 @@ func (s *store) begin(sql string) func(string) {
 
 func TestTwoPhaseCommitsKeepWorking(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStoreIn(t, pgtest.NewIn(t, pgtest.Own(t, "max_prepared_transactions=2")), docs, "docs")
 	client := s.subscribe("")
 	s.write("BEGIN; INSERT INTO docs VALUES (1); PREPARE TRANSACTION 'p'")

@@ -38,6 +38,8 @@ type store struct {
 	*pgtest.Database
 	t      *testing.T
 	source reader.Source
+	// stopStream is nil unless the source has read the slot.
+	stopStream func()
 }
 
 // newStore runs the SQL, and tracks the tables.
@@ -54,10 +56,30 @@ func newStoreIn(t *testing.T, db *pgtest.Database, sql string, tables ...string)
 	s := &store{Database: db, t: t, source: changelog.New(db.Pool, changelog.Options{})}
 	s.Do(sql)
 	must(t, migrations.Up(t.Context(), db.Pool, migrations.Table))
+	if pgtest.CapturesWAL() {
+		s.useWAL()
+	}
 	for _, table := range tables {
 		s.track(table)
 	}
 	return s
+}
+
+// useWAL switches the capture, and has the source read the slot.
+func (s *store) useWAL() *store {
+	s.t.Helper()
+	must(s.t, changelog.CaptureFromWAL(pgtest.Context(s.t), s.Pool, changelog.CaptureOptions{}))
+	s.stream()
+	return s
+}
+
+// stream gives the store a new source, which reads the slot unless another does.
+func (s *store) stream() {
+	source := changelog.New(s.Pool, changelog.Options{Logger: pgtest.Logger(s.t)})
+	s.source, s.stopStream = source, pgtest.Run(s.t, func(ctx context.Context) error {
+		source.(driver.Streamer).Stream(ctx, func() {})
+		return nil
+	})
 }
 
 func (s *store) track(table string, columns ...string) {
@@ -71,6 +93,10 @@ func (s *store) sequence() {
 	for more := true; more; {
 		var err error
 		more, err = s.source.(driver.Sequencer).Sequence(pgtest.Context(s.t))
+		must(s.t, err)
+	}
+	if s.stopStream != nil {
+		_, err := s.source.(driver.Settler).SettledHead(pgtest.Context(s.t))
 		must(s.t, err)
 	}
 }
@@ -155,7 +181,14 @@ func (s *store) tables() []changelog.Table {
 // restored returns a store on what a dump of this one gives.
 func (s *store) restored(dumpFlags ...string) *store {
 	s.t.Helper()
-	dump, db := filepath.Join(s.t.TempDir(), "dump"), pgtest.New(s.t)
+	// A dump has no slot, so from the WAL it is a loss.
+	pgtest.OnlyWithTriggers(s.t)
+	return s.restoredIn(pgtest.New(s.t), dumpFlags...)
+}
+
+func (s *store) restoredIn(db *pgtest.Database, dumpFlags ...string) *store {
+	s.t.Helper()
+	dump := filepath.Join(s.t.TempDir(), "dump")
 	for _, command := range [][]string{append([]string{"pg_dump", "-Fc", "-f", dump, s.URL}, dumpFlags...), {"pg_restore", "--exit-on-error", "-d", db.URL, dump}} {
 		if output, err := exec.CommandContext(s.t.Context(), pgtest.Program(s.t, command[0]), command[1:]...).CombinedOutput(); err != nil {
 			s.t.Fatalf("%v: %s", err, output)
@@ -179,3 +212,5 @@ func (s *store) asServer() reader.Source {
 	return changelog.New(s.As("USAGE ON SCHEMA pgfeed", "SELECT ON pgfeed.changes, pgfeed.log_state, pgfeed.tracked",
 		"EXECUTE ON FUNCTION pgfeed.sequence_changes, pgfeed.prune_changes, pgfeed.snapshot").Pool, changelog.Options{})
 }
+
+func isLogged(table changelog.Table) bool { return table.Problem == "" && table.Warning == "" }

@@ -2,18 +2,14 @@ package changelog
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/xhit/go-str2duration/v2"
 
-	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
-	"github.com/pgfeed/pgfeed/reader/changelog/internal/inbox"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
@@ -28,6 +24,8 @@ type Table struct {
 	Key []string
 	// Problem says why its changes are not being logged, and Warning what else an operator should mend. Either may be empty.
 	Problem, Warning string
+	// Capture is "wal" or "trigger" while the WAL is the database's capture, and otherwise empty. TriggerReason says why a table has kept its trigger.
+	Capture, TriggerReason string
 	// LostAt and LossReason describe its last loss, if it has had one.
 	LostAt     time.Time
 	LossReason string
@@ -43,13 +41,20 @@ func (t Table) ColumnsText() string {
 
 // State says in words whether the table is being logged.
 func (t Table) State() string {
-	switch {
-	case t.Problem != "":
+	if t.Problem != "" {
 		return "not logged, because " + t.Problem
-	case t.Warning != "":
-		return "logged, but " + t.Warning
 	}
-	return "logged"
+	state := "logged"
+	switch t.Capture {
+	case "wal":
+		state += " from the WAL"
+	case "trigger":
+		state += " by its trigger, because " + t.TriggerReason
+	}
+	if t.Warning != "" {
+		state += ", but " + t.Warning
+	}
+	return state
 }
 
 // LastLoss says in words when and why the table had its last loss.
@@ -80,56 +85,20 @@ var tablesSQL = `
 	           WHEN taken_names <> '{}' THEN format('without the new column that is named %s; list it with pgfeed track --columns, or repeat the list without it', array_to_string(taken_names, ' and '))
 	           WHEN ignores_children THEN 'without the rows of its children by inheritance'
 	           ELSE '' END,
-	       lost_at, coalesce(loss_reason, '')
-	FROM pgfeed.tracked WHERE is_wanted AND ` + store.Guard + ` ORDER BY name COLLATE "C"`
+	       lost_at, coalesce(loss_reason, ''), CASE WHEN slot IS NULL THEN '' WHEN by_trigger THEN 'trigger' ELSE 'wal' END,
+	       CASE WHEN slot IS NOT NULL AND by_trigger THEN coalesce(trigger_reason, 'it or a partition has not been moved yet; run pgfeed track on it, as its owner') ELSE '' END
+	FROM pgfeed.tracked, pgfeed.slot_place() slot, LATERAL (
+		SELECT EXISTS (SELECT FROM pgfeed.members_of(relation) WHERE slot IS NOT NULL AND kind = 'r' AND pgfeed.publication_entry('pgfeed_tables', member) IS NULL)) captured (by_trigger)
+	WHERE is_wanted AND ` + store.Guard + ` ORDER BY name COLLATE "C"`
 
 func queryTables(found *[]Table) pgtx.Query {
 	return pgtx.Query{SQL: tablesSQL, Read: func(rows pgx.Rows) (err error) {
 		*found, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (t Table, err error) {
 			var lostAt pgtype.Timestamptz
-			err = row.Scan(&t.Name, &t.PresentName, &t.Columns, &t.Key, &t.Problem, &t.Warning, &lostAt, &t.LossReason)
+			err = row.Scan(&t.Name, &t.PresentName, &t.Columns, &t.Key, &t.Problem, &t.Warning, &lostAt, &t.LossReason, &t.Capture, &t.TriggerReason)
 			t.LostAt = lostAt.Time
 			return t, err
 		})
 		return err
 	}}
-}
-
-// Examine implements [driver.Examiner]. The backlog comes first, since listing the tables numbers some of it.
-func (s *source) Examine(ctx context.Context) []driver.Finding {
-	return append(s.examineLog(ctx), s.examineTables(ctx)...)
-}
-
-func (s *source) examineLog(ctx context.Context) []driver.Finding {
-	const worrying = time.Minute
-	backlog, state, err := inbox.Measure(ctx, s.log)
-	if err != nil {
-		return []driver.Finding{{Check: "backlog", Err: s.explain(ctx, err)}}
-	}
-	waiting := driver.Finding{Check: "backlog", Text: "no change waits to enter the log", IsWarning: backlog.Changes > 0 && backlog.Age() > worrying}
-	if backlog.Changes > 0 {
-		waiting.Text = fmt.Sprintf("%d changes wait to enter the log, the oldest for %s", backlog.Changes, backlog.Age().Round(100*time.Millisecond))
-	}
-	if waiting.IsWarning {
-		waiting.Text += "; check that a server runs on the primary, and keeps up"
-	}
-	return []driver.Finding{waiting, {Check: "retain", Text: "a change is kept for " + str2duration.String(state.Retention()) + "; serve --retain stores another time"}}
-}
-
-func (s *source) examineTables(ctx context.Context) []driver.Finding {
-	known, err := Tables(ctx, s.pool)
-	if len(known) == 0 {
-		return []driver.Finding{{Check: "tables", Text: "none is tracked; run `pgfeed track TABLE`", IsWarning: true, Err: err}}
-	}
-	findings := make([]driver.Finding, len(known))
-	for i, t := range known {
-		findings[i] = driver.Finding{
-			Check: "tables", IsWarning: t.Warning != "",
-			Text: fmt.Sprintf("%s is %s; columns: %s; last loss: %s", t.Name, t.State(), t.ColumnsText(), t.LastLoss()),
-		}
-		if t.Problem != "" {
-			findings[i].Err = notLogged(t.Name, t.Problem)
-		}
-	}
-	return findings
 }

@@ -30,6 +30,7 @@ func TestOpenTransactionDelaysNobodyAndIsNotSkipped(t *testing.T) {
 
 func TestReceivedAtRisesWhenTheClockStepsBack(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs, "docs")
 	s.Do("UPDATE pgfeed.log_state SET floor_at = now() + '1h'")
 	client := s.subscribe("")
@@ -73,6 +74,7 @@ func TestStartsAndFilters(t *testing.T) {
 
 func TestRetention(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs, "docs")
 	behind, level, early := s.subscribe(""), s.subscribe(""), time.Now().UTC().Format(time.RFC3339Nano)
 	s.write("INSERT INTO docs SELECT generate_series(1, 2500)")

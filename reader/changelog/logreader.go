@@ -113,7 +113,7 @@ func (r *logReader) batch(state *store.State, events []*driver.Event, end positi
 		batch.State = driver.More
 	case r.source.lastFailure(math.MaxInt64) != nil:
 		batch.State = driver.Held
-	case state.Head.OpenTx != 0 || r.source.isBehind():
+	case state.Head.OpenTx != 0 || r.source.isBehind() || state.Slot.IsBehind():
 		batch.State = driver.Pending
 	default:
 		batch.State = driver.AtTip

@@ -24,6 +24,7 @@ const segmentsSQL = "SELECT count(*) FROM pgfeed.changes"
 
 func TestRetentionIsStored(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	const year = 365 * 24 * time.Hour
 	s := newStore(t, docs, "docs")
 	s.write("INSERT INTO docs VALUES (1)")
@@ -102,6 +103,7 @@ func TestSegmentsAreBoundedInBytes(t *testing.T) {
 
 func TestInstancesThatRaceAppendEachChangeOnce(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs+"INSERT INTO docs VALUES (0, '0')", "docs")
 	client := s.subscribe("include=commits")
 	var stops []func()
@@ -149,6 +151,7 @@ func TestInstancesThatRaceAppendEachChangeOnce(t *testing.T) {
 
 func TestStatusShowsTheBacklog(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs, "docs")
 	s.sequence()
 	s.begin("BEGIN; INSERT INTO docs SELECT generate_series(-9, -1)")

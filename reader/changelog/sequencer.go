@@ -11,18 +11,9 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/changelog/internal/inbox"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/wal"
 )
-
-// capture brings what has committed into the log, through a [store.Writer].
-type capture interface {
-	// Step does a bounded amount of work. One call at a time is made.
-	// ExpectsRows says that a commit has likely caused it.
-	Step(ctx context.Context, expectsRows bool) (store.Progress, error)
-	// Pause waits, and spares writers the waking of a server meanwhile. It may run beside a step.
-	Pause(ctx context.Context, period time.Duration) error
-}
 
 type failure struct {
 	err error
@@ -31,7 +22,7 @@ type failure struct {
 
 // sequencer drives the capture for the hub and for all who wait for it, so that they share its steps.
 type sequencer struct {
-	capture  capture
+	capture  *wal.Capture
 	stepping *semaphore.Weighted
 	// pace lets the commits of busy writers share a step. A lone commit does not wait.
 	pace *rate.Limiter
@@ -45,8 +36,8 @@ type sequencer struct {
 	failure failure
 }
 
-func newSequencer(log *store.Log) *sequencer {
-	return &sequencer{capture: inbox.New(log), stepping: semaphore.NewWeighted(1), pace: rate.NewLimiter(rate.Every(7*time.Millisecond), 4)}
+func newSequencer(capture *wal.Capture) *sequencer {
+	return &sequencer{capture: capture, stepping: semaphore.NewWeighted(1), pace: rate.NewLimiter(rate.Every(7*time.Millisecond), 4)}
 }
 
 // Sequence takes a step. Unless [source.Maintain] is running and succeeding, it also audits.
@@ -57,7 +48,7 @@ func (s *source) Sequence(ctx context.Context) (more bool, err error) {
 	if err := s.stepping.Acquire(ctx, 1); err != nil {
 		return false, err
 	}
-	progress, err := s.step(ctx, true)
+	progress, err := s.step(ctx, s.isBehind())
 	s.stepping.Release(1)
 	more = err == nil && (progress.SettledAt.IsZero() || progress.IsCommitting || s.isBehind() && !s.log.Known().IsStandby)
 	if err == nil && !more && !s.isMaintained() {
@@ -80,8 +71,8 @@ func (q *sequencer) keepPace(ctx context.Context) error {
 }
 
 // step needs the caller to hold stepping.
-func (q *sequencer) step(ctx context.Context, expectsRows bool) (store.Progress, error) {
-	progress, err := q.capture.Step(ctx, expectsRows)
+func (q *sequencer) step(ctx context.Context, settles bool) (store.Progress, error) {
+	progress, err := q.capture.Step(ctx, settles)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.failure = failure{err, time.Now()}
@@ -166,7 +157,7 @@ func (q *sequencer) stepUnlessSettled(ctx context.Context, asked, deadline time.
 		return err
 	}
 	began := time.Now()
-	progress, err := q.step(ctx, false)
+	progress, err := q.step(ctx, true)
 	// Only on a standby does a step end short of its own beginning with nothing to do about it.
 	if !progress.SettledAt.IsZero() && progress.SettledAt.Before(asked) && began.After(asked) {
 		pause.For(waiting, 5*time.Millisecond)

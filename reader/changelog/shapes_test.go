@@ -2,7 +2,6 @@ package changelog_test
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -20,6 +19,11 @@ func TestEachChangeIsFilteredInItsOwnShape(t *testing.T) {
 			"tenant int", "tenant=7",
 			insert + "(1, 7); ALTER TABLE docs RENAME tenant TO owner;" + insert + "(2, 7), (3, 7), (9, 8); ALTER TABLE docs RENAME owner TO tenant;" + insert + "(4, 7)",
 			"insert 1, insert 2, insert 3, insert 4",
+		},
+		"replaced by a new column": {
+			"tenant int", "tenant=7",
+			insert + "(1, 7); ALTER TABLE docs RENAME tenant TO was; DELETE FROM docs; ALTER TABLE docs ADD tenant int; ALTER TABLE docs DROP was;" + insert + "(2, 7)",
+			"insert 1, delete 1, insert 2",
 		},
 		"by its new name": {"tenant int", "owner=7", insert + "(1, 7), (9, 8); ALTER TABLE docs RENAME tenant TO owner;" + insert + "(2, 7)", "insert 1, insert 2"},
 		"names swapped": {
@@ -53,6 +57,25 @@ func TestEachChangeIsFilteredInItsOwnShape(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRenameEndsAFilterAlsoBeforeAnAuditHasSeenIt(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, orders, "docs")
+	client := s.subscribe("tables=docs&where.tenant=7")
+	s.Do("INSERT INTO docs VALUES (1, 7); ALTER TABLE docs RENAME tenant TO owner; INSERT INTO docs VALUES (2, 7)")
+	_, err := s.source.(driver.Settler).SettledHead(t.Context())
+	must(t, err)
+	if wantError(t, client.TryDrain(), reader.CodeBadRequest, "where.tenant"); transcript(client) != "insert 1" {
+		t.Errorf("it has had %s", transcript(client))
+	}
+}
+
+func TestColumnThatIsDroppedAndAddedAgainHidesNoDelete(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, orders, "docs")
+	s.write("INSERT INTO docs VALUES (1, 7); ALTER TABLE docs DROP tenant; DELETE FROM docs; ALTER TABLE docs ADD tenant int")
+	wantError(t, s.subscribe("from=oldest&where.tenant=7").TryDrain(), reader.CodeBadRequest, "logged without that column")
 }
 
 func TestChangeThatCannotBeFilteredIsRefused(t *testing.T) {
@@ -174,7 +197,7 @@ func TestColumnThatTakesAListedNameIsALoss(t *testing.T) {
 			s.track("users", "name")
 			client = s.subscribe("")
 			s.write("UPDATE users SET name = 'annie'")
-			if got := client.Drain().Messages; len(got) != 1 || string(got[0].Data) != `{"id":1,"name":"annie"}` || s.tables()[0].State() != "logged" {
+			if got := client.Drain().Messages; len(got) != 1 || string(got[0].Data) != `{"id":1,"name":"annie"}` || !isLogged(s.tables()[0]) {
 				t.Errorf("once it is listed, the client has %s and the table is %s", transcript(client), s.tables()[0].State())
 			}
 		})
@@ -184,10 +207,7 @@ func TestColumnThatTakesAListedNameIsALoss(t *testing.T) {
 func TestCitextAndCollationsAreComparedAsPostgresDoes(t *testing.T) {
 	t.Parallel()
 	for _, locale := range []string{"C", "C.UTF-8"} {
-		admin, name := pgtest.New(t), fmt.Sprintf("folded_%x", locale)
-		admin.Do("DROP DATABASE IF EXISTS " + name + " WITH (FORCE)")
-		admin.Do("CREATE DATABASE " + name + " TEMPLATE template0 ENCODING UTF8 LOCALE '" + locale + "'")
-		s := newStoreIn(t, pgtest.Open(t, pgtest.Shared(t).URL(name)), "CREATE EXTENSION citext; CREATE TABLE docs (id int PRIMARY KEY, who citext)", "docs")
+		s := newStoreIn(t, pgtest.NewWith(t, "ENCODING UTF8 LOCALE '"+locale+"'"), "CREATE EXTENSION citext; CREATE TABLE docs (id int PRIMARY KEY, who citext)", "docs")
 		s.write("INSERT INTO docs VALUES (1, 'Émile'), (2, 'émile'), (3, 'éMILE'), (4, 'Emile'); INSERT INTO docs SELECT n, n::text FROM generate_series(5, 20) n")
 		for _, start := range []string{"oldest", "snapshot"} {
 			must(t, s.subscribe("where.who=%C3%A9mile&from="+start).Drain().Rows.Differs(s.RowsWhere("who = 'émile'", "public.docs", "id")))

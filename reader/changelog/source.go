@@ -20,8 +20,8 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/schema"
 	"github.com/pgfeed/pgfeed/migrations"
 	"github.com/pgfeed/pgfeed/reader"
-	"github.com/pgfeed/pgfeed/reader/changelog/internal/inbox"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/wal"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -34,7 +34,9 @@ type Options struct {
 	HistoryRows int
 	// CacheBytes is the memory for segments of the log, which all who are behind share: 64 MiB.
 	CacheBytes int
-	// Logger hears of a log that cannot be pruned. It defaults to slog's.
+	// SlotConfig leads to the same database without a pooler, for the replication slot. It defaults to the pool's.
+	SlotConfig *pgxpool.Config
+	// Logger hears of a log that cannot be pruned, and of the slot. It defaults to slog's.
 	Logger *slog.Logger
 }
 
@@ -58,7 +60,7 @@ func newSource(pool *pgxpool.Pool, options Options) *source {
 	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	log := store.New(pool, cmp.Or(options.CacheBytes, 64<<20))
-	return &source{pool: pool, options: options, log: log, sequencer: newSequencer(log), auditor: newAuditor(log)}
+	return &source{pool: pool, options: options, log: log, sequencer: newSequencer(wal.New(log, options.SlotConfig, options.Logger)), auditor: newAuditor(log)}
 }
 
 func (s *source) Kind() string { return "table" }
@@ -66,7 +68,7 @@ func (s *source) Kind() string { return "table" }
 func (s *source) CommitTable() string { return "pgfeed.inbox" }
 
 func (s *source) Status(ctx context.Context) (reader.Status, error) {
-	backlog, state, err := inbox.Measure(ctx, s.log)
+	backlog, slot, state, err := s.capture.Measure(ctx)
 	if err != nil {
 		// What keeps this from the inbox also stalls the sequencer, which reports it.
 		if state, err = s.log.Recent(ctx, 0); err != nil {
@@ -75,6 +77,9 @@ func (s *source) Status(ctx context.Context) (reader.Status, error) {
 	}
 	status := statusOf(state)
 	status.Oldest, status.Backlog, status.BacklogAge = state.Floor.Seq+1, backlog.Changes, backlog.Age()
+	if status.Capture = "triggers"; state.Slot != nil {
+		status.Capture, status.Slot = "wal", &reader.Slot{Name: slot.Name, IsRead: slot.IsRead, HeldBytes: slot.HeldBytes, LimitBytes: slot.LimitBytes}
+	}
 	return status, nil
 }
 
@@ -87,6 +92,10 @@ func statusOf(state *store.State) reader.Status {
 }
 
 func (s *source) Channels(ctx context.Context) ([]string, error) {
+	// With a slot it is each append that notifies.
+	if state, err := s.log.Recent(ctx, 0); err == nil && state.Slot != nil {
+		return []string{"pgfeed_table"}, nil
+	}
 	channels, err := pgread.Channels(ctx, s.pool, s.CommitTable(), []string{"pgfeed_notify"},
 		"pgfeed.inbox has no trigger that notifies; use --wake wal, or run `pgfeed migrate --source table`", "pgfeed_table")
 	if err != nil {
@@ -158,5 +167,6 @@ var _ interface {
 	driver.Sealer
 	driver.Sequencer
 	driver.Settler
+	driver.Streamer
 	driver.Watcher
 } = (*source)(nil)

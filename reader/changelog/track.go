@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -54,9 +55,13 @@ func Reset(ctx context.Context, pool *pgxpool.Pool) (generation string, err erro
 	if _, err := manage(ctx, pool, "reset", resetSQL+everySQL); err != nil {
 		return "", err
 	}
-	log := newSource(pool, Options{})
-	if _, err := log.settle(ctx, ddl.Patience); err != nil {
-		return "", fmt.Errorf("reset: %w", err)
+	log := newSource(pool, Options{Logger: slog.New(slog.DiscardHandler)})
+	err = log.whileReading(ctx, func() error {
+		_, err := log.settle(ctx, ddl.Patience)
+		return err
+	})
+	if err != nil {
+		return "", fmt.Errorf("reset: it is stored, and has yet to enter the log: %w", err)
 	}
 	return log.log.Known().Head.Generation, nil
 }

@@ -83,7 +83,7 @@ func TestTrackedNameStaysTracked(t *testing.T) {
 			}
 			s.write("ALTER TABLE fresh RENAME TO docs")
 			s.write("INSERT INTO docs VALUES (2)")
-			if got := transcript(client.Drain()); !strings.HasPrefix(got, "insert 1, reset") || !strings.HasSuffix(got, "reset public.docs, insert 2") || s.tables()[0].State() != "logged" {
+			if got := transcript(client.Drain()); !strings.HasPrefix(got, "insert 1, reset") || !strings.HasSuffix(got, "reset public.docs, insert 2") || !isLogged(s.tables()[0]) {
 				t.Errorf("the client has had %s, and the table is %s", got, s.tables()[0].State())
 			}
 			wantError(t, plain.TryDrain(), reader.CodeGenerationChanged, "from=snapshot")
@@ -109,7 +109,7 @@ func TestNewTableThatCannotBeTakenUpSaysWhy(t *testing.T) {
 	s.Do("DROP TABLE docs; CREATE TABLE docs (id int)")
 	wantState("since it has no primary key")
 	s.Do("ALTER TABLE docs ADD PRIMARY KEY (id)")
-	if state := s.tables()[0].State(); state != "logged" {
+	if state := s.tables()[0].State(); !isLogged(s.tables()[0]) {
 		t.Errorf("with a key it is %s", state)
 	}
 
@@ -156,6 +156,9 @@ func TestDumpOfTheSchemaAloneIsMended(t *testing.T) {
 func TestRestoreWithoutPrivilegesIsMended(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs+"INSERT INTO docs VALUES (1)", "docs").restored("--no-acl")
+	if findings := fmt.Sprint(s.source.(driver.Examiner).Examine(t.Context())); !strings.Contains(findings, "--no-acl") {
+		t.Errorf("the doctor finds %s", findings)
+	}
 	s.source = s.asServer()
 	wantError(t, s.refusal(""), reader.CodeUnavailable, "`pgfeed migrate` if the database was restored")
 	must(t, migrations.Up(t.Context(), s.Pool, migrations.Table))
@@ -168,6 +171,7 @@ func TestRestoreWithoutPrivilegesIsMended(t *testing.T) {
 // This is what pg_createsubscriber does: a copy of the cluster goes on as a logical replica of all its tables.
 func TestSwitchoverToALogicalCopyDoublesNothing(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	primary := pgtest.Own(t, "wal_retrieve_retry_interval=50ms")
 	blue := newStoreIn(t, pgtest.NewIn(t, primary), docs, "docs")
 	blue.Do("CREATE PUBLICATION everything FOR ALL TABLES")

@@ -43,6 +43,7 @@ func TestTruncateStaysWithinItsTransaction(t *testing.T) {
 
 func TestLargeTransactionIsNumberedInStepsAndIsNeverLive(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	const rows = 9000
 	s := newStore(t, docs+notes, "docs", "notes")
 	client, other := s.subscribe("include=commits"), s.subscribe("tables=notes")
@@ -79,6 +80,7 @@ func TestManyTransactionsKeepTheOrderOfEachRow(t *testing.T) {
 
 func TestRowsOfAnotherRunAreNumberedWhateverTheirIds(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs, "docs")
 	client := s.subscribe("include=commits")
 	// This is what a restore into another cluster leaves: ids in the future, and ids that are used again.
@@ -93,9 +95,11 @@ func TestPruningKeepsTransactionsWhole(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, docs, "docs")
 	s.write("INSERT INTO docs VALUES (1)")
+	s.Do(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.6); RETURN NEW; END $$;
+		CREATE TRIGGER slow BEFORE INSERT ON pgfeed.changes FOR EACH ROW WHEN (NEW.open_tx IS NOT NULL) EXECUTE FUNCTION slow()`)
 	s.write("INSERT INTO docs SELECT generate_series(2, 5000)")
 	// All but the transaction's last segment is old enough.
-	s.Do("SELECT pgfeed.prune_changes(100, (SELECT clock_timestamp() - max(last_at) + '1 ms' FROM pgfeed.changes))")
+	s.Do("SELECT pgfeed.prune_changes(100, (SELECT clock_timestamp() - max(last_at) + '500 ms' FROM pgfeed.changes))")
 	if entries := s.subscribe("from=oldest").Drain().Entries; len(entries) != 4999 {
 		t.Errorf("%d changes are left", len(entries))
 	}

@@ -3,7 +3,6 @@ package changelog_test
 import (
 	"fmt"
 	"math"
-	"strings"
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
@@ -45,11 +44,7 @@ func TestTextThatIsNotValidWedgesNothing(t *testing.T) {
 	} {
 		t.Run(encoding, func(t *testing.T) {
 			t.Parallel()
-			name := "encoded_" + strings.ToLower(encoding)
-			admin := pgtest.New(t)
-			admin.Do("DROP DATABASE IF EXISTS " + name + " WITH (FORCE)")
-			admin.Do("CREATE DATABASE " + name + " TEMPLATE template0 ENCODING " + encoding)
-			db := pgtest.Open(t, pgtest.Shared(t).URL(name)+"&client_encoding=UTF8")
+			db := pgtest.NewWith(t, "ENCODING "+encoding)
 			s := newStoreIn(t, db, "CREATE TABLE docs (id text PRIMARY KEY, body text)", "docs")
 			want := ledger.Rows{}
 			for i, stored := range tc.stored {

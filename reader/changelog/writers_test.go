@@ -18,6 +18,7 @@ import (
 
 func TestOutboxThatDeletesItsOwnRowsLosesNone(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	// They are more than one segment takes.
 	const rows = 4100
 	s := newStore(t, docs+meddler("INSERT", "DELETE FROM docs WHERE id = NEW.id"), "docs")
@@ -148,6 +149,7 @@ func (s *store) listen() (count func() int) {
 
 func TestOnlyACommitUnderWayKeepsOthersFromNotifying(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs, "docs")
 	client, heard := s.subscribe(""), s.listen()
 	open := s.begin("BEGIN; INSERT INTO docs VALUES (1)")
@@ -170,6 +172,7 @@ func TestOnlyACommitUnderWayKeepsOthersFromNotifying(t *testing.T) {
 
 func TestCommitThatWaitsForAStandbyFailsNoOtherWriter(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStoreIn(t, pgtest.NewIn(t, pgtest.Own(t, "synchronous_standby_names=absent", "synchronous_commit=local")), docs+notes, "docs", "notes")
 	client := s.subscribe("tables=notes")
 	var waiting errgroup.Group

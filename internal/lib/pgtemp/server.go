@@ -34,7 +34,7 @@ type Server struct {
 // The data is thrown away, and it outlives a crash of Postgres all the same.
 var defaultSettings = []string{
 	"listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "full_page_writes=off",
-	"max_connections=300", "wal_level=logical", "max_wal_senders=32", "max_replication_slots=32",
+	"max_connections=300", "wal_level=logical", "max_wal_senders=32", "max_replication_slots=32", "max_slot_wal_keep_size=8GB",
 }
 
 // Start makes and starts a cluster. Settings are as in "work_mem=8MB".

@@ -15,6 +15,9 @@ import (
 func (s *Set) Down(ctx context.Context, pool *pgxpool.Pool) error {
 	err := transact(ctx, pool, alone, func(tx pgx.Tx) error {
 		found, err := s.readFormat(ctx, tx)
+		if err == nil && found.version > 0 {
+			_, err = tx.Exec(ctx, s.beforeDownSQL)
+		}
 		if err == nil && s.triggerSQL != "" {
 			err = s.unpublish(ctx, tx)
 		}
@@ -30,6 +33,9 @@ func (s *Set) Down(ctx context.Context, pool *pgxpool.Pool) error {
 		_, err = tx.Exec(ctx, statements)
 		return err
 	})
+	if err == nil {
+		err = execute(ctx, pool, s.afterDownSQL)
+	}
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@
 //	trigger.sql        Creates the trigger pgfeed_notify. It may leave the table open, as {table}.
 //	damaged.sql        A query that is true if a dump without rows has been loaded. The functions and refresh.sql then run again.
 //	unnumbered.sql     A query for the last migration that such a dump of format 1 or 2 has had.
-//	down.sql           Drops the tables.
+//	down.sql           Drops the tables. before_down.sql runs while the functions are still there, and after_down.sql after the commit.
 package schema
 
 import (
@@ -40,7 +40,8 @@ type Set struct {
 	format      format
 	definitions map[string]string
 
-	refreshSQL, finishSQL, triggerSQL, damagedSQL, unnumberedSQL, downSQL string
+	refreshSQL, finishSQL, triggerSQL, damagedSQL, unnumberedSQL string
+	beforeDownSQL, downSQL, afterDownSQL                         string
 }
 
 type migration struct {
@@ -71,6 +72,7 @@ func Load(files fs.FS, name string, steps map[int]Step) *Set {
 		name: name, format: format{version: 1}, definitions: map[string]string{},
 		refreshSQL: read(name + "/refresh.sql"), finishSQL: read(name + "/finish.sql"),
 		triggerSQL: read(name + "/trigger.sql"), downSQL: read(name + "/down.sql"),
+		beforeDownSQL: read(name + "/before_down.sql"), afterDownSQL: read(name + "/after_down.sql"),
 		damagedSQL: read(name + "/damaged.sql"), unnumberedSQL: read(name + "/unnumbered.sql"),
 	}
 	numbered, _ := fs.Glob(files, name+"/[0-9]*.sql") // The patterns are valid, and the results sorted.

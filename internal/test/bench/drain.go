@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,7 +19,7 @@ const (
 )
 
 func drainWorkload(ctx context.Context, b *bench) (report, error) {
-	const recvlogical = "pg_recvlogical"
+	const intoLog = fromWAL + ", into the log"
 	count := b.count(500_000)
 	rows, err := b.compare(ctx,
 		contender{recvlogical, func(ctx context.Context) (measured figures, err error) {
@@ -30,12 +29,19 @@ func drainWorkload(ctx context.Context, b *bench) (report, error) {
 			})
 			return measured, err
 		}},
-		b.onTables(pgfeedName, drainedSQL, []string{"drained"}, func(ctx context.Context, db *database) (figures, error) { return b.measureDrain(ctx, db, count) }))
+		b.onTables(pgfeedName, drainedSQL, []string{"drained"}, func(ctx context.Context, db *database) (figures, error) { return b.measureDrain(ctx, db, count) }),
+		b.onWAL(fromWAL, drainedSQL, []string{"drained"}, func(ctx context.Context, db *database) (figures, error) { return b.measureDrain(ctx, db, count) }),
+		b.onWAL(intoLog, drainedSQL, []string{"drained"}, func(ctx context.Context, db *database) (figures, error) { return b.measureIntoLog(ctx, db, count) }))
 	return report{
 		load:    fmt.Sprintf("%d inserts of 148 bytes wait, in transactions of 100. The time runs from the program's start until one subscriber has them all.", count),
 		columns: []metric{changeRate, storedPerChange},
 		rows:    rows,
-		targets: []target{{of: pgfeedName, against: recvlogical, metric: changeRate, atLeast: 0.6}, {of: pgfeedName, metric: storedPerChange, atMost: 60}},
+		targets: []target{
+			{of: pgfeedName, against: recvlogical, metric: changeRate, atLeast: 0.6},
+			{of: pgfeedName, metric: storedPerChange, atMost: 60},
+			{of: fromWAL, against: recvlogical, metric: changeRate, atLeast: 0.8},
+			{of: intoLog, against: recvlogical, metric: changeRate, atLeast: 1},
+		},
 	}, err
 }
 
@@ -63,32 +69,38 @@ func (b *bench) measureDrain(ctx context.Context, db *database, count int) (figu
 	})
 }
 
+// measureIntoLog has no subscriber.
+func (b *bench) measureIntoLog(ctx context.Context, db *database, count int) (figures, error) {
+	if _, err := db.pool.Exec(ctx, fmt.Sprintf(backlogSQL, count)); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	return b.measureTables(ctx, db, func(srv server) (figures, error) {
+		err := awaitHead(ctx, srv, count)
+		return figures{changeRate: float64(count) / time.Since(began).Seconds()}, err
+	})
+}
+
 // measureRecvlogical decodes the same inserts with pgoutput, and keeps nothing.
 func (db *database) measureRecvlogical(ctx context.Context, program string, count int) (figures, error) {
-	for _, sql := range []string{
-		drainedSQL + "ALTER TABLE drained REPLICA IDENTITY FULL; CREATE PUBLICATION drained FOR TABLE drained",
-		"SELECT pg_create_logical_replication_slot('drained', 'pgoutput')",
-		fmt.Sprintf(backlogSQL, count),
-	} {
-		if _, err := db.pool.Exec(ctx, sql); err != nil {
-			return nil, err
-		}
+	if _, err := db.pool.Exec(ctx, drainedSQL); err != nil {
+		return nil, err
+	}
+	if err := db.publish(ctx, "drained"); err != nil {
+		return nil, err
+	}
+	if _, err := db.pool.Exec(ctx, fmt.Sprintf(backlogSQL, count)); err != nil {
+		return nil, err
 	}
 	var end string
 	if err := db.pool.QueryRow(ctx, "SELECT pg_current_wal_flush_lsn()::text").Scan(&end); err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	_, err := runProgram(ctx, program, "--dbname", db.url, "--slot=drained", "--start", "--no-loop", "--endpos", end,
-		"--option=proto_version=1", "--option=publication_names=drained", "--fsync-interval=0", "--file", os.DevNull)
-	if err != nil {
+	if err := db.recvlogical(ctx, program, "--endpos", end); err != nil {
 		return nil, err
 	}
-	// The slot is in use for a moment longer, and would keep the database from being dropped.
-	return figures{changeRate: float64(count) / time.Since(began).Seconds()}, eventually(ctx, func() error {
-		_, err := db.pool.Exec(ctx, "SELECT pg_drop_replication_slot('drained')")
-		return err
-	})
+	return figures{changeRate: float64(count) / time.Since(began).Seconds()}, db.unpublish(ctx, "drained")
 }
 
 // everyNth counts from first through last.

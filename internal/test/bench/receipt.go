@@ -18,7 +18,7 @@ func receiptWorkload(ctx context.Context, b *bench) (report, error) {
 	l := b.latencyLoad()
 	result := report{
 		load: fmt.Sprintf("One subscriber; %d rounds, one every %v, with fsync on. The time runs from the answer to a round's last commit until all its changes have come. "+
-			"The targets need --earlier.", l.blocks, l.pace),
+			"Some targets need --earlier.", l.blocks, l.pace),
 		columns: []metric{medianLatency, tailLatency},
 	}
 	err := b.withPostgres(ctx, "fsync=on", func(b *bench) (err error) {
@@ -30,12 +30,13 @@ func receiptWorkload(ctx context.Context, b *bench) (report, error) {
 			{name: "burst of 16", writers: 16},
 			{name: "beside an open transaction", writers: 1, open: "BEGIN; INSERT INTO docs VALUES (0)"},
 		} {
-			contenders = append(contenders, r.on(b, r.name, l))
+			contenders = append(contenders, r.on(b, b.onTables, r.name, l), r.on(b, b.onWAL, r.name+", "+fromWAL, l))
 			if b.earlierPath != "" {
-				contenders = append(contenders, r.on(&earlier, r.name+", earlier", l))
+				contenders = append(contenders, r.on(&earlier, earlier.onTables, r.name+", earlier", l))
 			}
 			for _, m := range result.columns {
-				result.targets = append(result.targets, target{of: r.name, against: r.name + ", earlier", metric: m, atMost: 1})
+				result.targets = append(result.targets, target{of: r.name, against: r.name + ", earlier", metric: m, atMost: 1},
+					target{of: r.name + ", " + fromWAL, against: r.name, metric: m, atMost: 1})
 			}
 		}
 		result.rows, err = b.compare(ctx, contenders...)
@@ -52,8 +53,8 @@ type rounds struct {
 	open string
 }
 
-func (r rounds) on(b *bench, name string, l load) contender {
-	return b.onTables(name, docsSQL, []string{"docs"}, func(ctx context.Context, db *database) (figures, error) {
+func (r rounds) on(b *bench, capture func(string, string, []string, func(context.Context, *database) (figures, error)) contender, name string, l load) contender {
+	return capture(name, docsSQL, []string{"docs"}, func(ctx context.Context, db *database) (figures, error) {
 		return b.measureTables(ctx, db, func(srv server) (figures, error) { return r.measure(ctx, db, srv, l) })
 	})
 }

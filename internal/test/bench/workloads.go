@@ -40,6 +40,7 @@ var workloads = slices.Concat(standardWorkloads, []workload{
 	{"memory", memoryWorkload},
 	{"receipt", receiptWorkload},
 	{"drain", drainWorkload},
+	{"bulk", bulkWorkload},
 	{"resume", resumeWorkload},
 	{"statements", statementsWorkload},
 	{"dormant", dormantWorkload},

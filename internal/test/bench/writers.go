@@ -3,9 +3,12 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
 	"github.com/pgfeed/pgfeed/internal/test/launch"
@@ -23,7 +26,7 @@ const (
 
 // writersWorkload is what tracking a table costs those who write it, the server's work included.
 func writersWorkload(ctx context.Context, b *bench) (report, error) {
-	const untracked, notify = "untracked", "notify"
+	const untracked, notify, triggerAlone = "untracked", "triggers", "the trigger alone"
 	seconds := b.count(5)
 	result := report{
 		load: fmt.Sprintf("pgbench's simple-update, prepared, at scale 10, for %d s, with fsync on and full-page writes off. pgbench_accounts is tracked.", seconds),
@@ -31,6 +34,9 @@ func writersWorkload(ctx context.Context, b *bench) (report, error) {
 			{of: notify, against: untracked, metric: commitRate(16), atLeast: 0.7},
 			{of: notify, against: untracked, metric: commitRate(64), atLeast: 0.7},
 			{of: notify, against: untracked, metric: walPerCommit, atMost: 3},
+			{of: fromWAL, against: recvlogical, metric: commitRate(16), atLeast: 0.85},
+			{of: fromWAL, against: recvlogical, metric: commitRate(64), atLeast: 0.85},
+			{of: fromWAL, against: untracked, metric: walPerCommit, atMost: 1.6},
 		},
 	}
 	for _, writers := range writerCounts {
@@ -43,27 +49,49 @@ func writersWorkload(ctx context.Context, b *bench) (report, error) {
 			return err
 		}
 		alone := contender{untracked, func(ctx context.Context) (figures, error) { return p.measure(ctx, func(int) error { return nil }) }}
-		result.rows, err = b.compare(ctx, alone, b.tracked(p, notify), b.tracked(p, "wal"))
+		result.rows, err = b.compare(ctx, alone, b.tracked(p, triggerAlone, false, "--wake", "poll"), b.tracked(p, notify, true),
+			p.besideRecvlogical(postgres.Program(recvlogical)), b.tracked(p, fromWAL, true, "--capture", "wal"))
 		return err
 	})
 	return result, err
 }
 
-func (b *bench) tracked(p pgbench, wake string) contender {
-	return contender{wake, func(ctx context.Context) (figures, error) {
-		if err := b.command(ctx, p.db, "migrate", "--source", "table", "--wake", wake); err != nil {
+// tracked takes flags of migrate.
+func (b *bench) tracked(p pgbench, name string, isServed bool, flags ...string) contender {
+	return contender{name, func(ctx context.Context) (rates figures, err error) {
+		if err := b.command(ctx, p.db, append([]string{"migrate", "--source", "table"}, flags...)...); err != nil {
 			return nil, err
 		}
 		if err := b.command(ctx, p.db, "track", "pgbench_accounts"); err != nil {
 			return nil, err
 		}
-		rates, err := b.measureServer(ctx, b.pgfeed(wake, nativeProtocol, "--source", "table", "--public", "--wake", wake), p.db, func(srv server) (figures, error) {
-			return p.measure(ctx, func(commits int) error { return awaitHead(ctx, srv, commits) })
-		})
+		if isServed {
+			rates, err = b.measureServer(ctx, b.pgfeed(name, nativeProtocol, "--source", "table", "--public"), p.db, func(srv server) (figures, error) {
+				return p.measure(ctx, func(commits int) error { return awaitHead(ctx, srv, commits) })
+			})
+		} else {
+			rates, err = p.measure(ctx, func(int) error { return nil })
+		}
 		if err != nil {
 			return nil, err
 		}
 		return rates, b.command(ctx, p.db, "migrate", "--source", "table", "--down")
+	}}
+}
+
+// besideRecvlogical is the least that capture from the WAL can cost: the same changes are decoded, and thrown away.
+func (p pgbench) besideRecvlogical(program string) contender {
+	return contender{recvlogical, func(ctx context.Context) (figures, error) {
+		if err := p.db.publish(ctx, "pgbench_accounts"); err != nil {
+			return nil, err
+		}
+		reading, stop := context.WithCancel(ctx)
+		var reader errgroup.Group
+		reader.Go(func() error { return p.db.recvlogical(reading, program) })
+		rates, err := p.measure(ctx, func(int) error { return nil })
+		stop()
+		_ = reader.Wait() // It was killed.
+		return rates, errors.Join(err, p.db.unpublish(ctx, "pgbench_accounts"))
 	}}
 }
 

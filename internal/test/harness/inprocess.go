@@ -112,6 +112,15 @@ func Track(t testing.TB, db *pgtest.Database, tables ...string) {
 		_, err := changelog.Track(t.Context(), db.Pool, table, nil)
 		must(t, err)
 	}
+	ChooseCapture(t, db)
+}
+
+// ChooseCapture moves a database to the WAL if that is the capture under test.
+func ChooseCapture(t testing.TB, db *pgtest.Database) {
+	t.Helper()
+	if pgtest.CapturesWAL() {
+		must(t, changelog.CaptureFromWAL(t.Context(), db.Pool, changelog.CaptureOptions{}))
+	}
 }
 
 // Log keeps what a service writes, for a test that reads it meanwhile.

@@ -22,6 +22,13 @@ func NewJobsIn(t *testing.T, db *pgtest.Database) *Jobs {
 	return &Jobs{T: t, DB: db}
 }
 
+// NewJobsFromWAL has the capture from the WAL, in a Postgres of its own.
+func NewJobsFromWAL(t *testing.T) *Jobs {
+	j := NewJobsIn(t, pgtest.Alone(t))
+	MustRun(t, "migrate", "--source", "table", "--capture", "wal", "--database-url", j.DB.URL)
+	return j
+}
+
 func trackJobs(t testing.TB, db *pgtest.Database) {
 	db.Do("CREATE TABLE jobs (id int PRIMARY KEY, body text)")
 	Track(t, db, "jobs")

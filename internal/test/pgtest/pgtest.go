@@ -132,6 +132,9 @@ type Database struct {
 // New makes a database in the package's Postgres.
 func New(t testing.TB) *Database {
 	t.Helper()
+	if CapturesWAL() {
+		return Alone(t)
+	}
 	return newShared(t, "template1")
 }
 
@@ -142,6 +145,24 @@ func newShared(t testing.TB, template string) *Database {
 	// A thousand databases would otherwise be written out to the disk. One that has a slot cannot be dropped, and stays.
 	t.Cleanup(func() { _, _ = sharedAdmin.Exec(context.Background(), "DROP DATABASE "+name+" WITH (FORCE)") })
 	return Open(t, server.URL(name))
+}
+
+// NewWith is [New] with options of CREATE DATABASE, such as an encoding.
+func NewWith(t testing.TB, options string) *Database {
+	t.Helper()
+	server := Shared(t)
+	if CapturesWAL() {
+		server = Own(t, sharedSettings...)
+	}
+	return NewInWith(t, server, options)
+}
+
+// NewInWith is [NewWith] in the given Postgres.
+func NewInWith(t testing.TB, server *pgtemp.Server, options string) *Database {
+	t.Helper()
+	admin := Open(t, server.URL("postgres"))
+	defer admin.Close()
+	return Open(t, server.URL(create(t, admin.Pool, "template0 "+options))+"&client_encoding=UTF8")
 }
 
 // NewIn makes a database in the given Postgres.

@@ -17,6 +17,11 @@ type Template struct {
 // New makes a copy in the package's Postgres.
 func (p *Template) New(t testing.TB) *Database {
 	t.Helper()
+	if CapturesWAL() {
+		db := Alone(t)
+		p.Prepare(t, db)
+		return db
+	}
 	return newShared(t, p.prepared(t))
 }
 

@@ -12,7 +12,7 @@ BEGIN
         SELECT tgrelid, tgargs, prosrc, proname FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
         WHERE tgname = '_pgfeed_capture' AND tgparentid = 0 AND pronamespace = 'pgfeed'::regnamespace AND NOT EXISTS (SELECT FROM pgfeed.tracked WHERE relation = tgrelid)
     LOOP
-        arguments := ARRAY(SELECT convert_from(decode(hex[1], 'hex'), getdatabaseencoding()) FROM regexp_matches(encode(own.tgargs, 'hex'), '((?:[1-9a-f].|0[1-9a-f])*)00', 'g') hex);
+        arguments := pgfeed.trigger_arguments(own.tgargs);
         IF own.proname = 'capture' THEN
             -- Format 1 has the columns as the trigger's arguments.
             SELECT nullif(arguments[2:], '{}'), NULL, NULL INTO t.columns, t.layout, t.key_names;

@@ -16,10 +16,19 @@ BEGIN
     DELETE FROM pgfeed.inbox USING generate_subscripts(ranges, 1) n
     WHERE xact = ranges[n][1]::text::xid8 AND xact_run = pgfeed.time_of(ranges[n][2]) AND id > ranges[n][3] AND id <= ranges[n][4];
     GET DIAGNOSTICS deleted = ROW_COUNT;
+    -- Rows that have come through the slot are not counted.
     IF deleted <> (addition ->> 'rows')::bigint THEN
         RAISE 'the inbox was changed by hand while its rows were being numbered';
     END IF;
 
+    IF segment.place ? 'slot' THEN
+        -- No writer tells the other servers.
+        PERFORM pg_notify('pgfeed_table', '');
+        -- The slot's reader may pass for a standby. It confirms what this has stored, so a real one must have that first.
+        IF current_setting('synchronous_standby_names') ~* '\*|pgfeed' THEN
+            PERFORM set_config('synchronous_commit', 'on', true);
+        END IF;
+    END IF;
     IF segment.losses IS NOT NULL THEN
         FOR loss IN SELECT * FROM jsonb_to_recordset(segment.losses) AS (at bigint, "table" text, reason text) LOOP
             UPDATE pgfeed.tracked SET (lost_at, loss_reason) = (pgfeed.time_of(loss.at), loss.reason) WHERE name = loss.table OR loss.table IS NULL;

@@ -10,6 +10,7 @@ BEGIN
             || ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid NOT IN (TABLE temporary))
             || ARRAY(SELECT xmin FROM pg_type WHERE typrelid = 0 AND typelem = 0)
             || ARRAY(SELECT xmin FROM pg_inherits) || ARRAY(SELECT xmin FROM pg_enum)
+            || ARRAY(SELECT xmin FROM pg_publication_rel) || ARRAY(SELECT xmin FROM pg_subscription_rel)
             || ARRAY(SELECT xmin FROM pg_namespace) || ARRAY(SELECT xmin FROM pg_auth_members), 0)));
 END
 $$;

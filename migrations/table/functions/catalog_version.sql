@@ -11,7 +11,9 @@ BEGIN
         ARRAY(SELECT xmin FROM pg_index WHERE indrelid = ANY (tables) AND indisunique ORDER BY indexrelid),
         CASE WHEN t.types_version IS NOT NULL THEN pgfeed.describe_types(t.relation, t.column_numbers) ->> 'digest' END,
         (SELECT sum(hashtextextended(concat_ws(' ', member::oid, class_version, ARRAY(
-             SELECT concat(oid, ' ', xmin) FROM pg_trigger WHERE tgrelid = member AND tgname >= '_pgfeed_capture' AND tgname <= '_pgfeed_truncate')), 0))
+             SELECT concat(oid, ' ', xmin) FROM pg_trigger WHERE tgrelid = member AND tgname >= '_pgfeed_capture' AND tgname <= '_pgfeed_truncate'),
+             ARRAY(SELECT oid FROM pg_publication_rel WHERE prrelid = member ORDER BY prpubid), EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = member),
+             EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member)), 0))
          FROM pgfeed.members_of(t.relation))));
 END
 $$;

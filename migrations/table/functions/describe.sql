@@ -49,7 +49,7 @@ BEGIN
         END IF;
         columns := columns || jsonb_strip_nulls(pgfeed.describe_type(actual_type) || jsonb_build_object(
             'number', c.number, 'name', c.name, 'type', format_type(actual_type, CASE WHEN actual_type = c.atttypid THEN c.atttypmod END),
-            'is_filled', CASE WHEN c.is_filled IS NOT FALSE THEN true END,
+            'is_generated', CASE WHEN (c.attgenerated <> '') IS NOT FALSE THEN true END, 'is_filled', CASE WHEN c.is_filled IS NOT FALSE THEN true END,
             'is_loose', (SELECT true FROM pg_collation WHERE oid = c.attcollation AND NOT collisdeterministic),
             -- A new expression gives every row another value, and rewrites none.
             'expression', CASE c.attgenerated WHEN 'v' THEN (SELECT md5(adbin::text) FROM pg_attrdef WHERE adrelid = target AND adnum = c.number) END));

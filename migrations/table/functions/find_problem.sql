@@ -13,7 +13,10 @@ BEGIN
         WHEN NOT has_table_privilege(definer, t.relation, 'SELECT') THEN 'the role that ran pgfeed migrate lacks SELECT on it'
         ELSE (SELECT CASE
             WHEN bool_or(persistence <> 'p') THEN 'it or a partition is unlogged or temporary'
-            WHEN bool_or(coalesce(capturing, 'D') IN ('D', 'R')) THEN 'its trigger _pgfeed_capture is disabled or gone'
+            WHEN bool_or(coalesce(capturing, 'D') IN ('D', 'R') AND (marking IS NULL OR kind = 'p')) THEN 'its trigger _pgfeed_capture is disabled or gone'
+            WHEN bool_or(marking IN ('D', 'R')) THEN 'its trigger _pgfeed_mark is disabled'
+            WHEN bool_or(marking IS NOT NULL AND kind = 'r' AND entry IS NULL) THEN 'it or a partition has left the publication pgfeed_tables'
+            WHEN bool_or(marking IS NOT NULL AND kind = 'r' AND identity <> 'f') THEN 'it or a partition has lost its REPLICA IDENTITY FULL'
         END FROM pgfeed.members_of(t.relation), pgfeed.triggers_on(member, t.name))
     END;
 END

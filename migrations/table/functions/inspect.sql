@@ -33,6 +33,7 @@ BEGIN
     t.owner_name := CASE WHEN pgfeed.successor(t) IS NULL THEN (SELECT relowner::regrole::text FROM pg_class WHERE oid = t.relation) ELSE was.owner_name END;
     t.description := pgfeed.describe(t.relation, t.column_numbers, t.key_numbers);
     t.problem := pgfeed.find_problem(t);
+    t.trigger_reason := pgfeed.find_trigger_reason(t);
     t.key_names := pgfeed.column_names(t.relation, t.key_numbers);
     t.key_labels := ARRAY(SELECT oid || ' ' || enumlabel FROM pg_enum WHERE enumtypid IN (
         SELECT pgfeed.used_types(t.relation, ARRAY(SELECT jsonb_array_elements_text(nullif(t.description -> 'key_numbers', 'null')))::smallint[])));
@@ -61,25 +62,28 @@ BEGIN
     IF is_restored OR (t.description, t.layout, t.key_names) IS DISTINCT FROM (was.description, was.layout, was.key_names) THEN
         PERFORM pgfeed.write_capture(t);
     END IF;
-    IF is_first OR (t.description, t.types_version) IS DISTINCT FROM (was.description, was.types_version) THEN
+    IF is_first OR (t.description - 'table_version', t.types_version) IS DISTINCT FROM (was.description - 'table_version', was.types_version) THEN
         -- USING can give every row another value of the same type. With a reason, the server announces the columns although they look alike.
         INSERT INTO pgfeed.inbox (table_name, op, description, reason)
         VALUES (t.name, 'schema', t.description, CASE WHEN is_rewritten AND t.description -> 'version' <> was.description -> 'version' THEN 'rewritten' END);
     END IF;
 
-    -- This comes last, since it holds up a partition's writers until the commit.
+    -- These come last, since they hold up a partition's writers until the commit.
     PERFORM pgfeed.let_owners_add_partitions(t);
     IF NOT members.is_done THEN
         t.catalog_version := NULL;
     ELSIF t.problem IS NULL AND NOT pgfeed.mend_triggers(t) THEN
         t.catalog_version := NULL;
     END IF;
+    IF NOT pgfeed.switch_table(t, false) THEN
+        t.catalog_version := NULL;
+    END IF;
 
     UPDATE pgfeed.tracked
     SET (columns, column_numbers, layout, former_names, taken_names, key_numbers, key_names, key_labels,
-         owner_name, problem, refusal, installation, catalog_version, types_version, description, baseline_id)
+         owner_name, problem, trigger_reason, refusal, installation, catalog_version, types_version, description, baseline_id)
       = (t.columns, t.column_numbers, t.layout, t.former_names, t.taken_names, t.key_numbers, t.key_names, t.key_labels,
-         t.owner_name, t.problem, NULL, t.installation, t.catalog_version, t.types_version, t.description, t.baseline_id)
+         t.owner_name, t.problem, t.trigger_reason, NULL, t.installation, t.catalog_version, t.types_version, t.description, t.baseline_id)
     WHERE name = t.name;
 END
 $$;

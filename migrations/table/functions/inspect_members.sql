@@ -15,7 +15,7 @@ BEGIN
                WHEN is_restored THEN NULL
                WHEN bool_or(k.logged_rows IS NULL AND (k.capture_version IS DISTINCT FROM p.capture_version
                             OR k.truncate_version <> coalesce(p.truncate_version, '')))
-                   THEN 'its trigger was disabled for a time, or a partition was detached and attached again'
+                   THEN 'its trigger was disabled or it left the publication for a time, or a partition was detached and attached again'
                WHEN bool_or(k.logged_rows IS NULL AND k.truncate_version IS NULL AND k.file <> p.file)
                    THEN 'a TRUNCATE may have emptied a partition that had no trigger for it yet'
            END)

@@ -1,5 +1,5 @@
 -- Does for a server all that its role may not do by itself, so that one grant covers it.
--- "read" returns the rows of waiting_rows. Every other action returns one row, of its own result and the log's state after it.
+-- "read" and "spell" return the rows of waiting_rows and spell_values. Every other action returns one row, of its own result and the log's state after it.
 CREATE OR REPLACE FUNCTION pgfeed.sequence_changes(action text, arguments jsonb DEFAULT '{}', ranges bigint[] DEFAULT '{}', entries bytea DEFAULT NULL)
 RETURNS SETOF record LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET jit = off SET plan_cache_mode = force_generic_plan
@@ -10,9 +10,17 @@ DECLARE
     result json;
     is_known boolean;
 BEGIN
+    IF arguments ? 'awaits' THEN
+        PERFORM pgfeed.await_commits((arguments ->> 'awaits')::bigint[]);
+    END IF;
     IF action = 'read' THEN
         RETURN QUERY SELECT * FROM pgfeed.waiting_rows(ranges, most, budget);
         RETURN;
+    ELSIF action = 'spell' THEN
+        RETURN QUERY SELECT * FROM pgfeed.spell_values(arguments ->> 'table', arguments ->> 'version', convert_from(entries, getdatabaseencoding())::json);
+        RETURN;
+    ELSIF action = 'probe' THEN
+        result := pgfeed.probe_slot((arguments ->> 'fence_after')::numeric);
     ELSIF action = 'measure' THEN
         result := pgfeed.measure_backlog();
     ELSIF pg_is_in_recovery() THEN
@@ -29,6 +37,13 @@ BEGIN
         result := to_json(pgfeed.merge_segments(arguments, entries));
     ELSIF action = 'audit' THEN
         result := pgfeed.audit_tables(arguments);
+    ELSIF action = 'publish' THEN
+        PERFORM pgfeed.publish();
+    ELSIF action = 'wal_tables' THEN
+        result := pgfeed.wal_tables();
+    ELSIF action = 'members' THEN
+        result := (SELECT json_agg(json_build_object('member', member::oid::bigint, 'table', table_name, 'from', from_lsn - '0/0') ORDER BY from_lsn)
+                   FROM pgfeed.wal_members WHERE member = ANY ((arguments ->> 'members')::oid[]::regclass[]) AND installation = pgfeed.installation());
     ELSIF action = 'retain' THEN
         UPDATE pgfeed.log_state SET retain = (arguments ->> 'micros')::bigint * interval '1 microsecond' WHERE only_row;
     ELSE

@@ -48,7 +48,7 @@ BEGIN
             PERFORM pgfeed.write_capture(t);
         END IF;
         PERFORM pgfeed.upgrade_triggers(t.name);
-        RETURN t.name;
+        RETURN pgfeed.apply_capture(t.name);
     ELSIF FOUND AND pgfeed.successor(t) IS NULL THEN
         table_name := t.name;
     END IF;
@@ -69,9 +69,10 @@ BEGIN
         UPDATE pgfeed.tracked SET (columns, column_numbers) = (kept, pgfeed.column_numbers(target, kept)) WHERE name = table_name;
         PERFORM pgfeed.inspect(table_name);
         PERFORM pgfeed.upgrade_triggers(table_name);
-        RETURN table_name;
+        RETURN pgfeed.apply_capture(table_name);
     END IF;
 
+    PERFORM pgfeed.leave_wal(table_name);
     was_tracked := EXISTS (SELECT FROM pgfeed.tracked WHERE name = table_name);
     INSERT INTO pgfeed.tracked (name) VALUES (table_name) ON CONFLICT DO NOTHING;
     UPDATE pgfeed.tracked
@@ -92,7 +93,7 @@ BEGIN
     END IF;
     -- This fails if the functions' owner may not read every row, or cannot compare the key.
     PERFORM pgfeed.snapshot(table_name, '{}', 0, 0, '{}', 0);
-    RETURN table_name;
+    RETURN CASE WHEN pgfeed.slot_place() IS NULL THEN table_name ELSE pgfeed.apply_capture(table_name) END;
 END
 $$;
 

@@ -76,7 +76,7 @@ func TestDashboardExpressionsParse(t *testing.T) {
 func TestAlertsAndDashboardNameOnlySeriesThatExist(t *testing.T) {
 	t.Parallel()
 	// A table with a queue, its forwarder and IOTA have every metric between them.
-	s := harness.NewJobs(t).Serve()
+	s := harness.NewJobsFromWAL(t).Serve()
 	s.Manage(201, "PUT", "/work", "")
 	hook := harness.NewWebhook(t)
 	hook.Set(harness.Answering(204))

@@ -55,7 +55,7 @@ func newCluster(t *testing.T, source string, random *rand.Rand, setting clusterO
 	// A restart would otherwise remove WAL that the standby has yet to fetch.
 	s := &cluster{t: t, source: source, primary: pgtest.Own(t, "wal_keep_size=512MB")}
 	first := pgtest.NewIn(t, s.primary)
-	first.Do("CREATE ROLE feed LOGIN PASSWORD 'feed'")
+	first.Do("CREATE ROLE feed LOGIN REPLICATION PASSWORD 'feed'")
 	s.standby = pgtest.Standby(t, s.primary)
 	s.links = map[*pgtemp.Server]*pgtest.Link{}
 	var direct, linked []string
@@ -207,7 +207,30 @@ func (s *cluster) restartInTurn() {
 	eventually(s.t, "the steady client is back", func() bool { return s.steady.GreetedOn.Load() > old })
 }
 
+// switchCapture goes to the other capture and back, each time after a migrate that is killed.
+func (s *cluster) switchCapture(random *rand.Rand) {
+	captures := []string{"wal", "triggers"}
+	if pgtest.CapturesWAL() {
+		slices.Reverse(captures)
+	}
+	for _, capture := range captures {
+		args := []string{"migrate", "--source", "table", "--capture", capture, "--database-url", s.db.On(s.primary).URL}
+		killed := harness.Background(s.t, harness.Pgfeed(s.t, args...))
+		for range random.IntN(40) {
+			s.step()
+		}
+		_ = killed.End(syscall.SIGKILL)
+		s.write()
+		harness.MustRun(s.t, args...)
+		s.write()
+	}
+}
+
 func (s *cluster) promoteStandby() {
+	// The standby has no copy of a slot, which would be a loss.
+	if s.source == "table" && pgtest.CapturesWAL() {
+		harness.MustRun(s.t, "migrate", "--source", "table", "--capture", "triggers", "--database-url", s.db.On(s.primary).URL)
+	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	standby := s.db.On(s.standby)
@@ -240,6 +263,9 @@ func (s *cluster) matrix(random *rand.Rand) []func() {
 		s.survives(s.terminateBackends), s.survives(s.timeOutStatements), s.survives(s.blackHoleDatabase),
 		s.survives(s.holdLock), s.survives(s.revokeGrants), s.survives(s.failWrites), s.survives(s.freezeInstance),
 		s.blackHoleClient, s.killInstance, s.restartInTurn,
+	}
+	if s.source == "table" {
+		faults = append(faults, s.survives(func() { s.switchCapture(random) }))
 	}
 	random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	return faults

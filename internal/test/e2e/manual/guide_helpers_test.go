@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 	"github.com/pgfeed/pgfeed/internal/test/launch"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
@@ -25,6 +26,7 @@ var (
 // guide does what a reader of a page in docs/guides does, with the page's own blocks.
 // Only the ports and the path of the clone differ.
 type guide struct {
+	server        *pgtemp.Server
 	t             *testing.T
 	blocks        map[string]string
 	used          map[string]bool
@@ -51,7 +53,11 @@ func followGuide(t *testing.T, name string, programs ...string) *guide {
 		}
 	})
 
-	postgres := pgtest.Shared(t).URL("postgres")
+	g.server = pgtest.Shared(t)
+	if pgtest.CapturesWAL() {
+		g.server = pgtest.Own(t)
+	}
+	postgres := g.server.URL("postgres")
 	parts, err := url.Parse(postgres)
 	must(t, err)
 	password, _ := parts.User.Password()
@@ -70,6 +76,9 @@ func followGuide(t *testing.T, name string, programs ...string) *guide {
 	}
 	g.write("env.sh", "")
 	g.shell(setup)
+	if first := createdDatabase.FindStringSubmatch(setup); first != nil && pgtest.CapturesWAL() {
+		harness.MustRun(t, "migrate", "--source", "table", "--capture", "wal", "--database-url", g.server.URL(first[1]))
+	}
 	g.folder = filepath.Join(g.folder, name)
 	return g
 }

@@ -113,7 +113,7 @@ func TestAuditGuideRecordsEachChangeOnce(t *testing.T) {
 		g.serve("serve.sh")
 		g.save("main.go")
 		g.run("build.sh")
-		trail := pgtest.Open(t, pgtest.Shared(t).URL("pgfeed_audit"))
+		trail := pgtest.Open(t, g.server.URL("pgfeed_audit"))
 		awaitEntries := func(want int64, condition string) {
 			t.Helper()
 			g.shows(strconv.FormatInt(want, 10), func() string {

@@ -19,7 +19,7 @@ import (
 func TestManualHasEveryMetric(t *testing.T) {
 	t.Parallel()
 	// These servers have them all.
-	s := harness.NewJobs(t).Serve()
+	s := harness.NewJobsFromWAL(t).Serve()
 	s.Manage(201, "PUT", "/work", "")
 	_, page, err := launch.Get(t.Context(), "http://"+s.MetricsAddress+"/metrics")
 	must(t, err)

@@ -79,6 +79,7 @@ func TestOutboxAndMirrorsOutlastMaintenance(t *testing.T) {
 		db := pgtest.New(t)
 		db.Do(harness.BankSQL)
 		harness.MustRun(t, "track", "--schema", "public", "--database-url", db.URL)
+		harness.ChooseCapture(t, db)
 		servers := []*harness.Server{
 			harness.Serve(t, "table", db.URL, append(harness.WithQueues, harness.SmallLimits...)...), harness.Serve(t, "table", db.URL, append(harness.WithQueues, "--public")...),
 		}

@@ -61,6 +61,7 @@ func TestTableIsRebuiltExactlyUnderManyWriters(t *testing.T) {
 	db := pgtest.New(t)
 	db.Do(harness.ShopSQL)
 	harness.MustRun(t, "track", "docs", "--database-url", db.URL)
+	harness.ChooseCapture(t, db)
 	first, second := harness.Serve(t, "table", db.URL, harness.SmallLimits...), harness.Serve(t, "table", db.URL, "--public")
 	bases := []string{first.Base(), second.Base()}
 	followBoth := func(request string) *harness.Follower {

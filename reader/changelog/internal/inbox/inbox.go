@@ -25,6 +25,8 @@ type place struct {
 	Unfinished string `json:"unfinished,omitempty"`
 	// Open is a transaction that has been appended in part.
 	Open *transaction `json:"open,omitempty"`
+	// Slot is kept as it is, while the log joins a slot.
+	Slot *store.Slot `json:"slot,omitempty"`
 }
 
 func placeOf(state *store.State) (p place) {
@@ -41,6 +43,9 @@ type transaction struct {
 }
 
 func (t transaction) is(other transaction) bool { return t.Xact == other.Xact && t.Run == other.Run }
+
+// IsOpen reports whether a transaction of the inbox has been appended in part.
+func IsOpen(state *store.State) bool { return placeOf(state).Open != nil }
 
 // Capture is for one goroutine at a time.
 type Capture struct {
@@ -86,6 +91,9 @@ func (c *Capture) begin(ctx context.Context, expectsRows bool) (store.Progress, 
 	state, err := r.find(ctx, c.log, expectsRows)
 	if err != nil {
 		return store.Progress{}, err
+	}
+	if state.Slot.IsRead() {
+		return store.Progress{}, nil
 	}
 	if state.IsStandby {
 		return c.awaitPrimary(ctx)
@@ -143,6 +151,10 @@ func (c *Capture) end(transactions int) store.Progress {
 // move appends the round's next rows.
 func (c *Capture) move(ctx context.Context, state *store.State) (store.Progress, error) {
 	r, stored := c.round, placeOf(state)
+	if state.Slot.IsRead() {
+		c.round = nil
+		return store.Progress{}, nil
+	}
 	// An idle database is not written to.
 	if len(r.waiting) == 0 && stored.Open == nil && stored.Run == r.Run {
 		return c.end(0), nil
@@ -153,7 +165,7 @@ func (c *Capture) move(ctx context.Context, state *store.State) (store.Progress,
 	}
 	after := stored
 	if after.Open = b.open; len(left) == 0 && b.open == nil && !r.isCut {
-		after = place{SettledAt: r.beganAt, Run: r.Run, Unfinished: r.Unfinished}
+		after = place{SettledAt: r.beganAt, Run: r.Run, Unfinished: r.Unfinished, Slot: stored.Slot}
 	}
 	// Without rows, another instance has taken these transactions.
 	if len(b.rows) > 0 || stored.Open != nil || stored.Run != after.Run {

@@ -20,26 +20,26 @@ type tableKey struct{ table, key string }
 
 // links finds the rows of one transaction by what they have replaced, by what they have made, and by their key.
 type links struct {
-	rows            []row
+	rows            []Row
 	replacers, made map[version]int
 	lastOfKey       map[tableKey]int
 }
 
 // linkRows returns nil if no row is late.
-func linkRows(rows []row) *links {
-	if !slices.ContainsFunc(rows, func(r row) bool { return r.isLate }) {
+func linkRows(rows []Row) *links {
+	if !slices.ContainsFunc(rows, func(r Row) bool { return r.isLate }) {
 		return nil
 	}
 	l := &links{rows: rows, replacers: map[version]int{}, made: map[version]int{}, lastOfKey: map[tableKey]int{}}
 	for i := range rows {
 		r := &rows[i]
 		if r.oldPlace.Valid {
-			l.replacers[version{r.origin, r.oldPlace}] = i
+			l.replacers[version{r.Origin, r.oldPlace}] = i
 		}
 		if r.newPlace.Valid {
-			l.made[version{r.origin, r.newPlace}] = i
+			l.made[version{r.Origin, r.newPlace}] = i
 		}
-		l.lastOfKey[tableKey{r.change.Table, string(r.change.Key)}] = i
+		l.lastOfKey[tableKey{r.Change.Table, string(r.Change.Key)}] = i
 	}
 	return l
 }
@@ -47,24 +47,24 @@ func linkRows(rows []row) *links {
 // successor returns the index of the change that truly came next after a late one, if that is among the rows.
 func (l *links) successor(late int) (index int, found bool) {
 	r := &l.rows[late]
-	if r.op != "delete" {
-		index, found = l.replacers[version{r.origin, r.newPlace}]
+	if r.Op != "delete" {
+		index, found = l.replacers[version{r.Origin, r.newPlace}]
 		return index, found
 	}
 	// The standing row leads back, through any updates, to the insert that took the key.
-	index, found = l.made[version{r.origin, r.standingPlace}]
-	for steps := 0; found && l.rows[index].op == "update" && steps < len(l.rows); steps++ {
-		index, found = l.made[version{r.origin, l.rows[index].oldPlace}]
+	index, found = l.made[version{r.Origin, r.standingPlace}]
+	for steps := 0; found && l.rows[index].Op == "update" && steps < len(l.rows); steps++ {
+		index, found = l.made[version{r.Origin, l.rows[index].oldPlace}]
 	}
-	if last := l.lastOfKey[tableKey{r.change.Table, string(r.change.Key)}]; !found && last > late {
+	if last := l.lastOfKey[tableKey{r.Change.Table, string(r.Change.Key)}]; !found && last > late {
 		return last, true
 	}
 	return index, found
 }
 
 // inOrder yields one transaction's rows in the order in which each key was changed.
-func inOrder(rows []row) iter.Seq[*row] {
-	return func(yield func(*row) bool) {
+func inOrder(rows []Row) iter.Seq[*Row] {
+	return func(yield func(*Row) bool) {
 		l := linkRows(rows)
 		// before has the late rows that belong right before each other row.
 		before, isMoved := map[int][]int{}, map[int]bool{}
@@ -98,26 +98,26 @@ func inOrder(rows []row) iter.Seq[*row] {
 }
 
 // yieldAsItStands is for a late row whose successor is in the log already. What it yields leaves every copy exact, with a filter or without.
-func yieldAsItStands(r row, yield func(*row) bool) bool {
+func yieldAsItStands(r Row, yield func(*Row) bool) bool {
 	switch {
-	case r.standing != nil && r.op == "delete":
-		r.op, r.change.Data = "update", r.standing
+	case r.standing != nil && r.Op == "delete":
+		r.Op, r.Change.Data = "update", r.standing
 	case r.standing != nil:
-		r.change.Data = r.standing
-	case r.op == "insert":
+		r.Change.Data = r.standing
+	case r.Op == "insert":
 		inserted := r
 		if !yield(&inserted) {
 			return false
 		}
-		r.op, r.change.Old, r.change.Data = "delete", r.change.Data, nil
+		r.Op, r.Change.Old, r.Change.Data = "delete", r.Change.Data, nil
 	default:
-		r.op, r.change.Data = "delete", nil
+		r.Op, r.Change.Data = "delete", nil
 	}
 	return yield(&r)
 }
 
-// safeCut returns how many rows of an unfinished transaction a batch should take. The last few wait, since late rows may yet belong before them.
-func safeCut(rows []row) int {
+// SafeCut returns how many rows of an unfinished transaction a batch should take. The last few wait, since late rows may yet belong before them.
+func SafeCut(rows []Row) int {
 	cut := len(rows) - len(rows)/16
 	l := linkRows(rows)
 	for i := len(rows) - 1; l != nil && i >= 0; i-- {

@@ -88,7 +88,7 @@ func (r *round) sort() {
 // next returns about as many transactions as a batch can take. The ids of their last rows tell how many rows they have.
 func (r *round) next() []transaction {
 	count := min(1, len(r.waiting))
-	for count < min(len(r.waiting), batchRows) && r.waiting[count-1].Last-r.waiting[0].Last < batchRows {
+	for count < min(len(r.waiting), BatchRows) && r.waiting[count-1].Last-r.waiting[0].Last < BatchRows {
 		count++
 	}
 	return r.waiting[:count]

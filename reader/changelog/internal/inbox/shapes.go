@@ -25,16 +25,16 @@ type shaper struct {
 // No trigger hears of a change to a type, so the catalog is asked.
 const typesSQL = `SELECT name, pgfeed.describe_types(relation, column_numbers) FROM pgfeed.tracked WHERE name = ANY ($1) AND relation IS NOT NULL`
 
-func (b *batch) newShaper(ctx context.Context, log *store.Log, w *store.Writer) (*shaper, error) {
+func newShaper(ctx context.Context, log *store.Log, w *store.Writer, rows []Row) (*shaper, error) {
 	s := &shaper{writer: w, types: map[string]*store.Types{}, last: map[string]string{}}
-	for i := range b.rows {
-		table := b.rows[i].change.Table
-		if i > 0 && table == b.rows[i-1].change.Table && b.rows[i].description == "" {
+	for i := range rows {
+		table := rows[i].Change.Table
+		if i > 0 && table == rows[i-1].Change.Table && rows[i].Description == "" {
 			continue
 		}
 		if shape := w.ShapeOf(table); shape != nil && shape.Types != nil {
 			s.types[table] = shape.Types
-		} else if b.rows[i].description != "" {
+		} else if rows[i].Description != "" {
 			s.types[table] = nil
 		}
 	}
@@ -57,25 +57,25 @@ func (b *batch) newShaper(ctx context.Context, log *store.Log, w *store.Writer) 
 }
 
 // see comes before a change, and is all that a row with the op "schema" needs.
-func (s *shaper) see(r *row) error {
-	table := r.change.Table
+func (s *shaper) see(r *Row) error {
+	table := r.Change.Table
 	types, mayDiffer := s.types[table]
-	if last, isSeen := s.last[table]; !mayDiffer || isSeen && r.reason == "" && (r.description == "" || r.description == last) {
+	if last, isSeen := s.last[table]; !mayDiffer || isSeen && r.Reason == "" && (r.Description == "" || r.Description == last) {
 		return nil
 	}
-	s.last[table] = r.description
+	s.last[table] = r.Description
 
 	var next store.Shape
-	if r.description != "" {
-		if err := json.Unmarshal([]byte(r.description), &next); err != nil {
+	if r.Description != "" {
+		if err := json.Unmarshal([]byte(r.Description), &next); err != nil {
 			return err
 		}
-	} else if known := s.writer.ShapeOf(table); known != nil {
+	} else if known := s.writer.ShapeOf(table); known != nil && known.Types != nil {
 		next = *known
 	} else {
 		return nil
 	}
-	next.Types, next.WrittenAt = types, r.change.WrittenAt
-	s.writer.Reshape(table, next, r.reason != "")
+	next.Types, next.WrittenAt = types, r.Change.WrittenAt
+	s.writer.Reshape(table, next, r.Reason != "")
 	return nil
 }

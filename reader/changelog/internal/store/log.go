@@ -40,6 +40,8 @@ type State struct {
 	// Step counts the appends, and Place is where the capture goes on after the last.
 	Step  int64           `json:"step"`
 	Place json.RawMessage `json:"place"`
+	// Slot is the part of Place that belongs to the capture from the WAL. It is nil while triggers are the capture.
+	Slot *Slot `json:"-"`
 	// Retain is 0 unless a retention is stored.
 	Retain    int64            `json:"retain"`
 	IsStandby bool             `json:"is_standby"`
@@ -183,6 +185,7 @@ func (l *Log) adopt(ctx context.Context, next *State, added *Block) (*State, err
 	}
 	defer l.adopting.Release(1)
 
+	next.Slot = slotOf(next.Place)
 	known, catalog := l.Known(), &Catalog{Revision: -1}
 	switch {
 	case known == nil:

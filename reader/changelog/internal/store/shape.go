@@ -16,6 +16,8 @@ type Shape struct {
 	Lineage string   `json:"lineage"`
 	Version string   `json:"version"`
 	Columns []Column `json:"columns"`
+	// Key is empty if the table had none.
+	Key []KeyColumn `json:"key,omitempty"`
 	// KeepsAll says that no list leaves a column out. LastNumber is the highest that the table had given, or 0 if that is not known.
 	KeepsAll   bool `json:"keeps_all"`
 	LastNumber int  `json:"last_number"`
@@ -33,6 +35,10 @@ type Column struct {
 	// Type is spelled as in SQL, and Base is the schema and the name of the type under any domains.
 	Type string `json:"type"`
 	Base string `json:"base"`
+	// TypeID, Form, which is that of pgfeed.json_form, and IsGenerated are for reading it from the WAL.
+	TypeID      uint32 `json:"type_id,omitempty"`
+	Form        string `json:"form,omitempty"`
+	IsGenerated bool   `json:"is_generated,omitempty"`
 	// Expression is a digest, for a virtual column.
 	Expression string `json:"expression,omitempty"`
 	IsEnum     bool   `json:"is_enum,omitempty"`
@@ -40,6 +46,11 @@ type Column struct {
 	IsLoose bool `json:"is_loose,omitempty"`
 	// IsFilled says that it may have given rows a value as it was added.
 	IsFilled bool `json:"is_filled,omitempty"`
+}
+
+// KeyColumn is a column of the key.
+type KeyColumn struct {
+	Name string `json:"name"`
 }
 
 // Types are what pgfeed.describe_types returns.
@@ -97,7 +108,7 @@ func (s *Shape) looksLike(next *Shape) bool {
 
 // readsLike reports whether changes of both shapes are read in the same way.
 func (s *Shape) readsLike(next *Shape) bool {
-	return s.Lineage == next.Lineage && s.KeepsAll == next.KeepsAll && s.LastNumber == next.LastNumber && reflect.DeepEqual(s.Types, next.Types) &&
+	return s.Lineage == next.Lineage && s.KeepsAll == next.KeepsAll && s.LastNumber == next.LastNumber && reflect.DeepEqual(s.Types, next.Types) && slices.Equal(s.Key, next.Key) &&
 		slices.EqualFunc(s.Columns, next.Columns, func(a, b Column) bool {
 			a.IsFilled = b.IsFilled
 			return a == b

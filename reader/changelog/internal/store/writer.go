@@ -50,6 +50,9 @@ func (w *Writer) Change(e segment.Entry) {
 	w.add(e)
 }
 
+// Now returns the database's clock as the writer began.
+func (w *Writer) Now() int64 { return w.clock }
+
 // Commit ends the transaction.
 func (w *Writer) Commit() { w.segment.Last.OpenTx = 0 }
 
@@ -107,8 +110,11 @@ func (w *Writer) Reshape(table string, next Shape, isRewritten bool) {
 
 // Consumed is what an append takes from the inbox in the same transaction.
 type Consumed struct {
-	Ranges     Ranges      `json:"-"`
-	Rows       int         `json:"rows"`
+	Ranges Ranges `json:"-"`
+	// Rows, unless it is 0, is how many the ranges must have.
+	Rows int `json:"rows,omitempty"`
+	// Awaits are transactions from the WAL. The append waits until they are visible, so that a snapshot has all that the log has.
+	Awaits     IDs         `json:"awaits,omitempty"`
 	Partitions []Partition `json:"partitions,omitempty"`
 }
 
@@ -128,8 +134,8 @@ func (w *Writer) Append(ctx context.Context, place any, consumed Consumed) (isAp
 		return false, err
 	}
 	row, askedAt := w.segment.Row(w.base.Step+1, placeJSON), time.Now()
-	// A plain append changes nothing in the catalog.
-	isPlain := len(w.shapes)+len(row.Losses)+len(consumed.Partitions) == 0
+	// A plain append changes nothing in the catalog, and its state has just been read.
+	isPlain := len(w.shapes)+len(row.Losses)+len(consumed.Partitions) == 0 && w.base.Slot == nil
 	arguments := struct {
 		Consumed
 		Epoch   string             `json:"epoch"`
