@@ -316,15 +316,18 @@ func TestNothingIsDeliveredThatASynchronousStandbyLacks(t *testing.T) {
 	t.Parallel()
 	s := newWALStore(t, docs, "docs")
 	client := s.subscribe("")
-	// Any name would do, and so would the reader's.
-	s.Do("ALTER SYSTEM SET synchronous_standby_names = '*'")
-	s.Do("SELECT pg_reload_conf()")
+	// Any name would do, and so would the reader's. That is stopped first, or an append of its own could be what waits.
+	s.unread("ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()")
+	pgtest.Eventually(t, "the setting is read", func() bool { return s.text("SHOW synchronous_standby_names") == "*" })
+	// Commits wait only once the checkpointer has read it too.
+	s.Do("CHECKPOINT")
 	var writer errgroup.Group
-	pgtest.Eventually(t, "commits wait", func() bool { return s.text("SHOW synchronous_standby_names") == "*" })
 	writer.Go(func() error {
 		_, err := s.Exec(t.Context(), "INSERT INTO docs VALUES (1)")
 		return err
 	})
+	s.await("the commit waits", "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')")
+	s.stream()
 	pgtest.Eventually(t, "the reader has had the commit for a while", func() bool {
 		_, err := s.source.(driver.Sequencer).Sequence(t.Context())
 		return strings.Contains(fmt.Sprint(err), "not visible yet")
@@ -332,7 +335,8 @@ func TestNothingIsDeliveredThatASynchronousStandbyLacks(t *testing.T) {
 	if waiting := s.Count("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE 'INSERT%'"); waiting != 1 || s.Count("SELECT last_seq FROM pgfeed.log_head()") != 0 {
 		t.Errorf("%d commits wait, and the log has %d changes", waiting, s.Count("SELECT last_seq FROM pgfeed.log_head()"))
 	}
-	if client.Drain().State == driver.AtTip {
+	client.Source = s.source
+	if must(t, client.Reconnect()); client.Drain().State == driver.AtTip {
 		t.Error("a stream is live meanwhile")
 	}
 	s.Do("ALTER SYSTEM RESET synchronous_standby_names")
