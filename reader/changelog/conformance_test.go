@@ -19,6 +19,10 @@ func TestConformance(t *testing.T) {
 			return readertest.Writer{
 				Commit: func() int {
 					s.Do("INSERT INTO docs VALUES (1); DELETE FROM docs; INSERT INTO notes DEFAULT VALUES")
+					if pgtest.CapturesWAL() {
+						// This is the source that reads the slot.
+						s.sequence()
+					}
 					return 3
 				},
 				Prune: func() { s.Do("SELECT pgfeed.prune_changes(1000, '0')") },

@@ -14,6 +14,9 @@ import (
 func newOwnedStore(t *testing.T, sql string, tables ...string) (s *store, admin *pgtest.Database) {
 	admin = pgtest.New(t)
 	owner := admin.As("ALL ON SCHEMA public", "CREATE ON DATABASE "+admin.Config().ConnConfig.Database)
+	if pgtest.CapturesWAL() {
+		admin.Do("ALTER ROLE " + owner.Config().ConnConfig.User + " REPLICATION")
+	}
 	return newStoreIn(t, owner, sql, tables...), admin
 }
 

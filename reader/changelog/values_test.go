@@ -94,6 +94,7 @@ func TestNameThatHasBecomeAmbiguousKeepsItsFirstMeaning(t *testing.T) {
 
 func TestResumeNeedsNoNumbering(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs, "docs")
 	client := s.subscribe("")
 	s.write("INSERT INTO docs VALUES (1)")

@@ -189,6 +189,7 @@ func TestCommitThatWaitsForAStandbyFailsNoOtherWriter(t *testing.T) {
 
 func TestWriteWithinARestrictedOperationCommitsAndNotifies(t *testing.T) {
 	t.Parallel()
+	pgtest.OnlyWithTriggers(t)
 	s := newStore(t, docs+`CREATE FUNCTION note() RETURNS int LANGUAGE sql AS 'INSERT INTO public.docs VALUES (1) RETURNING id';
 		CREATE MATERIALIZED VIEW noted AS SELECT note() WITH NO DATA`, "docs")
 	client, heard := s.subscribe(""), s.listen()
