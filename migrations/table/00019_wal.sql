@@ -6,6 +6,9 @@ CREATE TABLE pgfeed.wal_members (
     installation text NOT NULL,
     from_lsn     pg_lsn,
     until_lsn    pg_lsn,
+    -- What pgfeed.find_doubts has last found, and when.
+    doubted_lsn  pg_lsn,
+    is_foreign   boolean,
     PRIMARY KEY (member, installation, from_lsn)
 );
 CREATE INDEX wal_members_by_table ON pgfeed.wal_members (table_name);

@@ -2,8 +2,10 @@ package changelog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
+	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/wal"
 )
 
@@ -63,7 +66,7 @@ func (s *source) examineCapture(ctx context.Context) []driver.Finding {
 	case state.Slot == nil && p.Exists, state.Slot != nil && state.Slot.IsLeaving:
 		return []driver.Finding{{Check: check, Err: fmt.Errorf("a switch was interrupted, and %s; run `pgfeed migrate --source table` again, with --capture", held)}}
 	case state.Slot == nil:
-		return []driver.Finding{{Check: check, Text: "tables are captured by triggers"}}
+		return []driver.Finding{{Check: check, Text: "tables are captured by triggers" + s.needsOfTheWAL(ctx, p)}}
 	case state.IsStandby:
 		return []driver.Finding{{Check: check, Text: "tables are captured from the WAL, by a server on the primary"}}
 	case p.WALLevel != "logical":
@@ -74,6 +77,8 @@ func (s *source) examineCapture(ctx context.Context) []driver.Finding {
 	switch fault := p.Fault(state.Slot); {
 	case fault != "":
 		slot.Err = fmt.Errorf("%s; a server makes a new one, after a loss of its tables", fault)
+	case p.IsActive && !p.IsRead:
+		slot.Err = errors.New(wal.BeingMade + "; see pg_stat_activity")
 	case p.LimitBytes < 0:
 		slot.Text = held + ", and may fill the disk; set max_slot_wal_keep_size"
 	case !p.IsRead:
@@ -84,13 +89,35 @@ func (s *source) examineCapture(ctx context.Context) []driver.Finding {
 		slot.IsWarning = false
 	}
 	reach := driver.Finding{Check: check, Text: "tables are captured from the WAL, and this role can read the slot"}
-	switch err := wal.Reach(ctx, s.capture.Config()); {
+	switch err := s.capture.Reach(ctx); {
+	case errors.As(err, new(*reader.Error)):
+		reach.Err = err
 	case pgcode.Is(err, pgcode.NoPrivilege):
 		reach.Err = fmt.Errorf("%s; run ALTER ROLE %s REPLICATION", pgcode.Message(err), pgx.Identifier{s.capture.Config().ConnConfig.User}.Sanitize())
 	case err != nil:
 		reach.Err = fmt.Errorf("no replication connection can be made: %s; check max_wal_senders, and give --slot-url if there is a pooler", pgcode.Message(err))
 	}
 	return []driver.Finding{reach, slot}
+}
+
+// needsOfTheWAL is empty if nothing is known to stand in the way of a switch.
+func (s *source) needsOfTheWAL(ctx context.Context, p wal.Probe) string {
+	var needs []string
+	if p.WALLevel != "logical" {
+		needs = append(needs, "wal_level = logical")
+	}
+	if p.LimitBytes < 0 {
+		needs = append(needs, "max_slot_wal_keep_size")
+	}
+	var mayReplicate bool
+	err := s.pool.QueryRow(ctx, `SELECT bool_or(rolname = current_user AND (rolsuper OR rolreplication) OR rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')) FROM pg_roles`).Scan(&mayReplicate)
+	if err == nil && !mayReplicate {
+		needs = append(needs, "REPLICATION for this role")
+	}
+	if needs == nil {
+		return ""
+	}
+	return "; --capture wal would need " + strings.Join(needs, ", ")
 }
 
 // examineFunctions says nothing unless a restore without privileges has opened them.

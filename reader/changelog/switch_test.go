@@ -201,3 +201,40 @@ func TestResetWorksWithoutAServer(t *testing.T) {
 		t.Errorf("it has returned %s", generation)
 	}
 }
+
+func TestSlotURLMustLeadToTheSameDatabase(t *testing.T) {
+	t.Parallel()
+	// Set up alike, the two have slots of one name.
+	s, other := newWALStore(t, docs, "docs"), newWALStore(t, docs, "docs")
+	client := other.subscribe("")
+	other.unread("INSERT INTO docs VALUES (1)")
+	s.unread("SELECT pg_drop_replication_slot(pgfeed.slot_name())")
+	err := changelog.CaptureFromWAL(t.Context(), s.Pool, changelog.CaptureOptions{SlotConfig: other.Config()})
+	findings := changelog.New(s.Pool, changelog.Options{SlotConfig: other.Config()}).(driver.Examiner).Examine(t.Context())
+	for _, got := range []string{fmt.Sprint(err), fmt.Sprint(findings)} {
+		if !strings.Contains(got, "--slot-url leads to another database") {
+			t.Errorf("got %s", got)
+		}
+	}
+	other.readOn(client)
+	wantTranscript(t, client, "insert 1")
+	must(t, changelog.CaptureFromWAL(t.Context(), s.Pool, changelog.CaptureOptions{SlotConfig: s.Config()}))
+}
+
+func TestTableThatIsGivenAwayIsNamedByASwitch(t *testing.T) {
+	t.Parallel()
+	db := pgtest.Alone(t)
+	owner := db.As("CREATE ON DATABASE "+db.Config().ConnConfig.Database, "CREATE ON SCHEMA public")
+	role := owner.Config().ConnConfig.User
+	db.Do("ALTER ROLE " + role + " REPLICATION")
+	s := newWALStoreIn(t, owner, docs, "docs")
+	client := s.subscribe("")
+	db.Do("ALTER TABLE docs OWNER TO CURRENT_USER; GRANT ALL ON docs TO " + role)
+	if err := changelog.CaptureByTriggers(t.Context(), s.Pool, changelog.CaptureOptions{}); !strings.Contains(fmt.Sprint(err), "give the table back") {
+		t.Errorf("got %v", err)
+	}
+	db.Do("INSERT INTO docs VALUES (1); ALTER TABLE docs OWNER TO " + role)
+	must(t, changelog.CaptureByTriggers(t.Context(), s.Pool, changelog.CaptureOptions{}))
+	s.write("INSERT INTO docs VALUES (2)")
+	wantTranscript(t, client, "insert 1, insert 2")
+}

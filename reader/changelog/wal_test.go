@@ -3,12 +3,14 @@ package changelog_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 	"github.com/pgfeed/pgfeed/internal/test/readertest"
 	"github.com/pgfeed/pgfeed/migrations"
@@ -164,6 +166,65 @@ func TestDetachedPartitionIsLetGo(t *testing.T) {
 	s.write("ALTER TABLE docs DETACH PARTITION low")
 	if got := s.text(identitiesSQL) + s.text("SELECT string_agg(tablename, ' ') FROM pg_publication_tables WHERE pubname = 'pgfeed_tables'"); got != "ffdhigh" {
 		t.Errorf("the identities and the publication are %s", got)
+	}
+}
+
+func TestTableThatMovesWithinATransactionLosesNothing(t *testing.T) {
+	t.Parallel()
+	s := newWALStore(t, docs, "docs")
+	client := s.subscribe("include=resets")
+	s.write(`INSERT INTO docs VALUES (1); ALTER TABLE docs ADD twice int GENERATED ALWAYS AS (id * 2) STORED; SELECT pgfeed.track('docs', NULL);
+		INSERT INTO docs VALUES (2); DELETE FROM docs WHERE id = 1; ALTER TABLE docs DROP twice; SELECT pgfeed.track('docs', NULL); INSERT INTO docs VALUES (3)`)
+	wantTranscript(t, client, "insert 1, insert 2, delete 1, insert 3")
+}
+
+func TestWritesThatFireNoMarkLeakNothing(t *testing.T) {
+	t.Parallel()
+	const (
+		listed  = "CREATE TABLE docs (id int PRIMARY KEY, body text, secret text); INSERT INTO docs VALUES (1, 'open', 'hush');"
+		archive = "CREATE TABLE archive (LIKE docs INCLUDING ALL) PARTITION BY RANGE (id);"
+		moved   = "ALTER TABLE docs DETACH PARTITION low; ALTER TABLE archive ATTACH PARTITION low DEFAULT; INSERT INTO archive VALUES (2, 'hush')"
+	)
+	for name, tc := range map[string]struct{ schema, harm string }{
+		"a hidden column takes a listed name": {listed, `ALTER TABLE docs DISABLE TRIGGER USER; ALTER TABLE docs DROP body; ALTER TABLE docs RENAME secret TO body;
+			ALTER TABLE docs ADD secret text; UPDATE docs SET body = body || '!'; ALTER TABLE docs ENABLE TRIGGER USER`},
+		"it does so in a parent": {listed + archive, `ALTER TABLE archive ATTACH PARTITION docs DEFAULT; ALTER TABLE archive RENAME body TO old;
+			ALTER TABLE archive RENAME secret TO body; UPDATE archive SET body = body || '!'`},
+		"a partition joins another table": {partitionedDocs + archive, moved},
+		"that other table is tracked":     {partitionedDocs + archive, moved},
+	} {
+		for _, isAuditFirst := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, "/audit first=", isAuditFirst), func(t *testing.T) {
+				t.Parallel()
+				s := newWALStore(t, tc.schema)
+				s.track("docs", "body")
+				var other *readertest.Client
+				if name == "that other table is tracked" {
+					s.track("archive")
+					other = s.subscribe("tables=archive&include=resets")
+				}
+				client := s.subscribe("tables=docs&include=resets,old")
+				if s.unread(tc.harm); isAuditFirst {
+					s.Do("SELECT pgfeed.audit_tables('{}')")
+				}
+				s.readOn(client)
+				leaks := func(m ledger.Message) bool { return strings.Contains(string(m.Data)+string(m.Old), "hush") }
+				if got := client.Drain().Messages; len(got) == 0 || got[0].Type != "reset" || slices.ContainsFunc(got, leaks) {
+					t.Errorf("the client has had %s", transcript(client))
+				}
+				if other != nil {
+					other.Source = s.source
+					wantTranscript(t, other.Resume(), "insert 2")
+				}
+				if s.sequence(); s.tables()[0].Problem != "" {
+					s.track("docs")
+				}
+				s.sequence()
+				later := s.subscribe("tables=docs")
+				s.write("INSERT INTO docs (id) VALUES (150)")
+				wantTranscript(t, later, "insert 150")
+			})
+		}
 	}
 }
 

@@ -62,6 +62,10 @@ func Message(err error) string {
 func Summary(err error) string {
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
 	switch {
+	case refused && refusal.ConstraintName == "visible_commit":
+		return "has a commit that is not visible yet, as when it waits for a synchronous standby"
+	case refused && IsFatal(err) && refusal.Code == "08P01":
+		return "or its pooler refuses the connection"
 	case Is(err, LockNotAvailable, Deadlock):
 		return "is held up by another transaction's lock"
 	case Is(err, Cancelled):

@@ -11,7 +11,7 @@ BEGIN
            OR EXISTS (SELECT FROM unnest(ids) id WHERE (id - (SELECT pg_snapshot_xmax(taken)::text::bigint)) & low <= low / 2))
     LOOP
         IF clock_timestamp() > began + '1 s' THEN
-            RAISE lock_not_available USING MESSAGE = 'a commit is not visible yet, as when it waits for a synchronous standby';
+            RAISE lock_not_available USING CONSTRAINT = 'visible_commit', MESSAGE = 'a commit is not visible yet, as when it waits for a synchronous standby';
         END IF;
         PERFORM pg_sleep(0.001);
     END LOOP;

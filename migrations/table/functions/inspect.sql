@@ -45,6 +45,7 @@ BEGIN
         t.taken_names := ARRAY(SELECT unnest(t.former_names) INTERSECT SELECT unnest(t.layout) ORDER BY 1);
     END IF;
 
+    PERFORM pgfeed.note_doubts(t.name) WHERE EXISTS (SELECT FROM pgfeed.wal_members WHERE table_name = t.name);
     is_rewritten := NOT is_restored AND EXISTS (SELECT FROM pgfeed.known_members JOIN pg_class c ON c.oid = member WHERE table_name = t.name AND file <> relfilenode);
     members := pgfeed.inspect_members(t, is_restored, CASE
         WHEN is_first THEN ''

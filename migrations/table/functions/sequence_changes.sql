@@ -42,8 +42,7 @@ BEGIN
     ELSIF action = 'wal_tables' THEN
         result := pgfeed.wal_tables();
     ELSIF action = 'members' THEN
-        result := (SELECT json_agg(json_build_object('member', member::oid::bigint, 'table', table_name, 'from', from_lsn - '0/0') ORDER BY from_lsn)
-                   FROM pgfeed.wal_members WHERE member = ANY ((arguments ->> 'members')::oid[]::regclass[]) AND installation = pgfeed.installation());
+        result := pgfeed.describe_members((arguments ->> 'members')::oid[]::regclass[]);
     ELSIF action = 'retain' THEN
         UPDATE pgfeed.log_state SET retain = (arguments ->> 'micros')::bigint * interval '1 microsecond' WHERE only_row;
     ELSE

@@ -8,12 +8,16 @@ DECLARE
     earlier_version text;
     found_identity text[];
 BEGIN
-    IF EXISTS (SELECT FROM pg_class WHERE oid = target) THEN
+    SELECT * INTO class FROM pg_class WHERE oid = target;
+    IF NOT pg_has_role(class.relowner, 'USAGE') THEN
+        RAISE '% has been given to the role %; run this as a superuser, or give the table back or GRANT % TO % first',
+            target, class.relowner::regrole, class.relowner::regrole, quote_ident(current_user);
+    ELSIF FOUND THEN
         EXECUTE format('LOCK ONLY %s', target);
     END IF;
     earlier_version := (SELECT capture_version FROM pgfeed.triggers_on(target, tracked_name));
     -- It may have been another table's partition, which no audit has seen go.
-    PERFORM pgfeed.switch_member(table_name, target, false) FROM pgfeed.wal_members
+    PERFORM pgfeed.note_doubts(table_name), pgfeed.switch_member(table_name, target, false) FROM pgfeed.wal_members
     WHERE member = target AND table_name <> tracked_name AND until_lsn IS NULL
       AND NOT EXISTS (SELECT FROM pgfeed.wal_members WHERE member = target AND table_name = tracked_name AND until_lsn IS NULL);
     SELECT * INTO class FROM pg_class WHERE oid = target;
@@ -57,6 +61,8 @@ BEGIN
         UPDATE pgfeed.wal_members SET until_lsn = greatest(pg_current_wal_insert_lsn(), '0/0'::pg_lsn + (pgfeed.slot_place() ->> 'lsn')::numeric)
         WHERE member = target AND table_name = tracked_name AND until_lsn IS NULL;
     END IF;
+    -- This transaction may write it both before and after.
+    INSERT INTO pgfeed.inbox (op, reason) SELECT 'moved', target::oid WHERE pgfeed.slot_place() IS NOT NULL;
     -- What has changed here is no loss. What had changed before still is.
     UPDATE pgfeed.known_members k SET capture_version = now.capture_version FROM pgfeed.triggers_on(target, tracked_name) now
     WHERE k.table_name = tracked_name AND member = target AND k.capture_version = earlier_version;

@@ -120,7 +120,9 @@ func (r *slotReader) readInbox(ctx context.Context, items []item, awaits store.I
 	rows := make([]inbox.Row, len(items))
 	for i := range items {
 		// After ENABLE TRIGGER ALL, each change of a table comes both ways, and from the WAL first.
-		if it, row := &items[i], byName[items[i].row]; it.isWanted && row != nil && (row.Change.Key == nil || !slices.Contains(it.fromWAL, row.Origin)) {
+		it, row := &items[i], byName[items[i].row]
+		isDouble := func(from *relation) bool { return from.RelationID == row.Origin && from.table == row.Change.Table }
+		if it.isWanted && row != nil && (row.Change.Key == nil || !slices.ContainsFunc(it.fromWAL, isDouble)) {
 			rows[i] = *row
 		}
 	}

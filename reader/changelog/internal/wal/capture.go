@@ -191,7 +191,7 @@ func (c *Capture) look(ctx context.Context, settles bool) (isRead bool, err erro
 	case state.IsStandby:
 		return true, c.estimateOnStandby(p, state)
 	case !p.IsRead || p.Fault(state.Slot) != "":
-		return false, c.awaitReader(ctx)
+		return false, c.awaitReader(ctx, p)
 	case p.IsFenced:
 		c.mu.Lock()
 		c.fence = &fence{position{state.Epoch, p.WALEnd}, began}
@@ -213,7 +213,7 @@ func (c *Capture) estimateOnStandby(p Probe, state *store.State) error {
 	return nil
 }
 
-func (c *Capture) awaitReader(ctx context.Context) error {
+func (c *Capture) awaitReader(ctx context.Context, p Probe) error {
 	if c.unreadAt.IsZero() {
 		c.unreadAt = time.Now()
 		signal(c.nudges)
@@ -226,6 +226,8 @@ func (c *Capture) awaitReader(ctx context.Context) error {
 	defer c.mu.Unlock()
 	if c.failure != nil {
 		return c.failure
+	} else if p.IsActive && !p.IsRead {
+		return pgread.Blocked(BeingMade)
 	}
 	return pgread.Blocked("no server reads the replication slot")
 }

@@ -22,17 +22,27 @@ func (r *slotReader) resolve(ctx context.Context, items []item, awaits store.IDs
 	var ids store.IDs
 	commits := map[*relation]uint64{}
 	for i, of := range r.pending.owners(len(items)) {
-		if from := items[i].relation; from != nil && !from.isResolved && commits[from] == 0 {
-			ids, commits[from] = append(ids, from.RelationID), r.pending.transactions[of].commit
+		want := func(from *relation) {
+			if from != nil && !from.isResolved && commits[from] == 0 {
+				ids, commits[from] = append(ids, from.RelationID), r.pending.transactions[of].commit
+			}
+		}
+		want(items[i].relation)
+		// Their changes may have been appended by an earlier reader.
+		for _, from := range items[i].fromWAL {
+			want(from)
 		}
 	}
 	if ids == nil {
 		return nil
 	}
 	var members []struct {
-		Member uint32
-		Table  string
-		From   uint64
+		Member       uint32
+		Table        string
+		From         uint64
+		DoubtedUntil uint64 `json:"doubted_until"`
+		IsForeign    bool   `json:"is_foreign"`
+		Version      string
 	}
 	if _, err := r.log.Do(ctx, store.Call{Action: "members", Arguments: map[string]store.IDs{"members": ids, "awaits": awaits}, Result: &members}); err != nil {
 		return err
@@ -41,7 +51,10 @@ func (r *slotReader) resolve(ctx context.Context, items []item, awaits store.IDs
 		// A table that is tracked under another name later has Postgres describe it again.
 		for _, m := range members {
 			if m.Member == from.RelationID && m.From <= commit {
-				from.table = m.Table
+				from.table, from.isForeign, from.trustedVersion = m.Table, false, ""
+				if commit < m.DoubtedUntil {
+					from.isForeign, from.trustedVersion = m.IsForeign, cmp.Or(m.Version, "none")
+				}
 			}
 		}
 		names := make([]*[]byte, len(from.Columns))

@@ -25,6 +25,9 @@ type relation struct {
 	isResolved bool
 	table      string
 	names      []string
+	// isForeign and trustedVersion, unless that is empty, are as pgfeed.describe_members has them.
+	isForeign      bool
+	trustedVersion string
 	// plan is for the shape that its last change had.
 	plan *plan
 }
@@ -44,7 +47,7 @@ type item struct {
 	row      inboxRow
 	isWanted bool
 	// fromWAL has the tables whose changes its transaction has had from the WAL so far.
-	fromWAL []uint32
+	fromWAL []*relation
 }
 
 // marks are what a writer has said of its later rows, in the database's encoding. They never change.
@@ -88,7 +91,7 @@ type decoder struct {
 	// These are of the transaction that is being received. isMember is true for the tables in fromWAL, and false for a partition that was detached.
 	count, skipped int64
 	marks          *marks
-	fromWAL        []uint32
+	fromWAL        []*relation
 	isMember       map[uint32]bool
 	values         []value
 }
@@ -187,7 +190,7 @@ func (d *decoder) change(op string, body []byte) (err error) {
 	} else if isMember, isKnown := d.isMember[from.RelationID]; isKnown && !isMember {
 		return nil
 	} else if !isKnown {
-		d.isMember[from.RelationID], d.fromWAL = true, append(d.fromWAL, from.RelationID)
+		d.isMember[from.RelationID], d.fromWAL = true, append(d.fromWAL, from)
 	}
 	if err != nil || d.count <= d.skipped {
 		return err
@@ -233,6 +236,10 @@ func (d *decoder) takeInboxRow(it *item, from *relation, tuple []byte) (err erro
 		// The column origin would arrive as a name.
 		detached, _ := strconv.ParseUint(string(text("reason")), 10, 32)
 		d.isMember[uint32(detached)] = false
+	case "moved":
+		moved, _ := strconv.ParseUint(string(text("reason")), 10, 32)
+		delete(d.isMember, uint32(moved))
+		d.fromWAL = slices.DeleteFunc(slices.Clone(d.fromWAL), func(from *relation) bool { return from.RelationID == uint32(moved) })
 	default:
 		it.isWanted, it.fromWAL = true, d.fromWAL
 	}

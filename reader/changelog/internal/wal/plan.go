@@ -33,6 +33,8 @@ func (p *plan) isFor(shape *store.Shape) bool {
 	return p != nil && p.keepsAll == shape.KeepsAll && slices.Equal(p.shapeColumns, shape.Columns) && slices.Equal(p.shapeKey, shape.Key)
 }
 
+const unannounced = "its columns were altered while its trigger _pgfeed_mark did not fire"
+
 // newPlan takes whether the slot prints money as the table's rows have it.
 func newPlan(from *relation, shape *store.Shape, printsMoney bool) *plan {
 	p := &plan{shapeColumns: shape.Columns, shapeKey: shape.Key, keepsAll: shape.KeepsAll}
@@ -43,7 +45,6 @@ func newPlan(from *relation, shape *store.Shape, printsMoney bool) *plan {
 		}
 		return append(fields, field{append(appendString(opening, []byte(from.Columns[index].Name)), ':'), index, form})
 	}
-	const unannounced = "its columns were altered while its trigger _pgfeed_mark did not fire"
 	for _, c := range shape.Columns {
 		index := slices.Index(from.names, c.Name)
 		switch {

@@ -35,6 +35,9 @@ func (c *Capture) probe(ctx context.Context, fenceAfter *uint64) (p Probe, state
 // Probe describes the slot, and returns the log's state after that.
 func (c *Capture) Probe(ctx context.Context) (Probe, *store.State, error) { return c.probe(ctx, nil) }
 
+// BeingMade explains a slot that is active and not read.
+const BeingMade = "a new replication slot is being made, which waits for every open transaction"
+
 // Fault says why the slot cannot bring all that follows a place, or is empty.
 func (p Probe) Fault(place *store.Slot) string {
 	switch {

@@ -44,7 +44,7 @@ func (c *Capture) read(ctx context.Context, slot string, appended func()) error 
 	starting, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var err error
-	if r.stream, err = connect(starting, c.Config(), r.base.Slot.Monetary); err != nil {
+	if r.stream, err = c.connect(starting, r.base.Slot.Monetary); err != nil {
 		return err
 	}
 	defer r.stream.close()

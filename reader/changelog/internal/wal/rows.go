@@ -98,6 +98,10 @@ func (s *speller) addChange(it *item, of int, at int64) (err error) {
 	}
 	hasOld, hasNew := it.op != "insert", it.op != "delete"
 	switch {
+	case from.isForeign:
+		return s.lose(r, "a partition was detached and made part of another table")
+	case from.trustedVersion != "" && from.trustedVersion != s.shapes[from.table].Version:
+		return s.lose(r, unannounced)
 	case p.misfit != "":
 		return s.lose(r, p.misfit)
 	case hasOld && len(s.before) != len(from.Columns), hasNew && (len(s.after) != len(from.Columns) || slices.ContainsFunc(s.after, func(v value) bool { return v.isUnchanged })):

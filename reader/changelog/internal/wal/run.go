@@ -32,8 +32,8 @@ func (c *Capture) Run(ctx context.Context, appended func()) {
 			pauses.Reset()
 			logged = ""
 		}
-		if err != nil && err.Error() != logged {
-			logged = err.Error()
+		if err != nil && explain(err).Error() != logged {
+			logged = explain(err).Error()
 			c.logger.Warn("the replication slot cannot be read; retrying until it works", "error", err)
 		}
 		period := probePause

@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
 // settings make values print as the triggers have them print.
@@ -59,14 +60,44 @@ func connect(ctx context.Context, direct *pgxpool.Config, monetary string) (*str
 	return s, err
 }
 
-// Reach checks that a configuration gives a replication connection.
-func Reach(ctx context.Context, direct *pgxpool.Config) error {
-	s, err := connect(ctx, direct, "C")
+// connect returns a replication connection to the log's database.
+func (c *Capture) connect(ctx context.Context, monetary string) (*stream, error) {
+	s, err := connect(ctx, c.Config(), monetary)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkDirect(ctx, s.conn); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Reach checks that the slot could be read.
+func (c *Capture) Reach(ctx context.Context) error {
+	s, err := c.connect(ctx, "C")
 	if err != nil {
 		return err
 	}
 	defer s.close()
 	_, err = pglogrepl.IdentifySystem(ctx, s.conn)
+	return err
+}
+
+// checkDirect refuses a connection to another database. That may have a slot of the same name, and a copy has the same system identifier too.
+func (c *Capture) checkDirect(ctx context.Context, conn *pgconn.PgConn) error {
+	const identitySQL = `SELECT pg_catalog.concat(extract(epoch FROM pg_catalog.pg_postmaster_start_time()), ' ', oid) FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database()`
+	if c.direct == nil {
+		return nil
+	}
+	var own string
+	if err := c.log.Pool.QueryRow(ctx, identitySQL).Scan(&own); err != nil {
+		return err
+	}
+	results, err := conn.Exec(ctx, identitySQL).ReadAll()
+	if err == nil && string(results[0].Rows[0][0]) != own {
+		return pgread.Blocked("--slot-url leads to another database or server than --database-url")
+	}
 	return err
 }
 

@@ -98,6 +98,9 @@ func (c *Capture) alone(ctx context.Context, work func(pgx.Tx) error) error {
 		return err
 	}
 	defer pgtx.Close(conn.PgConn())
+	if err := c.checkDirect(ctx, conn.PgConn()); err != nil {
+		return err
+	}
 	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; " + slotLockSQL}, work)
 }
 
@@ -134,7 +137,7 @@ func (c *Capture) makeSlot(ctx context.Context, isAsked bool, broken breakage) e
 		case p.WALLevel != "logical":
 			return pgread.Blocked("wal_level is %s; run ALTER SYSTEM SET wal_level = logical and restart Postgres, or run `pgfeed migrate --source table --capture triggers`", p.WALLevel)
 		}
-		c.fail(pgread.Blocked("a new replication slot is being made, which waits for every open transaction, because %s", reason))
+		c.fail(pgread.Blocked(BeingMade+", because %s", reason))
 		// A slot cannot use a publication that is newer than itself.
 		if _, err := c.log.Do(ctx, store.Call{Action: "publish"}); err != nil {
 			return err
