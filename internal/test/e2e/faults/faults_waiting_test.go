@@ -143,10 +143,16 @@ func (s *cluster) sourceStall(mentions string, write bool, end func()) {
 	s.near.AwaitStall("work", mentions)
 
 	end()
+	s.awaitNoStall()
 	s.near.AwaitReadiness(http.StatusOK)
 	s.near.AwaitMetric(0, "pgfeed_stalled")
-	s.near.AwaitNoStall("work")
 	eventually(s.t, "progress no longer tells of a stall", func() bool { return s.steady.StallReason() == "" })
+}
+
+// awaitNoStall goes on writing, since a writer that rests amid a restart leaves the head below the queue's cursor.
+func (s *cluster) awaitNoStall() {
+	s.writeUntil("the queue is no longer stalled", func() bool { return !s.near.QueueState("work").Stalled })
+	s.near.AwaitNoStall("work")
 }
 
 // A chain's writer would wait for the same lock, so only the table's goes on.
@@ -172,7 +178,7 @@ func (s *cluster) failWrites() {
 	s.near.AwaitStall("work", "out of disk")
 	s.near.AwaitReadiness(http.StatusOK)
 	s.db.Do("DROP FUNCTION refuse CASCADE")
-	s.near.AwaitNoStall("work")
+	s.awaitNoStall()
 }
 
 func (s *cluster) freezeInstance() {
