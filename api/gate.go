@@ -2,7 +2,9 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"path"
@@ -27,7 +29,18 @@ type gate struct {
 	next         http.Handler
 }
 
-func newGate(address net.Addr, traits reader.Traits, tokens access.Tokens, options Options, next http.Handler) (*gate, error) {
+// newGate returns one without its next. It follows a set of keys until life ends.
+func newGate(life context.Context, address net.Addr, traits reader.Traits, options Options) (*gate, error) {
+	if !namePattern.MatchString(options.Name) {
+		return nil, fmt.Errorf("the name %q is not one path segment of letters, digits, dots, dashes and underscores", options.Name)
+	}
+	signed, err := access.NewVerifier(life, access.VerifierOptions{
+		Secrets: options.JWTSecrets, JWKSURL: options.JWKSURL, Issuer: options.JWTIssuer, Audience: options.JWTAudience, Logger: options.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	tokens := access.NewTokens(options.Tokens).OrSigned(signed)
 	private, open := !traits.Public, tokens.AreOptional()
 	switch {
 	case private && open && !options.Public:
@@ -48,7 +61,7 @@ func newGate(address net.Addr, traits reader.Traits, tokens access.Tokens, optio
 	tcp, _ := address.(*net.TCPAddr)
 	return &gate{
 		origins: origins, tokens: tokens, checkHost: private && open && tcp != nil && tcp.IP.IsLoopback(),
-		proxies: proxies, pace: access.Pace{PerSecond: options.MaxRequestsPerAddress}, consoleFiles: "/" + options.Name + "/console/", next: next,
+		proxies: proxies, pace: access.Pace{PerSecond: options.MaxRequestsPerAddress}, consoleFiles: "/" + options.Name + "/console/",
 	}, err
 }
 
@@ -91,15 +104,22 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case wire.HasEnded(r):
 		// This status tells an EventSource to stop reconnecting.
 		w.WriteHeader(http.StatusNoContent)
-	case err != nil && strings.Contains(r.Header.Get("Accept"), "text/event-stream"):
-		wire.RefuseEvents(w, r, err)
 	case err != nil:
-		wire.Refuse(w, r, err)
+		refuseAnyClient(w, r, err)
 	case r.Method == http.MethodOptions:
 		header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
 		header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID, Cache-Control")
 		w.WriteHeader(http.StatusNoContent)
 	default:
 		g.next.ServeHTTP(w, r.WithContext(ctx))
+	}
+}
+
+// refuseAnyClient lets an EventSource read the error too.
+func refuseAnyClient(w http.ResponseWriter, r *http.Request, err error) {
+	if strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
+		wire.RefuseEvents(w, r, err)
+	} else {
+		wire.Refuse(w, r, err)
 	}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"net/http"
 
@@ -66,18 +67,22 @@ func (h health) status(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (h health) alive(w http.ResponseWriter, _ *http.Request) {
+func alive(w http.ResponseWriter, _ *http.Request) {
 	_, _ = io.WriteString(w, "ok\n")
 }
 
 func (h health) ready(w http.ResponseWriter, r *http.Request) {
-	status, err := h.hub.Status(r.Context())
-	if err == nil && status.Stall != nil {
-		err = status.Stall
-	}
-	if err := cmp.Or(err, h.tokens.Ready(r.Context())); err != nil {
+	if err := h.readiness(r.Context()); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	h.alive(w, r)
+	alive(w, r)
+}
+
+func (h health) readiness(ctx context.Context) error {
+	status, err := h.hub.Status(ctx)
+	if err == nil && status.Stall != nil {
+		err = status.Stall
+	}
+	return cmp.Or(err, h.tokens.Ready(ctx))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/pgfeed/pgfeed/api/internal/console"
 	"github.com/pgfeed/pgfeed/api/internal/intake"
 	"github.com/pgfeed/pgfeed/api/internal/native"
+	"github.com/pgfeed/pgfeed/api/internal/queues"
 	"github.com/pgfeed/pgfeed/api/internal/session"
 	"github.com/pgfeed/pgfeed/api/internal/socketio"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
@@ -21,11 +22,10 @@ import (
 //go:embed client/js/src/*.js
 var clientSource embed.FS
 
-func newRoutes(sessions *session.Engine, tokens access.Tokens, options Options) *http.ServeMux {
-	hub := sessions.Hub
+func newRoutes(sessions *session.Engine, health health, watchers *queues.Handlers, feedNames func() []string, options Options) *http.ServeMux {
+	hub, tokens := sessions.Hub, health.tokens
 	mux, prefix := http.NewServeMux(), "/"+options.Name
 	streams := native.Handlers{Engine: sessions, Compress: options.Compress}
-	health := health{hub: hub, tokens: tokens, name: options.Name}
 
 	mux.Handle("GET "+prefix+"/stream", needing(tokens, func(w http.ResponseWriter, r *http.Request) {
 		if wsconn.IsUpgrade(r) {
@@ -44,10 +44,11 @@ func newRoutes(sessions *session.Engine, tokens access.Tokens, options Options) 
 		mux.Handle(prefix+"/socket.io/{$}", sockets)
 	}
 	mountGraphQL(mux, sessions, prefix, tokens)
-	console.Mount(mux, options.Name, hub.Source().Kind(), clientSource, "client/js/src")
+	mountQueues(mux, watchers, options)
+	console.Mount(mux, options.Name, hub.Source().Kind(), feedNames, clientSource, "client/js/src")
 	// A proxy that forwards only the prefix can reach these too.
 	for _, base := range []string{"", prefix} {
-		mux.HandleFunc("GET "+base+"/healthz", health.alive)
+		mux.HandleFunc("GET "+base+"/healthz", alive)
 		mux.HandleFunc("GET "+base+"/readyz", health.ready)
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -14,15 +13,17 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
+	"github.com/pgfeed/pgfeed/api/internal/datachannel"
 	"github.com/pgfeed/pgfeed/api/internal/intake"
 	"github.com/pgfeed/pgfeed/api/internal/session"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
-	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
-// Options configure [Serve]. A zero takes the default.
+// Options configure [Serve], or a [Server] and each of its hubs. A zero takes the default.
 type Options struct {
 	// Name is the first path segment of the routes. It defaults to the kind of source.
 	Name string
@@ -71,56 +72,103 @@ const (
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
+func (o Options) withDefaults() Options {
+	o.StallTimeout, o.Logger = cmp.Or(o.StallTimeout, time.Minute), cmp.Or(o.Logger, slog.Default())
+	return o
+}
+
+// Check returns the error for which a source would not be served with these options. It connects to nothing.
+func (o Options) Check(source reader.Source) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	o.Name, o.Logger = cmp.Or(o.Name, source.Kind()), slog.New(slog.DiscardHandler)
+	_, err := newGate(ctx, nil, source.(driver.Source).Traits(), o)
+	return err
+}
+
 // Serve answers on a listener until ctx ends. It then tells every client to
 // resume, closes the listener and all connections, and returns nil.
 func Serve(ctx context.Context, listener net.Listener, h *fanout.Hub, options Options) error {
-	inner := (*hub.Hub)(h)
-	options.Name = cmp.Or(options.Name, inner.Source().Kind())
-	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
-	options.Logger = cmp.Or(options.Logger, slog.Default())
-	defer func() { _ = listener.Close() }()
-	if options.WebRTC != nil {
-		defer func() { _ = options.WebRTC.Close() }()
-	}
-	if !namePattern.MatchString(options.Name) {
-		return fmt.Errorf("the name %q is not one path segment of letters, digits, dots, dashes and underscores", options.Name)
-	}
-	sessions := session.NewEngine(inner, options.StallTimeout)
-	defer sessions.Shutdown(ctx)
-	requests, endRequests := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer endRequests(nil)
-	signed, err := access.NewVerifier(requests, access.VerifierOptions{
-		Secrets: options.JWTSecrets, JWKSURL: options.JWKSURL, Issuer: options.JWTIssuer, Audience: options.JWTAudience, Logger: options.Logger,
-	})
+	s, err := NewServer(listener, options)
 	if err != nil {
 		return err
 	}
-	tokens := access.NewTokens(options.Tokens).OrSigned(signed)
-	routes := newRoutes(sessions, tokens, options)
-	gate, err := newGate(listener.Addr(), inner.Source().Traits(), tokens, options, routes)
-	if err != nil {
+	if _, err := s.Mount(h, options); err != nil {
+		s.Close()
 		return err
 	}
+	return s.Serve(ctx)
+}
 
-	awaitWatchers, err := mountQueues(requests, routes, sessions, options)
-	if err != nil {
-		return err
+// Server answers for several hubs on one listener, each under its name.
+type Server struct {
+	listener net.Listener
+	options  Options
+	// limits has the part of a gate that concerns connections.
+	limits *gate
+	// peers is nil without a socket for WebRTC.
+	peers *datachannel.Answerer
+	// life ends as it shuts down.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	mu sync.RWMutex
+	// feeds has a name from when it is first expected or mounted.
+	feeds map[string]*feed
+	names []string
+}
+
+// NewServer takes the listener over, and the socket for WebRTC. Of the options it uses only those two, WebRTCAddress,
+// StallTimeout, Logger, and for connections that have yet to send a request MaxRequestsPerAddress and TrustedProxies.
+func NewServer(listener net.Listener, options Options) (_ *Server, err error) {
+	s := &Server{listener: listener, options: options.withDefaults(), feeds: map[string]*feed{}, limits: &gate{pace: access.Pace{PerSecond: options.MaxRequestsPerAddress}}}
+	s.life, s.end = context.WithCancelCause(context.Background())
+	if s.limits.proxies, err = access.NewProxies(options.TrustedProxies); err == nil && options.WebRTC != nil {
+		s.peers, err = datachannel.NewAnswerer(options.WebRTC, options.WebRTCAddress)
 	}
-	defer awaitWatchers()
-	clients := newClients(options.StallTimeout)
-	limited := intake.Listen(listener, intake.Options{
-		HandshakeTimeout: handshakeTimeout, PerVisitor: 4 * options.MaxRequestsPerAddress, VisitorOf: gate.cappedVisitor,
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close is for a server that will not be served.
+func (s *Server) Close() {
+	s.end(session.ErrShuttingDown)
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	for _, f := range s.mounted() {
+		f.stop(ended)
+	}
+	_ = s.listener.Close()
+	if s.peers != nil {
+		s.peers.Close()
+	}
+	if s.options.WebRTC != nil {
+		_ = s.options.WebRTC.Close()
+	}
+}
+
+// Serve is as the function of that name. Hubs may be mounted before it and meanwhile.
+func (s *Server) Serve(ctx context.Context) (err error) {
+	defer s.Close()
+	clients := newClients(s.options.StallTimeout)
+	limited := intake.Listen(s.listener, intake.Options{
+		HandshakeTimeout: handshakeTimeout, PerVisitor: 4 * s.options.MaxRequestsPerAddress, VisitorOf: s.limits.cappedVisitor,
 	})
 	defer func() { _ = limited.Close() }()
+	// Requests have the caller's values.
+	requests, endRequests := context.WithCancelCause(context.WithoutCancel(ctx))
 	server := &http.Server{
-		Handler:           intake.Handler(clients.track(gate)),
+		Handler:           intake.Handler(clients.track(http.HandlerFunc(s.route))),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnContext:       clients.admit,
 		ConnState:         limited.ConnState,
 		ReadHeaderTimeout: handshakeTimeout,
-		IdleTimeout:       options.StallTimeout,
+		IdleTimeout:       s.options.StallTimeout,
 		MaxHeaderBytes:    wire.MaxMessageBytes,
-		ErrorLog:          slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
 	}
 
 	served := make(chan error, 1)
@@ -131,10 +179,13 @@ func Serve(ctx context.Context, listener net.Listener, h *fanout.Hub, options Op
 	}
 
 	endRequests(session.ErrShuttingDown)
+	s.end(session.ErrShuttingDown)
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	var ending sync.WaitGroup
-	ending.Go(func() { sessions.Shutdown(grace) })
+	for _, f := range s.mounted() {
+		ending.Go(func() { f.stop(grace) })
+	}
 	_ = server.Shutdown(grace) // What outlasts the grace is closed below.
 	clients.drain(grace)
 	ending.Wait()

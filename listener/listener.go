@@ -79,6 +79,14 @@ type Listener struct {
 	// changed wakes the poller when listening has started or stopped.
 	changed chan struct{}
 
+	// host is nil unless its connection is shared. guests are those that share this one's, and change only before it runs.
+	host   *Listener
+	mu     sync.Mutex
+	guests map[string]*Listener
+	hasRun bool
+	// hearing is nil until it has listened by NOTIFY, and is closed when that connection ends.
+	hearing chan struct{}
+
 	notifications, reconnects prometheus.Counter
 }
 
@@ -161,6 +169,9 @@ func (l *Listener) Decided() <-chan struct{} { return l.decided }
 
 // Run drives the followers until ctx ends, and then returns nil.
 func (l *Listener) Run(ctx context.Context) error {
+	l.mu.Lock()
+	l.hasRun = true
+	l.mu.Unlock()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, follower := range append(l.followers, l.leader) {
 		if follower != nil {
@@ -226,6 +237,9 @@ func (l *Listener) keepListening(ctx context.Context) error {
 	receive := l.listen
 	switch l.options.Mode {
 	case Auto, Notify:
+		if l.host != nil {
+			receive = l.listenAsGuest
+		}
 	case WAL:
 		receive = l.replicate
 	case Poll:

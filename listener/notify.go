@@ -1,10 +1,13 @@
 package listener
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -44,8 +47,9 @@ func (l *Listener) listen(ctx context.Context, onListening func()) error {
 				probeHeard = true
 				return
 			}
-			l.notifications.Inc()
-			l.wake()
+			addressee := cmp.Or(l.guests[notification.Channel], l)
+			addressee.notifications.Inc()
+			addressee.wake()
 		}
 	})
 	if err != nil {
@@ -60,11 +64,16 @@ func (l *Listener) listen(ctx context.Context, onListening func()) error {
 	if err := conn.Exec(setUp, "SET tcp_user_timeout = '30s'").Close(); err != nil {
 		return err
 	}
-	for _, channel := range channels {
+	for _, channel := range slices.AppendSeq(channels, maps.Keys(l.guests)) {
 		if err := conn.Exec(setUp, "LISTEN "+pgx.Identifier{channel}.Sanitize()).Close(); err != nil {
 			return err
 		}
 	}
+	hearing := make(chan struct{})
+	defer close(hearing)
+	l.mu.Lock()
+	l.hearing = hearing
+	l.mu.Unlock()
 	onListening()
 	for {
 		if err := l.awaitNotification(ctx, conn); err != nil {

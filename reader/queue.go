@@ -25,11 +25,15 @@ type QueueStatus struct {
 	Stalled bool   `json:"stalled"`
 	Error   *Error `json:"error,omitempty"`
 
+	// Anonymous says that the server has made up its id.
+	Anonymous   bool   `json:"anonymous"`
 	Exclusive   bool   `json:"exclusive"`
 	IdleTTL     string `json:"idle_ttl"`
 	AckTimeout  string `json:"ack_timeout"`
 	MaxAttempts int64  `json:"max_attempts"`
 	MaxDepth    int64  `json:"max_depth"`
+	// MaxBatch is the most items that the answering server gives to one pull.
+	MaxBatch int `json:"max_batch"`
 	// Backoff and GroupBy are empty if the queue has none.
 	Backoff string `json:"backoff"`
 	GroupBy string `json:"group_by"`

@@ -52,6 +52,9 @@ func serve(ctx context.Context, hub *fanout.Hub, socket net.Listener) error {
 	if status, err := hub.Status(ctx); err == nil && status.Stall != nil {
 		fmt.Println(status.Stall)
 	}
+	if several, err := api.NewServer(socket, api.Options{}); err == nil {
+		_ = []any{(*api.Server).Mount, several.Expect, several.Serve}
+	}
 	traits := reader.Traits{Public: true}
 	return api.Serve(ctx, socket, hub, api.Options{Tokens: []string{"secret"}, Public: traits.Public})
 }
@@ -106,6 +109,7 @@ func workInProcess(ctx context.Context, pool *pgxpool.Pool, hub *fanout.Hub) err
 	fmt.Println(string(batch.Items[0].Message))
 	_ = []any{
 		store.Resume, store.Delete, store.Status, store.List, store.Peek, store.Parked, store.Retry, store.Discard, store.DiscardAll, queue.Inspect,
+		store.Pull, store.Ack, store.Nack, store.Extend,
 		watcher.AckTimeout, watcher.AckItems, watcher.Extend, watcher.Nack, watcher.GiveBack, watcher.NackWith, watcher.Dismiss, watcher.Context,
 		client.CreateQueue, client.UpdateQueue, client.ResumeQueue, client.DeleteQueue, client.ListQueues, client.PeekQueue,
 		client.ParkedItems, client.RetryParked, client.DiscardParked, client.DiscardAllParked,

@@ -42,7 +42,7 @@ func decodeItems(texts []json.RawMessage) ([]Item, error) {
 }
 
 // Batch is the items of one lease, oldest first. Any goroutine may call its
-// methods, until the body of the loop that it came to returns.
+// methods, until the body of the loop that it came to returns, or its [Watcher] ends.
 type Batch struct {
 	Items []Item
 	// Lease is how long the lease lasts from its start, or from [Batch.Extend]:
@@ -50,19 +50,17 @@ type Batch struct {
 	Lease time.Duration
 
 	id   string
-	link *link
+	link *exchange
 	// watching is the context of the Watch.
 	watching context.Context
 
-	// mu gives one call at a time the link.
+	// mu lets one call at a time be under way.
 	mu sync.Mutex
 	// unsettled has the ids of the items that have been neither acked nor nacked.
 	unsettled map[int64]bool
-	// broken is the failure of the connection.
-	broken error
 }
 
-func newBatch(watching context.Context, l *link, answer queueAnswer) (*Batch, error) {
+func newBatch(watching context.Context, l *exchange, answer queueAnswer) (*Batch, error) {
 	items, err := decodeItems(answer.Items)
 	if err != nil {
 		return nil, err
@@ -99,7 +97,7 @@ func (b *Batch) ack(ids []int64) error {
 		return err
 	}
 	return b.useLink(func() error {
-		_, err := b.link.exchange(message, b.id, "acked")
+		_, err := b.link.call(context.Background(), message, b.id, "acked")
 		return err
 	})
 }
@@ -150,7 +148,7 @@ func (b *Batch) NackWith(details Nack) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if details.IDs == nil && len(b.unsettled) == 0 || details.IDs != nil && len(details.IDs) == 0 {
-		return b.broken
+		return context.Cause(b.link.ctx)
 	}
 	message, err := b.settle("nack", details.IDs)
 	if err != nil {
@@ -183,20 +181,15 @@ func (b *Batch) Extend() error {
 		return &Error{Code: reader.CodeLeaseExpired, Message: "the batch has been acked or nacked already"}
 	}
 	return b.useLink(func() error {
-		_, err := b.link.exchange(object{"type": "extend", "batch": b.id, "confirm": true}, b.id, "extended")
+		_, err := b.link.call(context.Background(), object{"type": "extend", "batch": b.id, "confirm": true}, b.id, "extended")
 		return err
 	})
 }
 
-// useLink remembers a failure that leaves the connection unusable.
 func (b *Batch) useLink(call func() error) error {
-	if b.broken != nil {
-		return b.broken
+	if b.link.ctx.Err() != nil {
+		return context.Cause(b.link.ctx)
 	}
 	defer b.link.endAfter(b.watching, settleGrace)()
-	err := call()
-	if refused, ok := errors.AsType[*Error](err); !ok || refused.Code != reader.CodeLeaseExpired {
-		b.broken = err
-	}
-	return err
+	return call()
 }

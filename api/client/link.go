@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -17,13 +18,17 @@ const maxMessageBytes = 1<<30 + 1<<20
 var errSilent = errors.New("the server has gone silent")
 
 // link is one connection. It ends if no byte comes for a while, not counting
-// the time that its user spends between reads.
+// the time in which its user waits for none.
 type link struct {
 	conn    *websocket.Conn
 	ctx     context.Context
 	end     context.CancelCauseFunc
 	silence time.Duration
+
+	mu sync.Mutex
+	// watch runs while any call waits.
 	watch   *time.Timer
+	waiting int
 }
 
 // dialer makes the connections of one call of [Stream] or [Watch].
@@ -38,6 +43,7 @@ func (d *dialer) dial(ctx context.Context) (*link, error) {
 	l := &link{silence: d.options.SilenceTimeout}
 	l.ctx, l.end = context.WithCancelCause(ctx)
 	l.watch = time.AfterFunc(l.silence, func() { l.end(errSilent) })
+	defer l.wait()()
 
 	if err := d.to.renewToken(l.ctx, d.options); err != nil {
 		l.close()
@@ -77,14 +83,40 @@ func (l *link) send(message any) error {
 	if err != nil {
 		return lastingError{err}
 	}
-	l.watch.Reset(l.silence)
-	defer l.watch.Stop()
+	defer l.wait()()
 	return l.cause(l.conn.Write(l.ctx, websocket.MessageText, text))
 }
 
+// wait has silence count until done is called.
+func (l *link) wait() (done func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waiting++; l.waiting == 1 {
+		l.watch.Reset(l.silence)
+	}
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.waiting--; l.waiting == 0 {
+			l.watch.Stop()
+		}
+	}
+}
+
+func (l *link) noteBytes() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waiting > 0 {
+		l.watch.Reset(l.silence)
+	}
+}
+
 func (l *link) receive() ([]byte, error) {
-	l.watch.Reset(l.silence)
-	defer l.watch.Stop()
+	defer l.wait()()
+	return l.read()
+}
+
+func (l *link) read() ([]byte, error) {
 	_, source, err := l.conn.Reader(l.ctx)
 	if err != nil {
 		return nil, l.cause(err)
@@ -92,13 +124,13 @@ func (l *link) receive() ([]byte, error) {
 	var message bytes.Buffer
 	for {
 		// A large message over a slow link is not silence.
+		l.noteBytes()
 		const pieceBytes = 32 << 10
 		if _, err := io.CopyN(&message, source, pieceBytes); err == io.EOF { //nolint:errorlint // A wrapped EOF is a cut connection.
 			return message.Bytes(), nil
 		} else if err != nil {
 			return nil, l.cause(err)
 		}
-		l.watch.Reset(l.silence)
 	}
 }
 

@@ -24,6 +24,8 @@ type Options struct {
 	// TokenFunc, if set, supplies the token for each connection and each call, in place of Token. With it,
 	// a stream outlasts its tokens. Its error is retried, unless it is an [*Error] without Retry.
 	TokenFunc func(ctx context.Context) (string, error)
+	// MaxBytes, unless it is 0, is about the most that the items of one batch take up together. The first may have any size.
+	MaxBytes int
 	// SilenceTimeout gives up a connection on which nothing arrives: 30 s, or 60 s with progress=quiet.
 	SilenceTimeout time.Duration
 	// OnRetry, if set, learns of each failure that will be followed by another

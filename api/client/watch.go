@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -30,103 +32,116 @@ const (
 // An error is the last thing yielded, as with [Stream]. An exclusive queue that
 // has another watcher is one, unless this call has watched it before.
 func Watch(ctx context.Context, queueURL string, most int, options Options) iter.Seq2[*Batch, error] {
-	options.SilenceTimeout = cmp.Or(options.SilenceTimeout, defaultSilence)
 	return func(yield func(*Batch, error) bool) {
-		to, err := parseOneQueue(queueURL, options)
-		if err == nil {
-			w := &watcher{dialer: dialer{to: to, options: options}, most: most}
-			err = retry(ctx, options, func(working func()) error {
-				return w.watch(ctx, working, func(batch *Batch) bool { return yield(batch, nil) })
-			})
-		}
+		err := WatchWith(ctx, queueURL, options, func(w *Watcher) error {
+			for {
+				batch, err := w.Pull(ctx, most)
+				if err != nil {
+					return err
+				} else if batch == nil {
+					continue
+				}
+				carryOn := yield(batch, nil)
+				// This also waits for a call from another goroutine.
+				if err = batch.Nack(); !carryOn {
+					return nil
+				} else if err != nil {
+					return err
+				}
+			}
+		})
 		if err != nil {
 			yield(nil, err)
 		}
 	}
 }
 
-// watcher is one call of [Watch].
-type watcher struct {
-	dialer
-	most int
-	// stallReports is nil while the queue is not stalled.
-	stallReports *rate.Sometimes
-}
-
-// watch pulls on one connection. It returns nil if deliver asks to stop.
-func (w *watcher) watch(ctx context.Context, working func(), deliver func(*Batch) bool) error {
-	// Only the handshake ends with ctx, so that finished work can still be acked.
-	connection, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer hangUp()
-	detach := context.AfterFunc(ctx, hangUp)
-	l, err := w.dial(connection)
-	detach()
-	// The other watcher may be this one's last connection, which the server has yet to give up.
-	if refused, ok := errors.AsType[*Error](err); ok && refused.Code == reader.CodeConflict {
-		refused.Retry = w.connected
-	}
+// WatchWith is [Watch] for a worker that pulls while it holds earlier batches. It calls work for each connection,
+// and closes that when work returns. It connects again if work's error is a passing one, and otherwise returns it.
+func WatchWith(ctx context.Context, queueURL string, options Options, work func(*Watcher) error) error {
+	options.SilenceTimeout = cmp.Or(options.SilenceTimeout, defaultSilence)
+	to, err := parseOneQueue(queueURL, options)
 	if err != nil {
 		return err
 	}
-	defer l.close()
-
-	for ctx.Err() == nil {
-		batch, err := w.pull(ctx, l)
-		if err != nil {
-			return err
-		}
-		working()
-		if batch == nil {
-			continue
-		}
-		if ctx.Err() != nil {
-			_ = batch.GiveBack() // If it fails, hanging up releases the items.
-			break
-		}
-		carryOn := deliver(batch)
-		// This also waits for a call from another goroutine, and keeps later ones off the link.
-		err = batch.Nack()
-		if !carryOn {
-			return nil
+	d, stalls := &dialer{to: to, options: options}, new(rate.Sometimes)
+	return retry(ctx, options, func(working func()) error {
+		// Only the handshake ends with ctx, so that finished work can still be acked.
+		connection, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+		defer hangUp()
+		detach := context.AfterFunc(ctx, hangUp)
+		l, err := d.dial(connection)
+		detach()
+		// The other watcher may be this one's last connection, which the server has yet to give up.
+		if refused, ok := errors.AsType[*Error](err); ok && refused.Code == reader.CodeConflict {
+			refused.Retry = d.connected
 		}
 		if err != nil {
 			return err
 		}
-	}
-	return context.Cause(ctx)
+		w := &Watcher{exchange: &exchange{link: l, calls: map[string]chan queueAnswer{}}, options: options, watching: ctx, working: working, stallReports: stalls}
+		var reading sync.WaitGroup
+		defer reading.Wait()
+		defer l.close()
+		reading.Go(func() { l.end(w.exchange.run()) })
+		return work(w)
+	})
 }
 
-// pull returns nil if the queue had nothing to give.
-func (w *watcher) pull(ctx context.Context, l *link) (*Batch, error) {
-	defer l.endAfter(ctx, pullGrace)()
+// Watcher is one connection to a queue. One goroutine at a time may pull, while others settle its batches.
+type Watcher struct {
+	exchange *exchange
+	options  Options
+	// watching is the context of the WatchWith.
+	watching     context.Context
+	working      func()
+	stallReports *rate.Sometimes
+}
+
+// Context ends when the connection does. Its batches may then be with other workers.
+func (w *Watcher) Context() context.Context { return w.exchange.ctx }
+
+// Pull leases up to most items. It returns nil if the queue has had none for some seconds.
+func (w *Watcher) Pull(ctx context.Context, most int) (*Batch, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	began, wait := time.Now(), w.options.SilenceTimeout/3
-	answer, err := l.exchange(object{"type": "pull", "max": w.most, "wait_ms": wait.Milliseconds()}, "", "items", "nop")
-	switch {
-	case err != nil:
-		return nil, err
-	case answer.Stalled:
+	message := object{"type": "pull", "max": most, "wait_ms": wait.Milliseconds()}
+	if w.options.MaxBytes != 0 {
+		message["max_bytes"] = w.options.MaxBytes
+	}
+	// A pull that went on waiting would lease again whatever is given back before the hang-up.
+	defer context.AfterFunc(ctx, func() { _ = w.exchange.send(object{"type": "cancel"}) })()
+	pulling, release := pause.Grace(ctx, pullGrace)
+	defer release()
+	answer, err := w.exchange.call(pulling, message, "", "items", "nop")
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	w.working()
+	if answer.Stalled {
 		w.awaitStalled(ctx, answer.Reason, max(0, min(wait, stalledPullInterval)-time.Since(began)))
 		return nil, nil
 	}
-	w.stallReports = nil
-	if len(answer.Items) == 0 {
+	if *w.stallReports = (rate.Sometimes{}); len(answer.Items) == 0 {
 		return nil, nil
 	}
-	return newBatch(ctx, l, answer)
+	batch, err := newBatch(w.watching, w.exchange, answer)
+	if err == nil && ctx.Err() != nil {
+		_ = batch.GiveBack() // If it fails, hanging up releases the items.
+		return nil, context.Cause(ctx)
+	}
+	return batch, err
 }
 
 // awaitStalled reports a stall now and then, and pauses before the next pull.
-func (w *watcher) awaitStalled(ctx context.Context, reason string, pause time.Duration) {
-	if w.stallReports == nil {
-		w.stallReports = &rate.Sometimes{Interval: stallReportInterval}
-	}
+func (w *Watcher) awaitStalled(ctx context.Context, reason string, period time.Duration) {
+	w.stallReports.Interval = stallReportInterval
 	if report := w.options.OnRetry; report != nil {
 		w.stallReports.Do(func() {
-			report(&Error{Code: reader.CodeUnavailable, Retry: true, Message: "the queue is stalled: " + reason}, pause)
+			report(&Error{Code: reader.CodeUnavailable, Retry: true, Message: "the queue is stalled: " + reason}, period)
 		})
 	}
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
+	pause.For(ctx, period)
 }

@@ -62,12 +62,15 @@ func TestBatchOnItsWayToACancelledWatchIsGivenBack(t *testing.T) {
 	defer cancel()
 	told := make(chan object, 1)
 	base := listen(t, socket(func(message object) []string {
-		if message["type"] != "pull" {
+		switch message["type"] {
+		case "pull":
+			cancel()
+		case "cancel":
+			return []string{oneItem}
+		default:
 			told <- message
-			return nil
 		}
-		cancel()
-		return []string{oneItem}
+		return nil
 	}))
 	if err := followers["Watch"].first(ctx, base, client.Options{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("it ended with %v", err)

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"strconv"
@@ -43,8 +44,11 @@ func (w *Watcher) checkRoomForLease() error {
 	return nil
 }
 
-// newBatchID begins with the watcher's name, which shows in the database who holds an item.
+// newBatchID begins with the watcher's name and a dot, which shows in the database who holds an item. Nobody holds one that is timed.
 func (w *Watcher) newBatchID() string {
+	if w.isTimed {
+		return rand.Text()[:16]
+	}
 	return w.name() + "." + strconv.FormatInt(w.batches.Add(1), 10)
 }
 

@@ -3,7 +3,11 @@ package queue
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
+	"strconv"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 )
@@ -21,6 +25,27 @@ type Item struct {
 	Group []byte
 	// Reason is the last failure of an item that is listed, if it has had one.
 	Reason string
+}
+
+// JSON returns the item as a worker on the network gets it. It comes in three parts, so that its message is not copied.
+func (i Item) JSON() (head, message, tail []byte) {
+	head = strconv.AppendInt(append(make([]byte, 0, 64), `{"id":`...), i.ID, 10)
+	head = append(strconv.AppendInt(append(head, `,"attempt":`...), int64(i.Attempt), 10), ',')
+	if i.Group != nil {
+		head = appendMember(head, "group", string(i.Group))
+	}
+	// The message of a reset has a reason of its own.
+	if i.Reason != "" && gjson.GetBytes(i.Message, "reason").Exists() {
+		head = appendMember(head, "failure", i.Reason)
+	} else if i.Reason != "" {
+		head = appendMember(head, "reason", i.Reason)
+	}
+	return head, i.Message[1 : len(i.Message)-1], []byte(`,"event_id":"` + i.EventID + `"}`)
+}
+
+func appendMember(object []byte, name, value string) []byte {
+	quoted, _ := json.Marshal(value) // A string always marshals.
+	return append(append(append(object, `"`+name+`":`...), quoted...), ',')
 }
 
 // An item's state is in the columns leased_until, batch, is_scheduled and is_last_attempt. Time moves

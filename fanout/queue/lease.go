@@ -1,9 +1,11 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -34,8 +36,10 @@ var (
 			SELECT ack_timeout, max_attempts, backoff_first, backoff_longest, group_by, grouped_through FROM pgfeed.queues WHERE id = $1 AND revision = $7
 		), %s, leased AS (
 			UPDATE pgfeed.queue_items SET ` + toLeasedSQL + `
-			WHERE queue = $1 AND place = ANY (ARRAY(
-				SELECT place FROM (SELECT place, sum(bytes) OVER (ORDER BY place) - bytes AS before FROM picked) sized WHERE before < ` + strconv.Itoa(maxBatchBytes) + `))
+			FROM unnest(ARRAY(
+				SELECT place FROM (SELECT place, bytes, sum(bytes) OVER earlier - bytes AS before, count(*) OVER earlier AS count FROM picked WINDOW earlier AS (ORDER BY place)) sized
+				WHERE before < ` + strconv.Itoa(maxBatchBytes) + ` AND (count = 1 OR before + bytes + count * ` + strconv.Itoa(envelopeBytes) + ` <= $9::bigint))) wanted
+			WHERE ` + atWantedSQL + `
 			RETURNING place, id, attempts, message, group_key, event_id, is_scheduled, leased_until
 		), large AS (
 			SELECT min(place) FILTER (WHERE NOT is_scheduled) AS first, max(place) FILTER (WHERE NOT is_scheduled) AS last, max(leased_until) AS until
@@ -49,9 +53,9 @@ var (
 	sharedLeaseSQL = fmt.Sprintf(leaseSQL, `
 		share AS (
 			SELECT CASE WHEN $5::bigint = 1 THEN $4::bigint ELSE (SELECT (count(*) + $5 - 1) / $5 FROM (
-				(SELECT `+fmt.Sprintf(dueSQL, "$9")+` LIMIT $4 * $5) UNION ALL (SELECT `+freshSQL+` LIMIT $4 * $5) LIMIT $4 * $5) ready) END AS most
+				(SELECT `+fmt.Sprintf(dueSQL, "$10")+` LIMIT $4 * $5) UNION ALL (SELECT `+freshSQL+` LIMIT $4 * $5) LIMIT $4 * $5) ready) END AS most
 		), due AS (
-			SELECT place, length(message) AS bytes, leased_until AS due `+fmt.Sprintf(dueSQL, "$9")+` LIMIT (SELECT most FROM share) FOR UPDATE SKIP LOCKED
+			SELECT place, length(message) AS bytes, leased_until AS due `+fmt.Sprintf(dueSQL, "$10")+` LIMIT (SELECT most FROM share) FOR UPDATE SKIP LOCKED
 		), fresh AS (
 			SELECT place, length(message), NULL::timestamptz `+freshSQL+` LIMIT (SELECT most - (SELECT count(*) FROM due) FROM share) FOR UPDATE SKIP LOCKED
 		), picked AS (SELECT * FROM due UNION ALL SELECT * FROM fresh)`)
@@ -61,7 +65,7 @@ var (
 	exclusiveLeaseSQL = fmt.Sprintf(leaseSQL, `
 		first_items AS (
 			SELECT place, length(message) AS bytes, `+readySQL+` AS is_ready `+itemsSQL+` AND EXISTS (SELECT FROM q) AND $5::bigint > 0
-			AND (SELECT true FROM pgfeed.queue_watchers WHERE instance = $9 AND number = $10 FOR KEY SHARE)
+			AND (SELECT true FROM pgfeed.queue_watchers WHERE instance = $10 AND number = $11 FOR KEY SHARE)
 			AND (SELECT `+readySQL+` `+itemsSQL+` ORDER BY place LIMIT 1) ORDER BY place LIMIT $4 FOR UPDATE
 		), picked AS (
 			SELECT place, bytes, NULL::timestamptz AS due FROM first_items WHERE (place < (SELECT min(place) FROM first_items WHERE NOT is_ready)) IS NOT FALSE
@@ -91,15 +95,16 @@ var (
 		ORDER BY place`
 	// recallLargeSQL takes the same, and a NULL.
 	recallLargeSQL = changeSQL(toReleasedSQL("NULL::interval", "false")+`, `+unattemptedSQL,
-		`queue = $1 AND batch = $5 AND place = ANY (ARRAY(SELECT place FROM (`+largeBatchSQL+`) large))`)
+		`unnest(ARRAY(SELECT place FROM (`+largeBatchSQL+`) large)) wanted WHERE `+atWantedSQL+` AND batch = $5`)
 )
 
 var errItemsLocked = unavailable("another transaction has locked them")
 
 // attempt is one try of a pull, and what it leaves for the next.
 type attempt struct {
-	most, sharers int
-	start         scanStart
+	limit
+	sharers int
+	start   scanStart
 
 	batch    Batch
 	ordinals []int64
@@ -111,6 +116,9 @@ type attempt struct {
 // lease takes a batch, if it can.
 func (w *Watcher) lease(ctx context.Context, a *attempt) error {
 	began, leasing := time.Now(), work{w.queue, cannotLease}
+	if w.isVisitor && w.settings.Load().needsWatcher() {
+		return errNeedsWatcher
+	}
 	from, seesAll := a.start.usable(w.settings.Load().revision)
 	a.start, a.batch, a.ordinals, a.isStale, a.dueIn = from, Batch{ID: w.newBatchID()}, nil, false, 0
 	err := w.take(ctx, a)
@@ -160,7 +168,7 @@ func (w *Watcher) take(ctx context.Context, a *attempt) error {
 	columns := []any{&ordinal, &item.ID, &item.Attempt, &item.Message, &item.Group, &event}
 	// The items of one batch share their jitter, so that they come back together.
 	jitter := 1 + rand.Float64()/4
-	arguments := []any{w.queue, a.start.ordinal, a.start.startedAt, a.most, a.sharers, a.batch.ID, known.revision, jitter}
+	arguments := []any{w.queue, a.start.ordinal, a.start.startedAt, a.most, a.sharers, a.batch.ID, known.revision, jitter, cmp.Or(a.bytes, math.MaxInt)}
 	err := w.all.db.transact(ctx, func(tx *pgx.Batch) {
 		read := forEach(slices.Concat(columns, []any{&lastOrdinal, &until, &lastDue}), collect)
 		if known.exclusive {

@@ -102,8 +102,9 @@ const parkOrphansSQL = `
 	WITH q AS (
 		SELECT id FROM pgfeed.queues WHERE ` + unchangedSQL + ` AND cursor = $3 FOR NO KEY UPDATE
 	), orphans AS (
-		DELETE FROM pgfeed.queue_items WHERE queue = (SELECT id FROM q) AND place = ANY (ARRAY(
-			SELECT place FROM pgfeed.queue_items WHERE queue = $1 AND position >= $4 ORDER BY place DESC LIMIT $6))
+		DELETE FROM pgfeed.queue_items USING unnest(ARRAY(
+			SELECT place FROM pgfeed.queue_items WHERE queue = (SELECT id FROM q) AND position >= $4 ORDER BY place DESC LIMIT $6)) wanted
+		WHERE ` + atWantedSQL + `
 		RETURNING queue, id, added_at, attempts, message, group_key, $5::bytea, event_id, position
 	), parked AS (
 		INSERT INTO pgfeed.queue_parked SELECT * FROM orphans

@@ -61,7 +61,16 @@ func (m *membership) beat(ctx context.Context, own *pgxpool.Pool) error {
 	ctx, cancel := context.WithTimeout(ctx, deadAfter)
 	defer cancel()
 	final, stalls := m.report()
-	return transactions.Send(ctx, own, func(tx *pgx.Batch) { tx.Queue(beatSQL, m.id, m.db.feed, m.db.kind, final, encodeJSON(stalls)) })
+	beat := func(tx *pgx.Batch) { tx.Queue(beatSQL, m.id, m.db.feed, m.db.kind, final, encodeJSON(stalls)) }
+	// An idle feed needs no connection for this alone.
+	if m.db.pool.Stat().AcquiredConns() < min(3, m.db.pool.Stat().MaxConns()) {
+		sharing, cancel := context.WithTimeout(ctx, beatInterval)
+		defer cancel()
+		if err := transactions.Send(sharing, m.db.pool, beat); err == nil || wasRefused(err) {
+			return err
+		}
+	}
+	return transactions.Send(ctx, own, beat)
 }
 
 func (m *membership) run(ctx context.Context, own *pgxpool.Pool) {

@@ -14,6 +14,12 @@ import (
 // A batch ends with the item that brings it to this size.
 const maxBatchBytes = 8 << 20
 
+// envelopeBytes is about what an item has beside its message, as a worker gets it.
+const envelopeBytes = 100
+
+// limit bounds a batch. Bytes is 0 for no bound but the server's.
+type limit struct{ most, bytes int }
+
 // Batch is the items of one lease, oldest first.
 type Batch struct {
 	ID    string
@@ -26,6 +32,11 @@ type Batch struct {
 // A queue whose stream has ended gives that error once it is drained.
 // While the database refuses to lease, a pull keeps trying for at least 10 s.
 func (w *Watcher) Pull(ctx context.Context, most int, wait time.Duration) (Batch, error) {
+	return w.PullWithin(ctx, most, 0, wait)
+}
+
+// PullWithin is [Watcher.Pull] for items that together take up to about maxBytes, unless that is 0. The first is leased whatever its size.
+func (w *Watcher) PullWithin(ctx context.Context, most, maxBytes int, wait time.Duration) (Batch, error) {
 	if most < 1 || most > w.all.maxBatch {
 		return Batch{}, params.BadRequest("max", "it must be from 1 to %d (--max-batch)", w.all.maxBatch)
 	}
@@ -37,7 +48,7 @@ func (w *Watcher) Pull(ctx context.Context, most int, wait time.Duration) (Batch
 	defer context.AfterFunc(w.life, cancel)()
 
 	turn := newSignal()
-	batch, err := w.pull(pulling, turn, most, time.Now().Add(wait))
+	batch, err := w.pull(pulling, turn, limit{most, max(maxBytes, 0)}, time.Now().Add(wait))
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		err = cmp.Or(ctx.Err(), w.checkOpen(), context.Cause(w.life), err)
 	}
@@ -52,10 +63,10 @@ func (w *Watcher) Pull(ctx context.Context, most int, wait time.Duration) (Batch
 }
 
 // pull tries to lease, and again whenever its turn comes, until it has items or its time is up.
-func (w *Watcher) pull(ctx context.Context, turn signal, most int, until time.Time) (Batch, error) {
+func (w *Watcher) pull(ctx context.Context, turn signal, within limit, until time.Time) (Batch, error) {
 	for isWaiting := false; ; isWaiting = true {
 		w.all.mu.Lock()
-		wakes, a := w.pulls.wakes, attempt{most: most, start: w.pulls.start, sharers: len(w.pulls.waiting)}
+		wakes, a := w.pulls.wakes, attempt{limit: within, start: w.pulls.start, sharers: len(w.pulls.waiting)}
 		w.all.mu.Unlock()
 		if !isWaiting {
 			a.sharers++

@@ -83,7 +83,7 @@ var regroupSQL = `
 	)
 	UPDATE pgfeed.queue_items i SET (group_key, row_key, waits_for) = (p.group_key, p.row_key, p.waits_for),
 	       ` + toRegroupedSQL + `
-	FROM planned p WHERE queue = (SELECT id FROM q) AND i.place = ANY ($5) AND i.place = p.place`
+	FROM planned p WHERE queue = ANY (ARRAY[(SELECT id FROM q) + 0 * p.place]) AND i.place BETWEEN p.place AND p.place`
 
 func (r *regrouper) regroupSome(ctx context.Context, q storedQueue, grouping driver.Grouping) (more bool, err error) {
 	var (
@@ -121,7 +121,7 @@ func (r *regrouper) regroupSome(ctx context.Context, q storedQueue, grouping dri
 	err = r.db.transactPatiently(ctx, func(tx *pgx.Batch) {
 		tx.Queue(lockGroupsSQL, q.id)
 		// An item that is being acked must not be taken for its group's first.
-		tx.Queue(`SELECT count(*) FROM (SELECT FROM pgfeed.queue_items WHERE queue = $1 AND place = ANY ($2) FOR UPDATE) locked`, q.id, ordinals)
+		tx.Queue(`SELECT count(*) FROM (SELECT FROM pgfeed.queue_items, unnest($2::bigint[]) wanted WHERE `+atWantedSQL+` FOR UPDATE) locked`, q.id, ordinals)
 		tx.Queue(regroupSQL, append([]any{q.id, q.revision, from, through, ordinals}, order.columns()...)...)
 		tx.Queue(announceSQL)
 	})

@@ -39,21 +39,26 @@ func (s settlement) arguments(queue int64, batch string, ordinals []int64, asked
 }
 
 const (
-	batchSQL = `queue = $1 AND place = ANY ($2) AND batch = $3`
+	// atWantedSQL joins the items of the queue $1 to some places, in a way that only a look-up of each can serve. With = ANY,
+	// a plan that was made while the table was small would read the whole queue for each statement, however it has grown.
+	atWantedSQL = `queue = ANY (ARRAY[$1::bigint + 0 * wanted]) AND place BETWEEN wanted AND wanted`
+
+	batchSQL = `unnest($2::bigint[]) wanted WHERE ` + atWantedSQL + ` AND batch = $3`
 	// A worker that asked in time is not to blame for the wait since, as long as nobody else has its items.
 	stillHeldSQL = batchSQL + ` AND leased_until > now() - $4::interval`
 	// The server may mend what no worker has seen yet, even after the lease's end.
 	unseenSQL = batchSQL + ` AND NOT ` + releasedSQL + ` AND $4::interval IS NOT NULL`
 )
 
-func changeSQL(change, condition string) string {
-	return `WITH changed AS (UPDATE pgfeed.queue_items SET ` + change + ` WHERE ` + condition + ` RETURNING 1) SELECT count(*) FROM changed`
+// changeSQL takes the places as in batchSQL.
+func changeSQL(change, chosen string) string {
+	return `WITH changed AS (UPDATE pgfeed.queue_items SET ` + change + ` FROM ` + chosen + ` RETURNING 1) SELECT count(*) FROM changed`
 }
 
 // extendSQL extends all of a batch or nothing, or an exclusive queue could have two batches out.
-func extendSQL(condition string) string {
-	return changeSQL(`leased_until = (SELECT clock_timestamp() + $5::interval)`, condition+`
-		AND cardinality($2::bigint[]) = (SELECT count(*) FROM (SELECT FROM pgfeed.queue_items WHERE `+condition+` FOR UPDATE) held)`)
+func extendSQL(chosen string) string {
+	return changeSQL(`leased_until = (SELECT clock_timestamp() + $5::interval)`, chosen+`
+		AND cardinality($2::bigint[]) = (SELECT count(*) FROM (SELECT FROM pgfeed.queue_items, `+chosen+` FOR UPDATE) held)`)
 }
 
 var (
@@ -64,7 +69,7 @@ var (
 	extensionSQL = extendSQL(stillHeldSQL)
 	renewalSQL   = extendSQL(unseenSQL)
 
-	ack = settlement{sql: removalSQL(`DELETE FROM pgfeed.queue_items WHERE ` + stillHeldSQL), effect: deletes}
+	ack = settlement{sql: removalSQL(`DELETE FROM pgfeed.queue_items USING ` + stillHeldSQL), effect: deletes}
 	// recall gives back a batch that has not reached its worker.
 	recall = settlement{sql: changeSQL(toGivenBackSQL, unseenSQL), more: []any{nil, nil}, effect: releases, isUnseen: true}
 )
@@ -204,5 +209,5 @@ func (w *Watcher) announceRelease(tx *pgx.Batch, how settlement) {
 
 var errLeaseExpired = &reader.Error{
 	Code:    reader.CodeLeaseExpired,
-	Message: "this watcher does not hold that batch, and its items may go to another; extend a lease in time, or raise ack_timeout",
+	Message: "that batch is settled or not held any more, and its items may go to another; extend a lease in time, or raise ack_timeout",
 }

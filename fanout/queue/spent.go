@@ -7,16 +7,16 @@ import (
 )
 
 const (
-	// holderSQL is the name of an item's last watcher, or NULL for a lease that the first release has stored.
+	// holderSQL is the name of an item's last watcher, or NULL for a lease that ends by its time alone.
 	holderSQL = `CASE WHEN batch LIKE '%.%' THEN split_part(batch, '.', 1) END`
 
 	// parkSQL sets aside each item whose last attempt has been nacked, or has run
-	// out in the hands of one of the watchers $1.
+	// out in the hands of nobody or of one of the watchers $1.
 	parkSQL = `
 		WITH spent AS (
 			DELETE FROM pgfeed.queue_items WHERE ctid = ANY (ARRAY(
 				SELECT ctid FROM pgfeed.queue_items i
-				WHERE ` + spentSQL + ` AND (` + releasedSQL + ` OR coalesce(` + holderSQL + ` = ANY ($1), true))
+				WHERE ` + spentSQL + ` AND (` + releasedSQL + ` OR ` + holderSQL + ` IS NULL OR ` + holderSQL + ` = ANY ($1))
 				  AND (SELECT true FROM pgfeed.queues WHERE id = i.queue FOR KEY SHARE SKIP LOCKED)
 				FOR UPDATE SKIP LOCKED))
 			RETURNING queue, id, added_at, attempts, message, group_key, CASE WHEN ` + releasedSQL + ` THEN reason ELSE 'its lease ran out' END, event_id, position)

@@ -29,7 +29,7 @@ const selectedSQL = `feed_name = $1 AND (q.name = ANY ($2)) IS NOT FALSE`
 
 func statusSQL(itemColumns string) string {
 	return `
-		SELECT id, name, ` + heldSQL + `, (SELECT count(*) FROM pgfeed.queue_parked WHERE queue = q.id), ` + itemColumns + `,
+		SELECT id, name, is_anonymous, ` + heldSQL + `, (SELECT count(*) FROM pgfeed.queue_parked WHERE queue = q.id), ` + itemColumns + `,
 		       (SELECT count(*) FROM pgfeed.queue_watchers WHERE queue = q.id), position, failure, coalesce((
 		           SELECT convert_from(value, 'UTF8')::bigint FROM pgfeed.queue_filters WHERE queue = q.id AND name = '` + driver.NameConfirmations + `' AND removed_after IS NULL LIMIT 1), 0),
 		       ` + settingsColumns + `
@@ -97,6 +97,7 @@ func (s *Store) statuses(ctx context.Context, which selector) ([]Status, error) 
 				*q.Filter = url.Values(selection.Lists().Values())
 			}
 		}
+		q.MaxBatch = s.options.MaxBatch
 		statuses[i] = q.Status
 	}
 	return statuses, nil
@@ -138,7 +139,7 @@ func (db *database) readStatuses(ctx context.Context, which selector, unreadable
 		}
 	})}
 	err := db.fetch(ctx, r.queryInstances(db.feed, db.kind), queryFilters, pgtx.Query{SQL: statusSQL(columns), Arguments: []any{db.feed, which.names}, Read: forEach(append(
-		[]any{&id, &q.ID, &held, &q.Parked, &q.Leases, &q.Delayed, &age, &q.Watchers, &q.Position, &failure, &q.confirmations}, set.fields()...,
+		[]any{&id, &q.ID, &q.Anonymous, &held, &q.Parked, &q.Leases, &q.Delayed, &age, &q.Watchers, &q.Position, &failure, &q.confirmations}, set.fields()...,
 	), func() {
 		q.Filter, q.Error, failure = filters[id], failure.shown(), nil
 		q.Depth, q.Full, q.OldestAge = held-q.Parked, held >= set.maxDepth, age.Round(time.Millisecond).Seconds()

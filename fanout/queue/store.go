@@ -56,13 +56,15 @@ type Store struct {
 
 	// A store is new until Run is called, and then runs until it stops. A new
 	// one takes watchers but fills no queue. Once it has stopped, every watcher fails.
-	hasRun atomic.Bool
-	stop   context.CancelCauseFunc
+	hasRun  atomic.Bool
+	started chan struct{}
+	stop    context.CancelCauseFunc
 }
 
 // New returns a store, which serves while [Store.Run] and the hub run. The
 // pool's database needs the migrations for queues; it need not be the source's.
-// The store makes two more connections like the pool's, to listen and for its heartbeat.
+// The store may make two more connections like the pool's: for its heartbeat while the pool is busy, and
+// to listen, unless it has the hub's database and is made before the hub runs.
 func New(pool *pgxpool.Pool, h *fanout.Hub, options Options) *Store {
 	inner := (*hub.Hub)(h)
 	options.Feed = cmp.Or(options.Feed, inner.Source().Kind())
@@ -74,16 +76,17 @@ func New(pool *pgxpool.Pool, h *fanout.Hub, options Options) *Store {
 	source, members, failures := newSource(inner, db), newMembership(db), &failures{byWork: map[work]failure{}}
 	life, stop := context.WithCancelCause(context.Background())
 	s := &Store{
-		options: options, db: db, source: source, upkeepDue: upkeepDue, members: members, stop: stop,
+		options: options, db: db, source: source, upkeepDue: upkeepDue, members: members, stop: stop, started: make(chan struct{}),
 		editor:   &editor{db: db, source: source},
 		health:   &sourceHealth{hub: inner, members: members},
 		origins:  &origins{db: db, source: source, members: members, upkeepDue: upkeepDue},
 		listener: listener.New(pool, itemChannel{}, listener.Options{Logger: options.Logger}),
 	}
+	s.listener.Share(inner.Listener(), channel)
 	metrics := newMetrics(s)
 	s.watchers = &watchers{
 		db: db, members: members, failures: failures, metrics: metrics, maxBatch: options.MaxBatch, life: life,
-		byNumber: map[int64]*Watcher{}, waitLists: map[int64]*waitList{},
+		byNumber: map[int64]*Watcher{}, waitLists: map[int64]*waitList{}, visitors: map[string]*Watcher{},
 	}
 	fillers := &fillers{
 		db: db, source: source, editor: s.editor, members: members, health: s.health, origins: s.origins, failures: failures,
@@ -117,7 +120,7 @@ func (s *Store) Run(ctx context.Context) error {
 
 	// However busy the pool is, the others must not take this instance for dead.
 	config := s.db.pool.Config()
-	config.MaxConns, config.MinConns, config.MinIdleConns = 1, 0, 0
+	config.MaxConns, config.MinConns, config.MinIdleConns, config.MaxConnIdleTime, config.HealthCheckPeriod = 1, 0, 0, deadAfter, deadAfter
 	own, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return err
@@ -133,6 +136,7 @@ func (s *Store) Run(ctx context.Context) error {
 	if err := s.origins.checkFeed(ctx); err != nil {
 		return err
 	}
+	close(s.started)
 
 	waiting := s.listener.Follow("watchers", s.watchers.wakeWaiting)
 	group, ctx := errgroup.WithContext(ctx)
@@ -146,24 +150,34 @@ func (s *Store) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
+// Started is closed once [Store.Run] is past the checks at which it fails.
+func (s *Store) Started() <-chan struct{} { return s.started }
+
 // Watch begins to watch a queue. On an exclusive one that has a watcher, it
 // fails with [reader.CodeConflict]. Ctx bounds this call alone.
 func (s *Store) Watch(ctx context.Context, name string) (*Watcher, error) {
-	if s.watchers.life.Err() != nil {
-		return nil, errStopped
-	}
-	if err := s.origins.checkChain(); err != nil {
+	if err := s.checkWatching(); err != nil {
 		return nil, err
 	}
 	return s.watchers.add(ctx, name)
 }
 
+func (s *Store) checkWatching() error {
+	if s.watchers.life.Err() != nil {
+		return errStopped
+	}
+	return s.origins.checkChain()
+}
+
 // itemChannel tells every instance that some queue has items to give.
 type itemChannel struct{}
 
-const announceSQL = `SELECT pg_notify('pgfeed_queues', '')`
+const (
+	channel     = "pgfeed_queues"
+	announceSQL = `SELECT pg_notify('` + channel + `', '')`
+)
 
 func (itemChannel) Kind() string        { return "queues" }
 func (itemChannel) CommitTable() string { return "pgfeed.queues" }
 
-func (itemChannel) Channels(context.Context) ([]string, error) { return []string{"pgfeed_queues"}, nil }
+func (itemChannel) Channels(context.Context) ([]string, error) { return []string{channel}, nil }

@@ -35,6 +35,7 @@ func (u *upkeep) run(ctx context.Context, afterRound func()) {
 		if err == nil {
 			err = u.fillers.rebalance(ctx, round, r)
 			u.regrouper.due.send()
+			u.watchers.dismissVisitors(r)
 			err = errors.Join(err, u.watchers.reconcile(round, r, admitted), u.watchers.endLastAttempts(round, admitted))
 		}
 		if u.members.isSteady() {

@@ -18,6 +18,8 @@ import (
 type Watcher struct {
 	all           *watchers
 	number, queue int64
+	// isTimed says that its leases end by their time alone, since no worker is connected. A visitor is such a watcher that has no row.
+	isTimed, isVisitor bool
 	// settings are as its last pull found them.
 	settings atomic.Pointer[revisedSettings]
 	// pulls is set, under the mutex of all, once the watcher has its row.

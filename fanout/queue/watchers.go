@@ -27,6 +27,8 @@ type watchers struct {
 	byNumber   map[int64]*Watcher
 	lastNumber int64
 	waitLists  map[int64]*waitList
+	// visitors serve the pulls that come without a watcher, by the names of their queues.
+	visitors map[string]*Watcher
 }
 
 func (ws *watchers) add(ctx context.Context, name string) (*Watcher, error) {
@@ -59,12 +61,17 @@ func (ws *watchers) add(ctx context.Context, name string) (*Watcher, error) {
 		delete(ws.byNumber, w.number)
 		return nil, err
 	}
+	ws.enlist(w)
+	return w, nil
+}
+
+// enlist needs the caller to hold mu.
+func (ws *watchers) enlist(w *Watcher) {
 	if ws.waitLists[w.queue] == nil {
 		ws.waitLists[w.queue] = &waitList{}
 	}
 	w.pulls = ws.waitLists[w.queue]
 	w.pulls.watchers++
-	return w, nil
 }
 
 var errOccupied = &reader.Error{
@@ -76,6 +83,11 @@ func (ws *watchers) remove(w *Watcher) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	delete(ws.byNumber, w.number)
+	ws.delist(w)
+}
+
+// delist needs the caller to hold mu.
+func (ws *watchers) delist(w *Watcher) {
 	if w.pulls.watchers--; w.pulls.watchers == 0 {
 		delete(ws.waitLists, w.queue)
 	}

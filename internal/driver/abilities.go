@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
@@ -27,6 +28,12 @@ type Streamer interface {
 type Settler interface {
 	// SettledHead returns a position at the end of a transaction that covers all that was committed before the call.
 	SettledHead(ctx context.Context) (int64, error)
+}
+
+// Retainer is a [Source] that stores how long it keeps its history.
+type Retainer interface {
+	Retention(ctx context.Context) (time.Duration, error)
+	Retain(ctx context.Context, retention time.Duration) error
 }
 
 // Maintainer is a [Source] with work that no commit should wait for.

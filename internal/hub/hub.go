@@ -131,6 +131,9 @@ func New(pool *pgxpool.Pool, source driver.Source, options Options) *Hub {
 	return h
 }
 
+// Listener is for the queues, which share its connection.
+func (h *Hub) Listener() *listener.Listener { return h.listener }
+
 // Run serves until ctx ends, and then ends every subscription with
 // [reader.CodeShuttingDown] and returns nil. A hub runs only once.
 func (h *Hub) Run(ctx context.Context) error {

@@ -142,6 +142,12 @@ type statusCollector struct {
 	hub *Hub
 }
 
+// CollectDown reports what alerts need of a hub that cannot be opened.
+func CollectDown(collected chan<- prometheus.Metric) {
+	collected <- prometheus.MustNewConstMetric(upMetric, prometheus.GaugeValue, 0)
+	collected <- prometheus.MustNewConstMetric(stallMetric, prometheus.GaugeValue, 1)
+}
+
 var (
 	upMetric    = prometheus.NewDesc("pgfeed_database_up", "1 if the database answers.", nil, nil)
 	stallMetric = prometheus.NewDesc("pgfeed_stalled", "1 while the server cannot deliver new events. The status has the reason.", nil, nil)

@@ -26,6 +26,8 @@ type Table struct {
 	Problem, Warning string
 	// Capture is "wal" or "trigger" while the WAL is the database's capture, and otherwise empty. TriggerReason says why a table has kept its trigger.
 	Capture, TriggerReason string
+	// IsUnmoved says that it has its trigger only because a switch to the WAL has not reached it, which [Track] mends.
+	IsUnmoved bool
 	// LostAt and LossReason describe its last loss, if it has had one.
 	LostAt     time.Time
 	LossReason string
@@ -86,7 +88,8 @@ var tablesSQL = `
 	           WHEN ignores_children THEN 'without the rows of its children by inheritance'
 	           ELSE '' END,
 	       lost_at, coalesce(loss_reason, ''), CASE WHEN slot IS NULL THEN '' WHEN by_trigger THEN 'trigger' ELSE 'wal' END,
-	       CASE WHEN slot IS NOT NULL AND by_trigger THEN coalesce(trigger_reason, 'it or a partition has not been moved yet; run pgfeed track on it, as its owner') ELSE '' END
+	       CASE WHEN slot IS NOT NULL AND by_trigger THEN coalesce(trigger_reason, 'it or a partition has not been moved yet; run pgfeed track on it, as its owner') ELSE '' END,
+	       slot IS NOT NULL AND by_trigger AND trigger_reason IS NULL
 	FROM pgfeed.tracked, pgfeed.slot_place() slot, LATERAL (
 		SELECT EXISTS (SELECT FROM pgfeed.members_of(relation) WHERE slot IS NOT NULL AND kind = 'r' AND pgfeed.publication_entry('pgfeed_tables', member) IS NULL)) captured (by_trigger)
 	WHERE is_wanted AND ` + store.Guard + ` ORDER BY name COLLATE "C"`
@@ -95,7 +98,7 @@ func queryTables(found *[]Table) pgtx.Query {
 	return pgtx.Query{SQL: tablesSQL, Read: func(rows pgx.Rows) (err error) {
 		*found, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (t Table, err error) {
 			var lostAt pgtype.Timestamptz
-			err = row.Scan(&t.Name, &t.PresentName, &t.Columns, &t.Key, &t.Problem, &t.Warning, &lostAt, &t.LossReason, &t.Capture, &t.TriggerReason)
+			err = row.Scan(&t.Name, &t.PresentName, &t.Columns, &t.Key, &t.Problem, &t.Warning, &lostAt, &t.LossReason, &t.Capture, &t.TriggerReason, &t.IsUnmoved)
 			t.LostAt = lostAt.Time
 			return t, err
 		})

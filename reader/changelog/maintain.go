@@ -46,6 +46,20 @@ func (a *auditor) isMaintained() bool {
 	return time.Since(time.Unix(0, a.maintainedAt.Load())) < maxAuditPause+2*time.Second
 }
 
+// Retention implements [driver.Retainer].
+func (s *source) Retention(ctx context.Context) (time.Duration, error) {
+	state, err := s.log.Recent(ctx, 0)
+	if err != nil {
+		return 0, s.explain(ctx, err)
+	}
+	return state.Retention(), nil
+}
+
+// Retain implements [driver.Retainer].
+func (s *source) Retain(ctx context.Context, retention time.Duration) error {
+	return s.explain(ctx, s.log.Retain(ctx, retention))
+}
+
 // upkeep keeps the log small.
 type upkeep struct {
 	*source

@@ -16,10 +16,11 @@ const securityPolicy = "default-src 'none'; script-src 'self'; style-src 'self';
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 var (
-	//go:embed page.html assets
+	//go:embed page.html choice.html assets
 	files embed.FS
 
-	pageTemplate = template.Must(template.ParseFS(files, "page.html"))
+	pageTemplate   = template.Must(template.ParseFS(files, "page.html"))
+	choiceTemplate = template.Must(template.ParseFS(files, "choice.html"))
 
 	// Package mime would ask the host, and some hosts call a script plain text.
 	contentTypes = map[string]string{
@@ -32,9 +33,9 @@ var (
 // Mount adds the page at / and /{name}/, to which the mux leads /{name}. All that
 // the page asks for is under /{name}/, since a proxy may forward nothing else.
 // Its scripts use the JavaScript client, whose source files are in a folder of client.
-func Mount(mux *http.ServeMux, name, source string, client fs.FS, folder string) {
-	mux.Handle("GET /{$}", page{Name: name, Source: source, Assets: name + "/console"})
-	mux.Handle("GET /"+name+"/{$}", page{Name: name, Source: source, Assets: "console"})
+func Mount(mux *http.ServeMux, name, source string, feeds func() []string, client fs.FS, folder string) {
+	mux.Handle("GET /{$}", page{Name: name, Source: source, Feeds: feeds, Assets: name + "/console"})
+	mux.Handle("GET /"+name+"/{$}", page{Name: name, Source: source, Feeds: feeds, Assets: "console"})
 
 	mountFolder(mux, "/"+name+"/console/", files, "assets")
 	mountFolder(mux, "/"+name+"/console/client/", client, folder)
@@ -53,6 +54,8 @@ func mountFolder(mux *http.ServeMux, prefix string, tree fs.FS, folder string) {
 
 type page struct {
 	Name, Source string
+	// Feeds names all that the server has.
+	Feeds func() []string
 	// Assets is their folder, relative to the page.
 	Assets string
 }
@@ -60,6 +63,12 @@ type page struct {
 func (p page) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	setHeaders(w, "text/html; charset=utf-8")
 	_ = pageTemplate.Execute(w, p) // Only a client that has gone makes it fail.
+}
+
+// ServeChoice answers with the page that leads to each feed's console. It has no assets, since any feed may be down.
+func ServeChoice(w http.ResponseWriter, feeds []string) {
+	setHeaders(w, "text/html; charset=utf-8")
+	_ = choiceTemplate.Execute(w, feeds) // Only a client that has gone makes it fail.
 }
 
 func setHeaders(w http.ResponseWriter, contentType string) {

@@ -53,6 +53,10 @@ func (h *Handlers) Routes(base string) http.Handler {
 	handle(http.MethodPatch, "/{queue}", h.update)
 	handle(http.MethodPost, "/{queue}/resume", h.resume)
 	handle(http.MethodDelete, "/{queue}", h.delete)
+	handle(http.MethodPost, "/{queue}/pull", h.pull)
+	for _, kind := range []string{"ack", "nack", "extend"} {
+		handle(http.MethodPost, "/{queue}/"+kind, h.settle(kind))
+	}
 	handle(http.MethodGet, "/{queue}/items", h.peek)
 	handle(http.MethodGet, "/{queue}/parked", h.listParked)
 	handle(http.MethodPost, "/{queue}/parked/retry", h.retryParked)

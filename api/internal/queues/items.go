@@ -1,12 +1,8 @@
 package queues
 
 import (
-	"encoding/json"
-	"fmt"
 	"net"
 	"net/http"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/pgfeed/pgfeed/api/internal/stall"
 	"github.com/pgfeed/pgfeed/api/internal/wire"
@@ -45,25 +41,10 @@ func (h *Handlers) writeItems(w http.ResponseWriter, items []queue.Item) {
 
 // itemsParts returns an object that begins as given and ends with the items. It copies none of them.
 func itemsParts(opening string, items []queue.Item) [][]byte {
-	parts := append(make([][]byte, 0, 3*len(items)+2), []byte(opening+`"items":[`))
+	parts, comma := append(make([][]byte, 0, 4*len(items)+2), []byte(opening+`"items":[`)), []byte(",")
 	for i, item := range items {
-		separator := ","[:min(i, 1)]
-		head := fmt.Appendf(nil, `%s{"id":%d,"attempt":%d,`, separator, item.ID, item.Attempt)
-		if item.Group != nil {
-			head = appendMember(head, "group", string(item.Group))
-		}
-		// The message of a reset has a reason of its own.
-		if item.Reason != "" && gjson.GetBytes(item.Message, "reason").Exists() {
-			head = appendMember(head, "failure", item.Reason)
-		} else if item.Reason != "" {
-			head = appendMember(head, "reason", item.Reason)
-		}
-		parts = append(parts, head, item.Message[1:len(item.Message)-1], []byte(`,"event_id":"`+item.EventID+`"}`))
+		head, message, tail := item.JSON()
+		parts = append(parts, comma[:min(i, 1)], head, message, tail)
 	}
 	return append(parts, []byte("]}"))
-}
-
-func appendMember(object []byte, name, value string) []byte {
-	quoted, _ := json.Marshal(value) // A string always marshals.
-	return fmt.Appendf(object, `%q:%s,`, name, quoted)
 }

@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -17,10 +18,10 @@ const maxWait = 24 * time.Hour
 
 // command is a watcher's message.
 type command struct {
-	kind  string
-	batch string
-	most  int
-	wait  time.Duration
+	kind        string
+	batch       string
+	most, bytes int
+	wait        time.Duration
 	// nack has the ids of an ack too.
 	nack queue.Nack
 	// confirm asks for an answer to an extend.
@@ -32,13 +33,17 @@ func parseCommand(message []byte) (c command, err error) {
 	if err != nil {
 		return command{}, err
 	}
+	return commandOf(fields)
+}
+
+func commandOf(fields params.Values) (c command, err error) {
 	if c.kind, err = fields.Text("type"); err != nil {
 		return command{}, err
 	}
 	allowed := map[string]bool{"type": true}
 	switch c.kind = strings.ToLower(c.kind); c.kind {
 	case "pull":
-		allowed["max"], allowed["wait_ms"] = true, true
+		allowed["max"], allowed["max_bytes"], allowed["wait_ms"] = true, true, true
 		err = c.parsePull(fields)
 	case "ack", "nack", "extend":
 		allowed["batch"], allowed["ids"], allowed["confirm"] = true, c.kind != "extend", c.kind == "extend"
@@ -46,9 +51,9 @@ func parseCommand(message []byte) (c command, err error) {
 			allowed[name] = c.kind == "nack"
 		}
 		err = c.parseSettlement(fields)
-	case "nop":
+	case "cancel", "nop":
 	default:
-		return command{}, params.BadRequest("type", "%.64q is not one of pull, ack, extend, nack, nop", c.kind)
+		return command{}, params.BadRequest("type", "%.64q is not one of pull, ack, extend, nack, cancel, nop", c.kind)
 	}
 	for name := range fields {
 		// A misspelt wait_ms would otherwise turn a waiting worker into a spinning one.
@@ -68,6 +73,10 @@ func (c *command) parsePull(fields params.Values) error {
 	if !given {
 		c.most = 1
 	}
+	bytes, given, err := fields.Number("max_bytes")
+	if c.bytes = int(min(bytes, 1<<30)); err != nil || given && bytes < 1 {
+		return cmp.Or(err, error(params.BadRequest("max_bytes", "it must be at least 1")))
+	}
 	millis, _, err := fields.Number("wait_ms")
 	if millis > maxWait.Milliseconds() {
 		return params.BadRequest("wait_ms", "it must be at most %d", maxWait.Milliseconds())
@@ -80,7 +89,7 @@ func (c *command) parseSettlement(fields params.Values) (err error) {
 	if c.batch, err = fields.Text("batch"); err != nil {
 		return err
 	}
-	if c.batch == "" || len(c.batch) > 64 {
+	if c.batch == "" {
 		return params.BadRequest("batch", `it must be that of an "items" message`)
 	}
 	attempted, err := fields.Bool("attempted")

@@ -34,8 +34,11 @@ type watch struct {
 	session  *session.Session
 	watcher  *queue.Watcher
 	queueURL string
-	pulls    chan command
+	pulls    chan pull
 	pulling  sync.WaitGroup
+	// wanted ends at the next cancel. Only Handle uses the two.
+	wanted context.Context
+	cancel context.CancelFunc
 	// settling bounds acks and the like. It outlasts the session's context, so that what has arrived still counts.
 	settling context.Context
 	abandon  context.CancelFunc
@@ -47,10 +50,17 @@ type watch struct {
 	handled chan struct{}
 }
 
+// pull is a command that waits only while it is wanted.
+type pull struct {
+	command
+	wanted context.Context
+}
+
 // newWatch returns a protocol that closes the watcher when the session ends.
 func newWatch(s *session.Session, watcher *queue.Watcher, queueURL string) *watch {
-	w := &watch{session: s, watcher: watcher, queueURL: queueURL, pulls: make(chan command, maxPendingPulls), handled: make(chan struct{}, 1)}
+	w := &watch{session: s, watcher: watcher, queueURL: queueURL, pulls: make(chan pull, maxPendingPulls), handled: make(chan struct{}, 1)}
 	w.settling, w.abandon = context.WithCancel(context.Background())
+	w.wanted, w.cancel = context.WithCancel(s.Context())
 	return w
 }
 
@@ -147,10 +157,13 @@ func (w *watch) carryOut(c command) (answer string, err error) {
 	switch {
 	case c.kind == "pull":
 		select {
-		case w.pulls <- c:
+		case w.pulls <- pull{c, w.wanted}:
 		default:
 			err = params.BadRequest("pull", "more than %d are waiting for their answers", maxPendingPulls)
 		}
+	case c.kind == "cancel":
+		w.cancel()
+		w.wanted, w.cancel = context.WithCancel(w.session.Context())
 	case c.kind == "ack":
 		answer, err = "acked", w.watcher.AckItems(w.settling, c.batch, c.nack.IDs)
 	case c.kind == "nack":
@@ -167,14 +180,14 @@ func (w *watch) carryOut(c command) (answer string, err error) {
 // it is out, so the outbox holds one at most.
 func (w *watch) answerPulls(ctx context.Context) error {
 	for {
-		var c command
+		var c pull
 		select {
 		case c = <-w.pulls:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		batch, err := w.watcher.Pull(ctx, c.most, c.wait)
-		if err != nil {
+		batch, err := w.watcher.PullWithin(c.wanted, c.most, c.bytes, c.wait)
+		if err != nil && (c.wanted.Err() == nil || !errors.Is(err, context.Canceled)) {
 			return err
 		}
 		if ctx.Err() != nil {

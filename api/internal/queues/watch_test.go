@@ -11,6 +11,15 @@ import (
 func TestWatch(t *testing.T) {
 	t.Parallel()
 
+	ruleOfEachTransport(t, "cancel ends the pulls before it, and no later one", func(_ *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
+		s.Manage(201, "PUT", "/work", "")
+		w := watch("work").Pull(1).Pull(1).Send(`{"type":"cancel"}`).Pull(1)
+		w.Expect("nop")
+		w.Expect("nop")
+		j.Add(1)
+		w.Want("1/1")
+	})
+
 	ruleOfEachTransport(t, "items are offered until they are acked", func(t *testing.T, j *harness.Jobs, s *harness.Server, watch func(string) *harness.Worker) {
 		s.Manage(201, "PUT", "/work?ack_timeout=1h", "")
 		first, second := watch("work"), watch("work")

@@ -69,7 +69,7 @@ func httpStatus(err *reader.Error) int {
 		return http.StatusNotFound
 	case err.Code == reader.CodeHistoryUnavailable:
 		return http.StatusGone
-	case err.Code == reader.CodeGenerationChanged || err.Code == reader.CodeConflict:
+	case err.Code == reader.CodeGenerationChanged || err.Code == reader.CodeConflict || err.Code == reader.CodeLeaseExpired:
 		return http.StatusConflict
 	case err.Code == reader.CodeUnavailable:
 		return http.StatusFailedDependency

@@ -78,7 +78,7 @@ func ServeInProcess(t *testing.T, source string, db *pgtest.Database, options Op
 
 	listener, err := sockets.Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
-	s := &Server{T: t, Address: listener.Addr().String(), MetricsAddress: ServeMetrics(t, registry)}
+	s := &Server{T: t, Address: listener.Addr().String(), MetricsAddress: ServeMetrics(t, registry), Store: served.Queues}
 	if options.TLS != nil {
 		listener = tls.NewListener(listener, options.TLS)
 	}

@@ -85,6 +85,8 @@ func (s Snippet) Start(t *testing.T, address string, exports []string) Program {
 		command = nodeWithClient(t, "--input-type=module", "--eval", s.Code)
 	case s.Language == "js":
 		command = NodeCommand(t, "--input-type=module", "--eval", s.Code)
+	case s.Language == "python":
+		command = exec.CommandContext(context.Background(), NeedProgram(t, "python3"), "-c", s.Code)
 	case s.Language == "go":
 		command = exec.CommandContext(context.Background(), BuildInOwnModule(t, s.Code))
 	default:

@@ -10,12 +10,15 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pgfeed/pgfeed/fanout/queue"
 	"github.com/pgfeed/pgfeed/internal/test/launch"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
 // Server serves a source under the name wax.
 type Server struct {
+	// Store is nil unless the server is in this process, and has queues.
+	Store                   *queue.Store
 	T                       *testing.T
 	Address, MetricsAddress string
 

@@ -15,10 +15,11 @@ BEGIN
             FROM unnest(removed.groups) wanted
             UNION ALL SELECT place FROM pgfeed.queue_items WHERE waits_for = ANY (removed.places) AND queue + 0 = removed.queue);
         -- Two transactions may each be removing one of the two items that a candidate waits for. With this lock, the second sees both gone.
-        PERFORM FROM pgfeed.queue_items WHERE queue = removed.queue AND place = ANY (candidates) AND waits_for + 0 IS NOT NULL AND leased_until = 'infinity'
+        PERFORM FROM pgfeed.queue_items, unnest(candidates) wanted
+        WHERE queue = ANY (ARRAY[removed.queue + 0 * wanted]) AND place BETWEEN wanted AND wanted AND waits_for + 0 IS NOT NULL AND leased_until = 'infinity'
         ORDER BY place FOR NO KEY UPDATE;
-        UPDATE pgfeed.queue_items i SET is_scheduled = true, leased_until = (SELECT clock_timestamp())
-        WHERE queue = removed.queue AND leased_until = 'infinity' AND place = ANY (candidates) AND (waits_for IS NULL
+        UPDATE pgfeed.queue_items i SET is_scheduled = true, leased_until = (SELECT clock_timestamp()) FROM unnest(candidates) wanted
+        WHERE queue = ANY (ARRAY[removed.queue + 0 * wanted]) AND place BETWEEN wanted AND wanted AND leased_until = 'infinity' AND (waits_for IS NULL
             OR (SELECT place FROM pgfeed.queue_items WHERE queue = removed.queue AND place = i.waits_for) IS NULL
                AND place = (SELECT place FROM pgfeed.queue_items WHERE queue = removed.queue AND group_key BETWEEN i.group_key AND i.group_key
                             ORDER BY group_key, place LIMIT 1));

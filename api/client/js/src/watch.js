@@ -16,8 +16,8 @@ const LONGEST_PULL_MS = 60_000;
 const STALLED_PULL_MS = 1000;
 
 /**
- * `max` is the most items in a batch, 1 by default. Node.js 20 needs `WebSocket`, as from the package ws.
- * @typedef {import("./dialer.js").Options & {max?: number, WebSocket?: WebSocketConstructor}} WatchOptions
+ * `max` is the most items in a batch, 1 by default, and `maxBytes` about the most that they take. Node.js 20 needs `WebSocket`, as from the package ws.
+ * @typedef {import("./dialer.js").Options & {max?: number, maxBytes?: number, WebSocket?: WebSocketConstructor}} WatchOptions
  */
 
 /**
@@ -28,24 +28,25 @@ const STALLED_PULL_MS = 1000;
  * @param {WatchOptions} [options]
  * @returns {AsyncGenerator<Batch, void, void>}
  */
-export function watch(url, { max = 1, WebSocket = globalThis.WebSocket, ...options } = {}) {
+export function watch(url, { max = 1, maxBytes, WebSocket = globalThis.WebSocket, ...options } = {}) {
   const target = parseTarget(url);
   if (!/\/_queue\/[^/]+$/.test(target.url) || target.names.size > 0) {
     throw new TypeError("the URL must name a queue and have no filter, as in http://host:8080/wax/_queue/deposits");
   }
   if (!Number.isSafeInteger(max) || max < 1) throw new TypeError("max must be a whole number from 1");
   if (!WebSocket) throw new TypeError("there is no global WebSocket here; pass one as the option WebSocket, as from the package ws");
-  return keepWatching(new Dialer(target, options), target.url, max, WebSocket);
+  if (maxBytes !== undefined && (!Number.isSafeInteger(maxBytes) || maxBytes < 1)) throw new TypeError("maxBytes must be a whole number from 1");
+  return keepWatching(new Dialer(target, options), target.url, { max, max_bytes: maxBytes }, WebSocket);
 }
 
 /**
  * @param {Dialer} dialer
  * @param {string} url
- * @param {number} max
+ * @param {{max: number, max_bytes?: number}} size
  * @param {WebSocketConstructor} WebSocket
  * @returns {AsyncGenerator<Batch, void, void>}
  */
-async function* keepWatching(dialer, url, max, WebSocket) {
+async function* keepWatching(dialer, url, size, WebSocket) {
   for (;;) {
     const link = dialer.newLink();
     // Only the handshake ends with the signal, so that finished work can still be acked.
@@ -59,7 +60,7 @@ async function* keepWatching(dialer, url, max, WebSocket) {
       if (!(await link.wait(socket.opened))) throw await explainRefusal(dialer, link, url, token);
       detach();
       dialer.connected = true;
-      yield* pullBatches(dialer, socket, max);
+      yield* pullBatches(dialer, socket, size);
     } catch (error) {
       failure = error;
     } finally {
@@ -74,17 +75,17 @@ async function* keepWatching(dialer, url, max, WebSocket) {
 /**
  * @param {Dialer} dialer
  * @param {QueueSocket} socket
- * @param {number} max
+ * @param {{max: number, max_bytes?: number}} size
  * @returns {AsyncGenerator<Batch, never, void>}
  */
-async function* pullBatches(dialer, socket, max) {
+async function* pullBatches(dialer, socket, size) {
   const { signal } = dialer;
   const waitMs = Math.floor(Math.min(dialer.silenceMs / 3, LONGEST_PULL_MS));
   for (;;) {
     signal?.throwIfAborted();
     const began = performance.now();
     const detach = socket.link.endWith(signal, PULL_GRACE_MS);
-    const answer = await socket.ask({ type: "pull", max, wait_ms: waitMs }, "items", "nop").finally(detach);
+    const answer = await socket.ask({ type: "pull", ...size, wait_ms: waitMs }, "items", "nop").finally(detach);
     dialer.working();
     if (answer.stalled) {
       const pauseMs = Math.max(0, Math.round(Math.min(waitMs, STALLED_PULL_MS) - (performance.now() - began)));
