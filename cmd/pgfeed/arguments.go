@@ -16,7 +16,7 @@ import (
 
 var (
 	longFlag       = regexp.MustCompile(`^--[a-z-]+(?:=|$)`)
-	secretFlag     = regexp.MustCompile(`^--[a-z-]*(?:token|secret|password|-url)(?:=|$)`)
+	secretFlag     = regexp.MustCompile(`^--[a-z-]*(?:token|secret|password|header|-url)(?:=|$)`)
 	connectionFlag = regexp.MustCompile(`^--(?:database|state|history|slot)-url(?:=|$)`)
 	fileFlag       = regexp.MustCompile(`^--[a-z]+-(?:key|cert|creds)$`)
 

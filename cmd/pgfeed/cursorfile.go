@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 )
 
 // cursorFile holds one cursor. Without a path it holds and saves nothing.
@@ -22,10 +23,12 @@ func openCursorFile(path string) (*cursorFile, error) {
 		return nil, err
 	}
 	saved := &cursorFile{file: file}
-	if saved.cursor, err = readText(file, shortFileBytes); err != nil {
+	text, err := readText(file, shortFileBytes)
+	if err != nil {
 		saved.close()
 		return nil, err
 	}
+	saved.cursor = strings.TrimSpace(text)
 	length, err := file.Seek(0, io.SeekCurrent)
 	saved.length = int(length)
 	return saved, err

@@ -71,6 +71,7 @@ func poolConfig(databaseURL secret, maxConns int) (*pgxpool.Config, error) {
 	}
 	config.MaxConns = int32(maxConns)
 	config.PingTimeout = 5 * time.Second
+	shrinkWhenIdle(config)
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, 10*time.Second)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "pgfeed")

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/demo"
+	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
 	"github.com/pgfeed/pgfeed/reader/changelog"
 )
@@ -71,7 +72,7 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 		madeUpToken = rand.Text()
 		c.Queues.QueueToken = []secret{secret(madeUpToken)}
 	}
-	s, err := newServer(ctx, chosen, databaseURL, &c.serveFlags)
+	s, err := newServer(ctx, []*feedConfig{{settings: settings{sourceFlags: chosen, databaseFlags: databaseFlags{databaseURL}, serveFlags: c.serveFlags}}}, false)
 	if err != nil {
 		return err
 	}
@@ -80,12 +81,14 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 		scheme = "https://"
 	}
 	show.Introduce(os.Stdout, demo.Where{
-		Base: scheme + s.clients.Addr().String() + "/" + s.name, Metrics: s.scrapers.Addr().String(),
+		Base: scheme + s.clients.Addr().String() + "/" + s.feeds[0].name(), Metrics: s.scrapers.Addr().String(),
 		DatabaseURL: string(databaseURL), Program: invocation(), QueueToken: madeUpToken,
 	})
-	return s.run(ctx,
-		func(ctx context.Context) error { return show.Write(ctx, os.Stdout) },
-		func(ctx context.Context) error { return show.Watch(ctx, os.Stdout, s.hub) })
+	s.feeds[0].tasks = []func(context.Context, *fanout.Hub) error{
+		func(ctx context.Context, _ *fanout.Hub) error { return show.Write(ctx, os.Stdout) },
+		func(ctx context.Context, h *fanout.Hub) error { return show.Watch(ctx, os.Stdout, h) },
+	}
+	return s.run(ctx)
 }
 
 // invocation is the command that runs this program again.

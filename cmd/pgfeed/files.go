@@ -14,6 +14,12 @@ import (
 const shortFileBytes = 64 << 10
 
 func readFile(path string, most int64) (string, error) {
+	text, err := readDocument(path, most)
+	return strings.TrimSpace(text), err
+}
+
+// readDocument keeps the space around the text, on which the numbers and the indentation of its lines depend.
+func readDocument(path string, most int64) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -28,5 +34,5 @@ func readText(file *os.File, most int64) (string, error) {
 	if int64(len(text)) > most {
 		return "", fmt.Errorf("%s is over the limit of %s", file.Name(), humanize.IBytes(uint64(most)))
 	}
-	return strings.TrimSpace(string(text)), err
+	return string(text), err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,8 +9,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/alecthomas/kong"
 )
 
 // healthTimeout outlasts the server's own wait for its database, so that its reason gets through.
@@ -18,9 +22,20 @@ const healthTimeout = 5 * time.Second
 // healthCommand is for an image that has no shell and no curl.
 type healthCommand struct {
 	Listen string `default:"127.0.0.1:8080" help:"The server's --listen."`
+	Config string `placeholder:"FILE" help:"The server's file, if that has the key listen."`
 }
 
-func (c *healthCommand) Run(ctx context.Context) error {
+func (c *healthCommand) Run(ctx context.Context, command *kong.Context) error {
+	hasFlag := slices.ContainsFunc(command.Path, func(given *kong.Path) bool { return given.Flag != nil && given.Flag.Name == "listen" })
+	if c.Config != "" && !hasFlag {
+		file, root, err := parseConfig(c.Config)
+		if err != nil {
+			return err
+		}
+		if c.Listen = cmp.Or(root.Pairs()["listen"].Text(), c.Listen); file.Err() != nil {
+			return file.Err()
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	// TLS goes first, since a TLS server would log every plain request.

@@ -35,6 +35,10 @@ func (*migrateCommand) Help() string {
 		"pgfeed migrate --source iota --queues-only --state-url postgres:///queues")
 }
 
+func (*applyCommand) Help() string {
+	return examples("pgfeed apply --config pgfeed.yaml", "pgfeed apply --config pgfeed.yaml --check --prune")
+}
+
 func (*grantCommand) Help() string {
 	return examples(
 		"pgfeed grant feed --source table --database-url postgres:///shop",
@@ -44,7 +48,8 @@ func (*grantCommand) Help() string {
 func (*serveCommand) Help() string {
 	return examples(
 		"pgfeed serve --source memento --name wax --database-url @/etc/pgfeed/wax.url",
-		"pgfeed serve --source table --token @token --queue-token @queue-token")
+		"pgfeed serve --source table --token @token --queue-token @queue-token",
+		"pgfeed serve --config pgfeed.yaml")
 }
 
 func (*doctorCommand) Help() string {

@@ -61,7 +61,7 @@ var (
 
 // readList returns a file's values, spelled as in a request.
 func readList(name, path string) (values []string, err error) {
-	text, err := readFile(path, maxListBytes)
+	text, err := readDocument(path, maxListBytes)
 	if err != nil {
 		return nil, err
 	}

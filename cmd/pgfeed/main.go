@@ -18,8 +18,9 @@ type commands struct {
 
 	Demo    demoCommand    `cmd:"" help:"Start a throwaway Postgres, a simulated writer and the server."`
 	Migrate migrateCommand `cmd:"" help:"Install a source's triggers, or remove them."`
+	Apply   applyCommand   `cmd:"" help:"Make the databases match a file of feeds: migrate, track tables, and make or change queues."`
 	Grant   grantCommand   `cmd:"" help:"Give a role the privileges that a server needs."`
-	Serve   serveCommand   `cmd:"" help:"Serve a source's streams."`
+	Serve   serveCommand   `cmd:"" help:"Serve a source's streams, or every feed in a file."`
 	Doctor  doctorCommand  `cmd:"" help:"Check a database, and say how to mend what is wrong."`
 	Health  healthCommand  `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
 	Track   trackCommand   `cmd:"" help:"Start to log the changes of tables, for the table source."`
@@ -36,8 +37,12 @@ func newParser(cli *commands) *kong.Kong {
 		kong.Description(description),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.DefaultEnvars("PGFEED"),
-		kong.Vars{"version": version(), "sources": sourceNames(), "demos": demoNames(), "wakeModes": "auto,notify,wal,poll"},
+		flagVariables(),
 	)
+}
+
+func flagVariables() kong.Vars {
+	return kong.Vars{"version": version(), "sources": sourceNames(), "demos": demoNames(), "wakeModes": "auto,notify,wal,poll"}
 }
 
 func main() {

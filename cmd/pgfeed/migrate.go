@@ -22,12 +22,17 @@ type migrateCommand struct {
 	databaseFlags
 	stateFlags
 	slotFlags
-	QueuesOnly        bool          `help:"Leave the source's database alone, as when it is read-only."`
-	Wake              listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal or poll, nothing notifies."`
-	Capture           string        `placeholder:"triggers|wal" enum:",triggers,wal" default:"" help:"Move the source table to this capture. The default is the one that it has, and at first triggers."`
-	AllowUnboundedWAL bool          `name:"allow-unbounded-wal" help:"Capture from the WAL although max_slot_wal_keep_size sets no limit, so that the slot can fill the disk."`
-	Down              bool          `help:"Remove what was installed for this source."`
-	AllowPublication  []string      `placeholder:"NAME" help:"Let pgfeed's tables join this publication, whose logical replicas have been prepared."`
+	installFlags
+	Wake listener.Mode `default:"auto" enum:"${wakeModes}" help:"How the servers notice commits. With wal or poll, nothing notifies."`
+	Down bool          `help:"Remove what was installed for this source."`
+}
+
+// installFlags are also keys of a feed in the file.
+type installFlags struct {
+	QueuesOnly        bool     `help:"Leave the source's database alone, as when it is read-only."`
+	Capture           string   `placeholder:"triggers|wal" enum:",triggers,wal" default:"" help:"Move the source table to this capture. The default is the one that it has, and at first triggers."`
+	AllowUnboundedWAL bool     `name:"allow-unbounded-wal" help:"Capture from the WAL although max_slot_wal_keep_size sets no limit, so that the slot can fill the disk."`
+	AllowPublication  []string `placeholder:"NAME" help:"Let pgfeed's tables join this publication, whose logical replicas have been prepared."`
 }
 
 // target is a set, and the database that it belongs in.
@@ -46,36 +51,45 @@ func (c *migrateCommand) Validate() error {
 }
 
 func (c *migrateCommand) Run(ctx context.Context) error {
-	kind, err := c.kind()
-	if err != nil && !c.QueuesOnly {
+	if _, err := c.kind(); err != nil && !c.QueuesOnly {
 		return err
 	}
 	if err := c.parseSlot(); err != nil {
 		return err
 	}
-	own := func(pool *pgxpool.Pool) target {
-		source := kind.source(pool, c.sourceFlags, &serveFlags{})
-		return target{kind.migrations, pool, append([]string{source.CommitTable()}, source.Traits().MoreCommitTables...)}
-	}
 	return c.withState(ctx, c.databaseFlags, func(state *pgxpool.Pool) error {
-		queues := target{set: migrations.Queues, pool: state, commitTables: []string{""}}
-		switch {
-		case c.QueuesOnly || kind.migrations == "":
-			return c.apply(ctx, queues)
-		case c.StateURL == "":
-			return c.apply(ctx, own(state), queues)
+		if c.StateURL == "" || !c.installsSource() {
+			return c.apply(ctx, c.targets(state, state))
 		}
-		return c.withPool(ctx, func(pool *pgxpool.Pool) error { return c.apply(ctx, own(pool), queues) })
+		return c.withPool(ctx, func(pool *pgxpool.Pool) error { return c.apply(ctx, c.targets(pool, state)) })
 	})
 }
 
-func (c *migrateCommand) apply(ctx context.Context, targets ...target) error {
+func (c *migrateCommand) installsSource() bool {
+	return !c.QueuesOnly && sources[c.Source].migrations != ""
+}
+
+// targets ends with the queues.
+func (c *migrateCommand) targets(pool, state *pgxpool.Pool) (targets []target) {
+	if kind := sources[c.Source]; c.installsSource() {
+		source := kind.source(pool, c.sourceFlags, &serveFlags{})
+		targets = []target{{kind.migrations, pool, append([]string{source.CommitTable()}, source.Traits().MoreCommitTables...)}}
+	}
+	return append(targets, target{migrations.Queues, state, []string{""}})
+}
+
+func (c *migrateCommand) apply(ctx context.Context, targets []target) error {
 	do, outcome := c.up, "installed"
 	if c.Down {
 		do, outcome = c.down, "removed"
 	}
 	if err := do(ctx, targets); err != nil {
 		return err
+	}
+	if targets[0].set == migrations.Table && !c.Down {
+		if err := c.switchCapture(ctx, targets[0].pool); err != nil {
+			return err
+		}
 	}
 	fmt.Printf("pgfeed's objects for %s are %s.\n", c.Source, outcome)
 	return nil
@@ -112,9 +126,6 @@ func (c *migrateCommand) up(ctx context.Context, targets []target) error {
 				return err
 			}
 		}
-	}
-	if targets[0].set == migrations.Table {
-		return c.switchCapture(ctx, targets[0].pool)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ type ports struct {
 	peers net.PacketConn
 }
 
-func (p *ports) open(ctx context.Context, flags *serveFlags) (err error) {
+func (p *ports) open(ctx context.Context, flags *serveFlags, hasWorkers bool) (err error) {
 	var sockets net.ListenConfig
 	if p.clients, err = sockets.Listen(ctx, "tcp", flags.Listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
@@ -23,7 +23,7 @@ func (p *ports) open(ctx context.Context, flags *serveFlags) (err error) {
 	if p.scrapers, err = sockets.Listen(ctx, "tcp", flags.MetricsListen); err != nil {
 		return fmt.Errorf("--metrics-listen: %w", err)
 	}
-	if flags.Queues.QueueToken != nil {
+	if hasWorkers {
 		address := net.UDPAddr{IP: p.clients.Addr().(*net.TCPAddr).IP, Port: int(flags.Queues.WebrtcPort)}
 		if p.peers, err = sockets.ListenPacket(ctx, "udp", address.String()); err != nil {
 			return fmt.Errorf("--webrtc-port: %w", err)

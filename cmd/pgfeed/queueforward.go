@@ -1,16 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/forward"
 )
 
@@ -18,14 +18,20 @@ type queueForwardCommand struct {
 	URL         string `arg:"" name:"queue-url" help:"The queue, such as http://127.0.0.1:8080/wax/_queue/deposits."`
 	Destination secret `arg:"" help:"https://host/path, kafka://brokers/topic or nats://servers/subject, or @FILE."`
 
-	QueueToken  tokenFlag `aliases:"token" placeholder:"SECRET" help:"The server's token for queues, or @FILE. A file is read again for each connection."`
-	Secret      []secret  `sep:"none" placeholder:"SECRET" help:"Sign a webhook's requests with this whsec_ secret, or @FILE. Repeat it to rotate."`
-	Timeout     duration  `default:"15s" help:"How long the destination may take over one item."`
-	Concurrency count     `placeholder:"N" help:"The most items in flight. The default is 32 for a webhook and 1024 for a broker."`
-	Compression string    `placeholder:"CODEC" help:"How Kafka's records are compressed: none, gzip, snappy, lz4 or zstd. The default is snappy."`
-
-	MetricsListen string `placeholder:"ADDRESS" env:"PGFEED_FORWARD_METRICS_LISTEN" help:"Where /metrics is served, such as 127.0.0.1:8082. The default is nowhere."`
+	QueueToken    tokenFlag `aliases:"token" placeholder:"SECRET" help:"The server's token for queues, or @FILE. A file is read again for each connection."`
+	MetricsListen string    `placeholder:"ADDRESS" env:"PGFEED_FORWARD_METRICS_LISTEN" help:"Where /metrics is served, such as 127.0.0.1:8082. The default is nowhere."`
 	logFlags
+	forwardFlags
+}
+
+// forwardFlags are also the keys of a forwarder in the file.
+type forwardFlags struct {
+	Secret      []secret `sep:"none" placeholder:"SECRET" help:"Sign a webhook's requests with this whsec_ secret, or @FILE. Repeat it to rotate."`
+	Header      []secret `sep:"none" pairs:"" placeholder:"'NAME: VALUE'" help:"Add a header to a webhook's requests, or those in @FILE, one on each line."`
+	Batch       count    `env:"PGFEED_FORWARD_BATCH" placeholder:"N" help:"Send a webhook JSON arrays of up to so many items. The default is one item at a time, with no array."`
+	Timeout     duration `default:"15s" help:"How long the destination may take to answer."`
+	Concurrency count    `placeholder:"N" help:"The most requests to a webhook that are in flight, by default 32, or the most items to a broker, by default 1024."`
+	Compression string   `placeholder:"CODEC" help:"How Kafka's records are compressed: none, gzip, snappy, lz4 or zstd. The default is snappy."`
 
 	Access destinationFlags `embed:"" group:"Access to the destination:"`
 }
@@ -54,19 +60,14 @@ func (c *queueForwardCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	destination, err := c.open()
+	from, logger, registry := forward.Remote{URL: c.URL, Client: access}, c.logger(), prometheus.NewRegistry()
+	to, err := c.open(c.Destination)
 	if err != nil {
 		return err
 	}
-	defer destination.Close()
-
-	logger, registry := c.logger(), prometheus.NewRegistry()
-	concurrency := 1024
-	if strings.HasPrefix(destination.String(), "http") {
-		concurrency = 32
-		if len(c.Secret) == 0 {
-			logger.Warn("without --secret, the requests are not signed")
-		}
+	defer to.Close()
+	if err := from.Check(); err != nil {
+		return err
 	}
 
 	tasks, ctx := errgroup.WithContext(ctx)
@@ -78,16 +79,18 @@ func (c *queueForwardCommand) Run(ctx context.Context) error {
 		logger.Info("serving metrics", "metrics", scrapers.Addr().String())
 		tasks.Go(func() error { return serveMetrics(ctx, scrapers, registry) })
 	}
-	tasks.Go(func() error {
-		return forward.Run(ctx, destination, forward.Options{
-			QueueURL: c.URL, Client: access,
-			Timeout: time.Duration(c.Timeout), Concurrency: cmp.Or(int(c.Concurrency), concurrency), Logger: logger, Metrics: registry,
-		})
-	})
+	tasks.Go(func() error { return c.forward(ctx, from, to, logger, registry) })
 	return tasks.Wait()
 }
 
-func (c *queueForwardCommand) open() (forward.Destination, error) {
+func (c *forwardFlags) forward(ctx context.Context, from forward.Queue, to destination.Destination, logger *slog.Logger, metrics prometheus.Registerer) error {
+	if to.Limits().IsAtomic && c.Secret == nil {
+		logger.Warn("without --secret, the requests are not signed")
+	}
+	return forward.Run(ctx, from, to, forward.Options{Timeout: time.Duration(c.Timeout), Logger: logger, Metrics: metrics})
+}
+
+func (c *forwardFlags) open(url secret) (destination.Destination, error) {
 	for flag, file := range map[string]pemPath{
 		"--ca-cert": c.Access.CACert, "--client-cert": c.Access.ClientCert, "--client-key": c.Access.ClientKey, "--nats-creds": c.Access.NATSCreds,
 	} {
@@ -103,7 +106,12 @@ func (c *queueForwardCommand) open() (forward.Destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	return forward.Open(string(c.Destination), forward.Settings{
+	var headers []string
+	for _, header := range c.Header {
+		headers = append(headers, string(header))
+	}
+	return forward.Open(string(url), destination.Settings{
+		Concurrency: int(c.Concurrency), Batch: int(c.Batch), Headers: headers,
 		Secrets: signingKeys, TLS: config, User: c.Access.User, Password: string(c.Access.Password),
 		SASL: c.Access.SASL, Compression: c.Compression, NATSToken: string(c.Access.NATSToken), NATSCreds: c.Access.NATSCreds.path(),
 	})

@@ -45,7 +45,7 @@ func (c *queueWatchCommand) Run(ctx context.Context) error {
 // printWhileExtending keeps a batch's lease until its items have been read. If
 // the lease is lost it prints no more of them, since another worker may have them.
 func printWhileExtending(ctx context.Context, out output, batch *client.Batch) (leaseErr, err error) {
-	leased, stop := lease.Keep(ctx, batch)
+	leased, stop := lease.Keep(ctx, batch.Lease, batch.Extend)
 	printed := make(chan error, 1)
 	go func() { printed <- printItems(leased, out, batch.Items) }()
 	select {

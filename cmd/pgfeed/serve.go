@@ -5,19 +5,23 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/pgfeed/pgfeed/listener"
 )
 
 type serveCommand struct {
+	configFlag
 	sourceFlags
 	databaseFlags
 	serveFlags
 }
 
+// serveFlags has the tag shared on those that concern the process, and so cannot differ between feeds.
 type serveFlags struct {
 	Name          string `help:"The first path segment of the routes, such as wax. The default is the source."`
-	Listen        string `default:"127.0.0.1:8080" help:"Where clients connect."`
-	MetricsListen string `default:"127.0.0.1:8081" help:"Where /metrics is served."`
+	Listen        string `default:"127.0.0.1:8080" shared:"" help:"Where clients connect."`
+	MetricsListen string `default:"127.0.0.1:8081" shared:"" help:"Where /metrics is served."`
 
 	Wake         listener.Mode `default:"auto" enum:"${wakeModes}" help:"How commits are noticed: ${enum}."`
 	PollInterval duration      `default:"250ms" help:"The pause between reads when polling."`
@@ -43,8 +47,8 @@ type accessFlags struct {
 	Public       bool     `help:"Serve a private source, such as table, without a token."`
 	AllowOrigin  []string `placeholder:"ORIGIN" help:"Sites whose pages may connect, or *. The default is any for a chain, and the server's own for a private source."`
 	TrustedProxy []string `placeholder:"CIDR" help:"Proxies whose X-Forwarded-For names the client."`
-	TLSCert      string   `placeholder:"FILE" and:"tls" help:"A PEM certificate chain, to serve TLS. It is read again when it changes."`
-	TLSKey       string   `placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
+	TLSCert      string   `placeholder:"FILE" and:"tls" shared:"" help:"A PEM certificate chain, to serve TLS. It is read again when it changes."`
+	TLSKey       string   `placeholder:"FILE" and:"tls" shared:"" help:"The certificate's PEM key."`
 }
 
 type limitFlags struct {
@@ -68,13 +72,19 @@ type queueServeFlags struct {
 	MaxQueueDepth    count  `default:"1000000" help:"The cap on one queue's items."`
 	MaxBatch         count  `default:"10000" help:"The cap on one pull's items."`
 	QueueConnections count  `default:"8" help:"Database connections for queues."`
-	WebrtcPort       uint16 `placeholder:"PORT" help:"The UDP port for WebRTC, on the address of --listen. The default is any free one."`
-	WebrtcAddress    string `placeholder:"IP" help:"The address at which WebRTC peers reach this server, if it is behind NAT."`
+	WebrtcPort       uint16 `placeholder:"PORT" shared:"" help:"The UDP port for WebRTC, on the address of --listen. The default is any free one."`
+	WebrtcAddress    string `placeholder:"IP" shared:"" help:"The address at which WebRTC peers reach this server, if it is behind NAT."`
 }
 
-func (c *serveCommand) Run(ctx context.Context) error {
+func (c *serveCommand) Run(ctx context.Context, command *kong.Context) (err error) {
 	paceCollector()
-	s, err := newServer(ctx, c.sourceFlags, c.DatabaseURL, &c.serveFlags)
+	feeds := []*feedConfig{{settings: settings{sourceFlags: c.sourceFlags, databaseFlags: c.databaseFlags, serveFlags: c.serveFlags}}}
+	if c.Config != "" {
+		if feeds, err = readConfig(c.Config, command, false); err != nil {
+			return err
+		}
+	}
+	s, err := newServer(ctx, feeds, c.Config != "")
 	if err != nil {
 		return err
 	}
@@ -82,7 +92,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 }
 
 type logFlags struct {
-	LogFormat string     `default:"text" enum:"text,json" help:"The form of log lines: ${enum}."`
+	LogFormat string     `default:"text" shared:"" enum:"text,json" help:"The form of log lines: ${enum}."`
 	LogLevel  slog.Level `default:"info" help:"The least that is logged: debug, info, warn or error."`
 }
 

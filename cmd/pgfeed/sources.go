@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type sourceKind struct {
 	migrations migrations.Set
 	// functions are those of its migrations that a server calls, and that not every role may.
 	functions []string
+	// hasLog says that it has tracked tables, a capture and a retention.
+	hasLog bool
 	// demo is nil for a source that has no simulated writer.
 	demo func(context.Context, *pgxpool.Pool) (demo.Show, error)
 }
@@ -69,11 +72,12 @@ var sources = map[string]sourceKind{
 	"table": {
 		open: func(pool *pgxpool.Pool, _ sourceFlags, flags *serveFlags) reader.Source {
 			return changelog.New(pool, changelog.Options{
-				Retain: time.Duration(flags.Retain), HistoryRows: int(flags.Limits.HistoryRows), SlotConfig: flags.slot, Logger: flags.logger(),
+				Retain: time.Duration(flags.Retain), HistoryRows: int(flags.Limits.HistoryRows), SlotConfig: flags.slot, Logger: flags.logger().With("name", cmp.Or(flags.Name, "table")),
 			})
 		},
 		migrations: migrations.Table,
 		functions:  []string{"sequence_changes", "prune_changes", "snapshot"},
+		hasLog:     true,
 		demo:       demo.Table,
 	},
 }
@@ -96,7 +100,7 @@ func (f sourceFlags) kind() (sourceKind, error) {
 type indexerFile struct{ config *indexer.Config }
 
 func (f *indexerFile) UnmarshalText(path []byte) error {
-	text, err := readFile(strings.TrimPrefix(string(path), "@"), 1<<20)
+	text, err := readDocument(strings.TrimPrefix(string(path), "@"), maxConfigBytes)
 	if err != nil {
 		return err
 	}

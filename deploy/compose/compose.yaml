@@ -4,6 +4,7 @@ name: pgfeed
 
 x-pgfeed: &pgfeed
   build: ../..
+  volumes: ["./pgfeed.yaml:/etc/pgfeed/pgfeed.yaml:ro"]
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -29,9 +30,9 @@ services:
       interval: 2s
       retries: 30
 
-  track:
+  apply:
     <<: *pgfeed
-    command: ["track", "notes"]
+    command: ["apply", "--config", "/etc/pgfeed/pgfeed.yaml"]
     environment: *database
     healthcheck:
       disable: true
@@ -41,8 +42,10 @@ services:
 
   pgfeed:
     <<: *pgfeed
-    command: ["serve", "--source", "table"]
+    command: ["serve", "--config", "/etc/pgfeed/pgfeed.yaml"]
     restart: unless-stopped
+    # It allows the items in flight 5 s, and then has to give the rest back.
+    stop_grace_period: 15s
     environment:
       <<: *database
       PGFEED_TOKEN: ${PGFEED_TOKEN:?set it in .env}
@@ -50,7 +53,7 @@ services:
     ulimits:
       nofile: 65536
     depends_on:
-      track:
+      apply:
         condition: service_completed_successfully
 
   prometheus:

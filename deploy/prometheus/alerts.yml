@@ -167,11 +167,11 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The destination of the forwarder {{ $labels.instance }} takes no items. The forwarder's log has the cause."
+          summary: "The destination of the forwarder {{ with $labels.queue }}of {{ . }} at {{ end }}{{ $labels.instance }} takes no items. The forwarder's log has the cause."
 
       - alert: PgfeedForwarderQueueDown
         expr: pgfeed_forward_queue_up == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The forwarder {{ $labels.instance }} finds its queue unreachable, stalled or ended. Its log has the cause."
+          summary: "The forwarder {{ with $labels.queue }}of {{ . }} at {{ end }}{{ $labels.instance }} finds its queue unreachable, stalled or ended. Its log has the cause."

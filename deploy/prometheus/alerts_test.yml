@@ -351,7 +351,7 @@ tests:
               summary: "The destination of the forwarder c:8082 takes no items. The forwarder's log has the cause."
           - exp_labels: {severity: critical, job: pgfeed-forward, instance: "a:8082", name: shop, queue: hooks}
             exp_annotations:
-              summary: "The destination of the forwarder a:8082 takes no items. The forwarder's log has the cause."
+              summary: "The destination of the forwarder of hooks at a:8082 takes no items. The forwarder's log has the cause."
 
   - name: a forwarder stays without its queue, beside one whose server restarts
     interval: 1m
@@ -365,4 +365,4 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: pgfeed-forward, instance: "a:8082", name: shop, queue: hooks}
             exp_annotations:
-              summary: "The forwarder a:8082 finds its queue unreachable, stalled or ended. Its log has the cause."
+              summary: "The forwarder of hooks at a:8082 finds its queue unreachable, stalled or ended. Its log has the cause."

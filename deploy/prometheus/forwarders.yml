@@ -1,4 +1,4 @@
-# List each forwarder's --metrics-listen here, in place of the empty list. A forwarder's metrics
+# List the --metrics-listen of each "pgfeed queue forward" here, in place of the empty list. Its metrics
 # do not say whose items it sends, so give the server's --name and the queue as labels:
 #
 # - targets: ["127.0.0.1:8082"]

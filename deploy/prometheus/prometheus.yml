@@ -12,7 +12,7 @@ scrape_configs:
       # The Compose service. Elsewhere, list each server's --metrics-listen.
       - targets: ["pgfeed:8081"]
 
-  # The alerts look for this name too. The targets have a file of their own, since not everybody has a forwarder.
+  # The alerts look for this name too. It is for "pgfeed queue forward", since a server reports the forwarders inside it.
   - job_name: pgfeed-forward
     file_sd_configs:
       - files: [forwarders.yml]

@@ -1,12 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,8 +17,7 @@ import (
 
 // sink is a destination that runs in this process.
 type sink struct {
-	// arguments follow the queue's URL on the forwarder's command line.
-	arguments []string
+	url string
 	// count is how many items it has.
 	count func() int64
 	// arrivals has the time of an item's arrival, if nobody has yet to read another. It is nil for a broker.
@@ -26,18 +25,24 @@ type sink struct {
 	close    func()
 }
 
+const webhookSecret = "whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+
+// itemMark is once in each item, of pgfeed and of pgstream.
+var itemMark = []byte(`"table":`)
+
 func webhookSink() (*sink, error) {
 	var count atomic.Int64
 	arrivals := make(chan time.Time, 1)
 	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
+		body := make([]byte, r.ContentLength)
+		_, _ = io.ReadFull(r.Body, body)
 		select {
 		case arrivals <- time.Now():
 		default:
 		}
-		count.Add(1)
+		count.Add(int64(bytes.Count(body, itemMark)))
 	}))
-	return &sink{arguments: []string{endpoint.URL, "--secret", "whsec_" + strings.Repeat("A", 32)}, count: count.Load, arrivals: arrivals, close: endpoint.Close}, nil
+	return &sink{url: endpoint.URL, count: count.Load, arrivals: arrivals, close: endpoint.Close}, nil
 }
 
 func kafkaSink() (*sink, error) {
@@ -51,7 +56,7 @@ func kafkaSink() (*sink, error) {
 		}
 		return records
 	}
-	return &sink{arguments: []string{"kafka://" + cluster.ListenAddrs()[0] + "/docs"}, count: count, close: cluster.Close}, nil
+	return &sink{url: "kafka://" + cluster.ListenAddrs()[0] + "/docs", count: count, close: cluster.Close}, nil
 }
 
 func (b *bench) natsSink() (*sink, error) {
@@ -82,5 +87,5 @@ func (b *bench) natsSink() (*sink, error) {
 		info, _ := broker.Jsz(nil) // Without options it cannot fail.
 		return int64(info.Messages)
 	}
-	return &sink{arguments: []string{broker.ClientURL() + "/docs"}, count: count, close: stop}, nil
+	return &sink{url: broker.ClientURL() + "/docs", count: count, close: stop}, nil
 }

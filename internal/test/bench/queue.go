@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/coder/websocket"
@@ -24,6 +25,7 @@ type worker func(ctx context.Context, most int) (acked int, err error)
 
 func queueWorkload(ctx context.Context, b *bench) (report, error) {
 	const bare, deep, grouped, blocked = "bare SQL", "pgfeed, deep", "pgfeed, 1,000 groups", "pgfeed, groups, one blocked"
+	const overHTTP = "pgfeed over HTTP"
 	waiting := b.count(1_000_000)
 	result := report{load: fmt.Sprintf("One worker leases and acks traces, with fsync on. In the deep queue, %d more wait behind them, and in the blocked group before them.", waiting)}
 	for _, size := range itemsPerBatchSize {
@@ -33,13 +35,14 @@ func queueWorkload(ctx context.Context, b *bench) (report, error) {
 			target{of: pgfeedName, against: bare, metric: rate, atLeast: 0.55}, target{of: deep, against: bare, metric: rate, atLeast: 0.55},
 			target{of: grouped, against: pgfeedName, metric: rate, atLeast: 0.5}, target{of: blocked, against: grouped, metric: rate, atLeast: 1 / noise})
 	}
+	result.targets = append(result.targets, target{of: overHTTP, against: pgfeedName, metric: ackRate(100), atLeast: 0.8})
 	err := withDurablePostgres(ctx, func(_ *pgtemp.Server, db *database) (err error) {
 		if err := b.command(ctx, db, "migrate", "--source", "table"); err != nil {
 			return err
 		}
 		result.rows, err = b.compare(ctx,
 			b.drainer(bare, db, stock{}, db.bareWorker), b.drainer(pgfeedName, db, stock{}, socketWorker), b.drainer(deep, db, stock{waiting: waiting}, socketWorker),
-			b.drainer(grouped, db, stock{groups: 1000}, socketWorker), b.drainer(blocked, db, stock{waiting: waiting, groups: 1000}, socketWorker))
+			b.drainer(overHTTP, db, stock{}, httpWorker), b.drainer(grouped, db, stock{groups: 1000}, socketWorker), b.drainer(blocked, db, stock{waiting: waiting, groups: 1000}, socketWorker))
 		return err
 	})
 	return result, err
@@ -170,16 +173,38 @@ func socketWorker(ctx context.Context, srv server) (worker, func(), error) {
 		return nil, nil, err
 	}
 	conn.SetReadLimit(-1)
-	var answer bytes.Buffer
-	exchange := func(ctx context.Context, want, format string, args ...any) error {
-		if err := conn.Write(ctx, websocket.MessageText, fmt.Appendf(nil, format, args...)); err != nil {
+	return workerOver(func(ctx context.Context, _ string, message []byte, answer *bytes.Buffer) error {
+		if err := conn.Write(ctx, websocket.MessageText, message); err != nil {
 			return err
 		}
-		_, message, err := conn.Reader(ctx)
-		answer.Reset()
+		_, text, err := conn.Reader(ctx)
 		if err == nil {
-			_, err = answer.ReadFrom(message)
+			_, err = answer.ReadFrom(text)
 		}
+		return err
+	}), func() { _ = conn.CloseNow() }, nil
+}
+
+func httpWorker(_ context.Context, srv server) (worker, func(), error) {
+	transport := &http.Transport{}
+	return workerOver(func(ctx context.Context, command string, message []byte, answer *bytes.Buffer) error {
+		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+srv.address+"/table/_queue/work/"+command, bytes.NewReader(message)) // The URL is valid.
+		request.Header.Set("Authorization", "Bearer bench")
+		response, err := transport.RoundTrip(request)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = response.Body.Close() }()
+		_, err = answer.ReadFrom(response.Body)
+		return err
+	}), transport.CloseIdleConnections, nil
+}
+
+func workerOver(send func(ctx context.Context, command string, message []byte, answer *bytes.Buffer) error) worker {
+	var answer bytes.Buffer
+	exchange := func(ctx context.Context, command, fields, want string) error {
+		answer.Reset()
+		err := send(ctx, command, []byte(`{"type":"`+command+`",`+fields+`}`), &answer)
 		if err == nil && !bytes.HasPrefix(answer.Bytes(), []byte(want)) {
 			err = fmt.Errorf("the server answered %.200s", answer.Bytes())
 		}
@@ -187,11 +212,11 @@ func socketWorker(ctx context.Context, srv server) (worker, func(), error) {
 	}
 	return func(ctx context.Context, most int) (int, error) {
 		const opening = `{"type":"items","batch":"`
-		if err := exchange(ctx, opening, `{"type":"pull","max":%d}`, most); err != nil {
+		if err := exchange(ctx, "pull", fmt.Sprintf(`"max":%d`, most), opening); err != nil {
 			return 0, err
 		}
 		batch, items, _ := bytes.Cut(answer.Bytes()[len(opening):], []byte(`"`))
 		count := bytes.Count(items, []byte(`,"attempt":1,`))
-		return count, exchange(ctx, `{"type":"acked"`, `{"type":"ack","batch":"%s"}`, batch)
-	}, func() { _ = conn.CloseNow() }, nil
+		return count, exchange(ctx, "ack", `"batch":"`+string(batch)+`"`, `{"type":"acked"`)
+	}
 }

@@ -46,6 +46,7 @@ var workloads = slices.Concat(standardWorkloads, []workload{
 	{"dormant", dormantWorkload},
 	{"queue", queueWorkload},
 	{"forward", forwardWorkload},
+	{"feeds", feedsWorkload},
 })
 
 func chooseWorkloads(names []string) ([]workload, error) {

@@ -23,6 +23,8 @@ type Patient struct {
 	Source driver.Source
 	Wake   listener.Mode
 	Pooled bool
+	// Differences counts what `pgfeed apply` would do. It is nil without a file.
+	Differences func(context.Context) (int, error)
 
 	standby bool
 	status  reader.Status
@@ -72,6 +74,9 @@ func Examine(ctx context.Context, out io.Writer, p *Patient) error {
 	if r.run(ctx, p, databaseChecks) && r.run(ctx, p, p.sourceChecks(ctx)) {
 		r.run(ctx, p, deliveryChecks)
 	}
+	if p.Differences != nil {
+		r.run(ctx, p, []check{{name: "file", run: (*Patient).file}})
+	}
 	if r.err == nil && r.failures > 0 {
 		return fmt.Errorf("%d of the checks failed", r.failures)
 	}
@@ -99,4 +104,12 @@ func (r *report) run(ctx context.Context, p *Patient, checks []check) bool {
 		}
 	}
 	return true
+}
+
+func (p *Patient) file(ctx context.Context) finding {
+	differences, err := p.Differences(ctx)
+	if differences > 0 {
+		return failure.because("the database differs from it; `pgfeed apply --check` says how, and `pgfeed apply` mends that")
+	}
+	return failure.unless(err, "the database matches it")
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/xhit/go-str2duration/v2"
+
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
 )
 
 const (
@@ -14,7 +16,7 @@ const (
 	shortestDelay = time.Second
 	longestDelay  = time.Minute
 
-	// A watcher pauses after a batch that found the destination unavailable, for as long as the outage has lasted.
+	// A slot pauses after a send that found the destination unavailable, for as long as the outage has lasted.
 	shortestPause = 250 * time.Millisecond
 	longestPause  = 5 * time.Second
 	// searchPause is the longest while the destination answers, since other items may get another answer.
@@ -47,14 +49,14 @@ func rejectedDelay(queueBackoff string, attempt int, retryAfter time.Duration) t
 	return max(delay, retryAfter)
 }
 
-// pauseAfter is how long a watcher pulls nothing after an unavailable send.
+// pauseAfter is how long a slot stays unused after an unavailable send.
 // A Retry-After may concern only one tenant, so it holds up other items no longer than longestPause.
-func pauseAfter(failed failure, outageAge time.Duration) time.Duration {
+func pauseAfter(failed destination.Failure, outageAge time.Duration) time.Duration {
 	longest := searchPause
-	if failed.unreachable {
+	if failed.IsUnreachable {
 		longest = longestPause
 	}
-	return max(shortestPause, min(outageAge, longest), min(failed.retryAfter, longestPause))
+	return max(shortestPause, min(outageAge, longest), min(failed.RetryAfter, longestPause))
 }
 
 // waitingItems spaces the retries of unavailable items, which the queue cannot do since they use up no attempt.

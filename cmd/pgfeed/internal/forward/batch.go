@@ -3,111 +3,171 @@ package forward
 import (
 	"cmp"
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/lease"
 )
 
-// settleDelay is how long a finished item waits for others of its batch, to share an ack with them.
-const settleDelay = 10 * time.Millisecond
+const (
+	// settleDelay is how long a finished item waits for others of its batch, to share an ack with them.
+	settleDelay = 50 * time.Millisecond
+	// turnPatience is how long items wait to be sent before they are given back, since another forwarder may be faster.
+	turnPatience = time.Second
+	// maxSendBytes is under what most receivers take. One item may be larger.
+	maxSendBytes = 1_000_000
+)
+
+// verdict is how an item is to be settled. The zero one gives it back.
+type verdict struct {
+	isDelivered, usesAttempt bool
+	// A delay of 0 leaves it to the queue.
+	delay  time.Duration
+	reason string
+}
 
 // outcome is what became of an item.
 type outcome struct {
-	id        int64
-	delivered bool
-	// usesAttempt, delay and reason belong to an item that was not delivered. A delay of 0 leaves it to the queue.
-	usesAttempt bool
-	delay       time.Duration
-	reason      string
-	// pause is what an unavailable destination asks of the watcher.
-	pause time.Duration
+	number int64
+	verdict
+	// endsSend marks the last of its send.
+	endsSend bool
 }
 
-// forward sends a batch's items, settles each as it ends, and gives the rest back. It returns how long
-// the watcher is to pause. Once ctx has ended, it begins no further item of an exclusive queue.
-func (w *watcher) forward(ctx context.Context, batch *client.Batch) (pause time.Duration) {
-	sending, stop := lease.Keep(w.sending, batch)
-	// An item that is not sent keeps the zero outcome here.
-	results, outcomes := make([]outcome, len(batch.Items)), make(chan outcome, len(batch.Items))
-	send := func(i int) {
-		results[i] = w.deliver(sending, batch.Items[i])
-		outcomes <- results[i]
+// divide returns the items of each send.
+func divide(items []Item, most int) (sends [][]Item, allBytes int) {
+	first, bytes := 0, 0
+	for i, item := range items {
+		if i-first == most || i > first && bytes+len(item.Body) > maxSendBytes {
+			sends, first, bytes = append(sends, items[first:i]), i, 0
+		}
+		bytes, allBytes = bytes+len(item.Body)+1, allBytes+len(item.Body)
 	}
-	go func() {
-		defer close(outcomes)
-		var sends sync.WaitGroup
+	return append(sends, items[first:]), allBytes
+}
+
+// begin has a batch's items sent, and each settled as it ends.
+func (p *pipeline) begin(ctx, sending context.Context, batch *Batch) {
+	if p.inOrder {
+		// Kafka keeps the order of one key only.
 		for i := range batch.Items {
-			if !w.inOrder {
-				sends.Go(func() { send(i) })
-			} else if ctx.Err() == nil && sending.Err() == nil && (i == 0 || results[i-1].delivered) {
-				send(i)
-			}
-		}
-		sends.Wait()
-	}()
-
-	last, err := settleAsTheyEnd(batch, outcomes)
-	if err = cmp.Or(err, stop()); err == nil {
-		err = settle(batch, last)
-	}
-	if err != nil {
-		// The items may be with another worker by now.
-		w.reportQueueError(err)
-		for range outcomes { //nolint:revive // This waits for the senders.
+			batch.Items[i].Key = cmp.Or(batch.Items[i].Key, &p.status.ID)
 		}
 	}
-	_ = batch.GiveBack() // If it fails, the items come again all the same.
-
-	for _, result := range results {
-		if result.delivered {
-			return 0
-		}
-		pause = max(pause, result.pause)
-	}
-	return pause
+	sends, bytes := divide(batch.Items, p.limits.Batch)
+	p.add(1, holding{len(sends), 1, len(batch.Items), bytes})
+	leased, stop := lease.Keep(sending, batch.Length, batch.Extend)
+	outcomes := make(chan outcome, len(batch.Items))
+	p.tasks.Go(func() { p.dispatch(ctx, leased, sends, outcomes) })
+	p.tasks.Go(func() {
+		defer p.add(-1, holding{0, 1, len(batch.Items), bytes})
+		p.settleAsTheyEnd(batch, outcomes, stop)
+	})
 }
 
-// settleAsTheyEnd returns once all have ended, or the lease is in doubt. It leaves
-// the last outcomes to its caller, since a batch that is settled cannot be extended.
-func settleAsTheyEnd(batch *client.Batch, outcomes <-chan outcome) (ended []outcome, err error) {
-	var due <-chan time.Time
+// dispatch starts each send once it has a slot. Every item gets an outcome.
+func (p *pipeline) dispatch(ctx, leased context.Context, sends [][]Item, outcomes chan<- outcome) {
+	waiting, cancel := context.WithTimeout(ctx, turnPatience)
+	defer cancel()
+	var hasFailed atomic.Bool
+	if p.turn.Acquire(waiting, 1) == nil {
+		defer p.turn.Release(1)
+		for ; len(sends) > 0 && p.slots.Acquire(waiting, 1) == nil; sends = sends[1:] {
+			if leased.Err() != nil || hasFailed.Load() {
+				p.slots.Release(1)
+				break
+			}
+			items := sends[0]
+			p.tasks.Go(func() {
+				defer p.slots.Release(1)
+				if !p.deliver(ctx, leased, items, outcomes) && p.inOrder {
+					hasFailed.Store(true)
+				}
+			})
+		}
+	}
+	for _, items := range sends {
+		giveBack(items, outcomes)
+	}
+}
+
+func giveBack(restOfSend []Item, outcomes chan<- outcome) {
+	for i, item := range restOfSend {
+		outcomes <- outcome{number: item.Number, endsSend: i == len(restOfSend)-1}
+	}
+}
+
+// settleAsTheyEnd returns once all have ended. Stop ends the lease's extensions, and the sends.
+func (p *pipeline) settleAsTheyEnd(batch *Batch, outcomes <-chan outcome, stop func() error) {
+	var (
+		ended []outcome
+		due   <-chan time.Time
+		err   error
+	)
 	for left := len(batch.Items); left > 0; {
 		select {
-		case result, more := <-outcomes:
-			if !more {
-				return ended, nil
-			}
+		case result := <-outcomes:
 			if ended, left = append(ended, result), left-1; len(ended) == 1 {
 				due = time.After(settleDelay)
 			}
-		case <-due:
-			if err := settle(batch, ended); err != nil {
-				return nil, err
+			if left > 0 {
+				continue
 			}
-			ended = nil
+			// A batch that is settled cannot be extended.
+			err = cmp.Or(err, stop())
+		case <-due:
 		}
+		if err == nil {
+			err = settle(batch, ended)
+		}
+		if err != nil {
+			// The items may be with another worker by now.
+			_ = stop()
+		}
+		p.release(ended)
+		ended = ended[:0]
 	}
-	return ended, nil
+	if err != nil {
+		p.reportQueueError(err)
+		_ = batch.NackWith(client.Nack{Unattempted: true}) // If it fails, the items come again all the same.
+	}
 }
 
-// settle sends one message for all the items that ended alike.
-func settle(batch *client.Batch, outcomes []outcome) error {
-	alike := map[outcome][]int64{}
+func (p *pipeline) release(ended []outcome) {
+	sends, delivered := 0, 0
+	for _, result := range ended {
+		if result.endsSend && result.isDelivered {
+			delivered++
+		}
+		if result.endsSend {
+			sends++
+		}
+	}
+	p.noteDelivered(delivered)
+	p.add(-1, holding{sends: sends})
+}
+
+// settle sends one message for all the items that ended alike, and acks first.
+func settle(batch *Batch, outcomes []outcome) error {
+	var delivered []int64
+	failed := map[verdict][]int64{}
 	for _, result := range outcomes {
-		id := result.id
-		result.id, result.pause = 0, 0
-		alike[result] = append(alike[result], id)
+		if result.isDelivered {
+			delivered = append(delivered, result.number)
+		} else {
+			failed[result.verdict] = append(failed[result.verdict], result.number)
+		}
 	}
-	if err := batch.AckItems(alike[outcome{delivered: true}]...); err != nil {
-		return err
+	if delivered != nil {
+		if err := batch.AckItems(delivered...); err != nil {
+			return err
+		}
 	}
-	delete(alike, outcome{delivered: true})
-	for result, ids := range alike {
-		nack := client.Nack{IDs: ids, Reason: result.reason, Unattempted: !result.usesAttempt}
-		if result.delay > 0 {
-			nack.Delay = &result.delay
+	for how, ids := range failed {
+		nack := client.Nack{IDs: ids, Reason: how.reason, Unattempted: !how.usesAttempt}
+		if how.delay > 0 {
+			nack.Delay = &how.delay
 		}
 		if err := batch.NackWith(nack); err != nil {
 			return err

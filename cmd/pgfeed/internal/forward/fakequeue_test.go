@@ -1,25 +1,22 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/coder/websocket"
-	"github.com/coder/websocket/wsjson"
-
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
 )
 
 const fakeLease = 30 * time.Second
 
-// fakeQueue is a queue as docs/queues.md describes it. It is served over pipes, so that it runs on synctest's clock.
+// fakeQueue is a queue as docs/queues.md describes it. It runs on synctest's clock.
 type fakeQueue struct {
 	t        *testing.T
 	settings client.QueueStatus
@@ -64,7 +61,7 @@ func (q *fakeQueue) announce() {
 }
 
 type queueState struct {
-	depth, requests int
+	depth, leased, requests int
 	// attempts are those that the items still in the queue have used up.
 	attempts int
 	parked   []fakeItem
@@ -77,6 +74,7 @@ func (q *fakeQueue) state() queueState {
 	for _, item := range q.items {
 		if state.attempts += item.Attempt; item.isLeased {
 			state.attempts--
+			state.leased++
 		}
 	}
 	for _, item := range q.parked {
@@ -138,31 +136,79 @@ func (q *fakeQueue) pull(ctx context.Context, most int, until time.Time) []*fake
 	return nil
 }
 
-type fakeRequest struct {
-	Type, Reason string
-	Max          int
-	IDs          []int64
-	Attempted    *bool
-	WaitMillis   int64 `json:"wait_ms"`
-	DelayMillis  int64 `json:"delay_ms"`
+func (q *fakeQueue) Status(context.Context) (client.QueueStatus, error) { return q.settings, nil }
+
+func (q *fakeQueue) Watch(ctx context.Context, _ func(error, time.Duration), work func(Watcher) error) error {
+	err := work(q)
+	if q.mu.Lock(); slices.ContainsFunc(q.items, func(item *fakeItem) bool { return item.isLeased }) {
+		q.t.Error("a watcher has left with items")
+	}
+	q.mu.Unlock()
+	return cmp.Or(ctx.Err(), err)
 }
 
-// settle returns the items that are still held.
-func (q *fakeQueue) settle(held []*fakeItem, request fakeRequest) []*fakeItem {
+func (q *fakeQueue) Context() context.Context { return context.Background() }
+
+func (q *fakeQueue) Pull(ctx context.Context, most int) (*Batch, error) {
+	if q.count(); most > q.settings.MaxBatch {
+		q.t.Errorf("a pull wants %d items", most)
+	}
+	held := q.pull(ctx, most, time.Now().Add(10*time.Second))
+	if len(held) == 0 {
+		return nil, ctx.Err()
+	}
+	batch := &Batch{Length: fakeLease, Lease: &fakeHold{q, held, time.Now()}}
+	for _, item := range held {
+		body, _ := json.Marshal(item)
+		batch.Items = append(batch.Items, Item{item.ID, item.Attempt, destination.Message{ID: item.EventID, Key: item.Group, Body: body}})
+	}
+	return batch, nil
+}
+
+func (q *fakeQueue) count() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.requests++
+}
+
+type fakeHold struct {
+	q     *fakeQueue
+	items []*fakeItem
+	since time.Time
+}
+
+func (h *fakeHold) AckItems(ids ...int64) error { return h.settle(true, client.Nack{IDs: ids}) }
+
+func (h *fakeHold) NackWith(nack client.Nack) error { return h.settle(false, nack) }
+
+func (h *fakeHold) Extend() error {
+	err := h.settle(false, client.Nack{IDs: []int64{}})
+	h.q.mu.Lock()
+	defer h.q.mu.Unlock()
+	h.since = time.Now()
+	return err
+}
+
+func (h *fakeHold) settle(isAck bool, nack client.Nack) error {
+	q := h.q
+	q.count()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.announce()
-	return slices.DeleteFunc(held, func(item *fakeItem) bool {
-		if request.IDs != nil && !slices.Contains(request.IDs, item.ID) {
+	if time.Since(h.since) > fakeLease {
+		q.t.Error("a lease has run out")
+	}
+	h.items = slices.DeleteFunc(h.items, func(item *fakeItem) bool {
+		if nack.IDs != nil && !slices.Contains(nack.IDs, item.ID) {
 			return false
 		}
-		isGone, delay := request.Type == "ack", time.Duration(request.DelayMillis)*time.Millisecond
+		isGone, delay := isAck, *cmp.Or(nack.Delay, new(time.Duration))
 		switch {
 		case isGone:
-		case request.Attempted != nil:
+		case nack.Unattempted:
 			item.Attempt--
 		case int64(item.Attempt) == q.settings.MaxAttempts:
-			isGone, item.reason, q.parked = true, request.Reason, append(q.parked, item)
+			isGone, item.reason, q.parked = true, nack.Reason, append(q.parked, item)
 		case delay == 0 && q.settings.Backoff != "":
 			delay = fakeBackoff
 		}
@@ -174,105 +220,8 @@ func (q *fakeQueue) settle(held []*fakeItem, request fakeRequest) []*fakeItem {
 		}
 		return true
 	})
+	return nil
 }
 
 // fakeBackoff is the only back-off that the queue knows.
 const fakeBackoff, fakeBackoffSetting = 20 * time.Second, "20s..20s"
-
-func (q *fakeQueue) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Header.Get("Upgrade") == "" {
-		_ = json.NewEncoder(w).Encode(q.settings)
-		return
-	}
-	conn, err := websocket.Accept(w, r, nil)
-	if err != nil {
-		return
-	}
-	defer conn.CloseNow()
-	var (
-		held     []*fakeItem
-		leasedAt time.Time
-	)
-	// A watcher that leaves fails the items that it holds.
-	defer func() { q.settle(held, fakeRequest{Type: "nack"}) }()
-	// Reading goes on during a pull, so that a watcher that has left gets no items.
-	ctx, leave := context.WithCancel(r.Context())
-	defer leave()
-	requests := make(chan fakeRequest, 1024)
-	go func() {
-		defer close(requests)
-		defer leave()
-		for {
-			var request fakeRequest
-			if wsjson.Read(ctx, conn, &request) != nil {
-				return
-			}
-			requests <- request
-		}
-	}()
-	for request := range requests {
-		q.mu.Lock()
-		q.requests++
-		q.mu.Unlock()
-		if len(held) > 0 && time.Since(leasedAt) > fakeLease {
-			q.t.Error("a lease has run out")
-		}
-		answer := map[string]any{"batch": "b"}
-		switch request.Type {
-		case "pull":
-			held = q.pull(ctx, request.Max, time.Now().Add(time.Duration(request.WaitMillis)*time.Millisecond))
-			answer["type"], answer["items"], answer["lease_ms"], leasedAt = "items", held, fakeLease.Milliseconds(), time.Now()
-		case "extend":
-			answer["type"], leasedAt = "extended", time.Now()
-		default:
-			answer["type"], held = "acked", q.settle(held, request)
-		}
-		if request.Type != "nack" && wsjson.Write(ctx, conn, answer) != nil {
-			return
-		}
-	}
-}
-
-// serve returns a client that reaches the queue until the test ends.
-func (q *fakeQueue) serve() *http.Client {
-	listener := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	ctx, cancel := context.WithCancel(context.Background())
-	server := &http.Server{Handler: q, BaseContext: func(net.Listener) context.Context { return ctx }}
-	go func() { _ = server.Serve(listener) }()
-	q.t.Cleanup(func() {
-		cancel()
-		_ = server.Close()
-	})
-	return &http.Client{Transport: &http.Transport{DialContext: listener.dial}}
-}
-
-type pipeListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-}
-
-func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
-	near, far := net.Pipe()
-	select {
-	case l.conns <- far:
-		return near, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Close() error {
-	close(l.closed)
-	return nil
-}
-
-func (l *pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }

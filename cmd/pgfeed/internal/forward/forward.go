@@ -1,68 +1,60 @@
-// Package forward delivers a queue's items to a webhook, a Kafka topic or a
-// JetStream subject. It lies under cmd so that the library links none of their clients.
+// Package forward delivers a queue's items to a destination.
 package forward
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
-	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 const (
-	// maxWatchers bounds the connections to the queue. A slow item keeps one of them busy.
-	maxWatchers = 16
-	// exclusiveBatch is the size of a pull from an exclusive queue, whose items are sent one by one.
-	exclusiveBatch = 100
 	// stopGrace is how long the items in flight may take after a stop, before they are given back.
 	stopGrace = 5 * time.Second
+	// standbyInterval is the pause between tries at an exclusive queue that has a watcher.
+	standbyInterval = time.Second
 )
 
 // Options configure [Run]. None has a default.
 type Options struct {
-	QueueURL string
-	Client   client.Options
-	// Timeout bounds the sending of one item.
+	// Timeout bounds one send.
 	Timeout time.Duration
-	// Concurrency is the most items that are in flight at once.
-	Concurrency int
-	Logger      *slog.Logger
-	Metrics     prometheus.Registerer
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
 }
 
 type forwarder struct {
 	Options
-	destination Destination
-	metrics     *metrics
-	outage      outage
-	waiting     waitingItems
-
-	// queue is the status as it was last read, and statusReads merges the reads that overlap.
-	queue       atomic.Pointer[client.QueueStatus]
-	statusReads singleflight.Group
+	from    Queue
+	to      destination.Destination
+	metrics *metrics
+	outage  outage
+	waiting waitingItems
+	// queue is the status as it was last read.
+	queue atomic.Pointer[reader.QueueStatus]
 	// queueWorks is set if the last read succeeded and showed no error.
 	queueWorks atomic.Bool
 	// watchFailsUntil is when the last failure of a watcher stops counting against the queue.
 	watchFailsUntil atomic.Pointer[time.Time]
-	// maxBatch is lowered until the server accepts it.
-	maxBatch atomic.Int64
 
 	// These keep a flood of failures from flooding the log.
 	itemLog, outageLog, queueLog, standbyLog rate.Sometimes
 }
 
-func newForwarder(destination Destination, options Options) *forwarder {
+// Run forwards items until ctx ends, and then finishes or gives back those that it
+// holds. It fails only if the queue refuses it for good, or has lost its position.
+func Run(ctx context.Context, from Queue, to destination.Destination, options Options) error {
 	f := &forwarder{
-		Options: options, destination: destination,
+		Options: options, from: from, to: to,
 		waiting:    waitingItems{items: map[int64]waitingItem{}},
 		outageLog:  rate.Sometimes{Interval: longestPause},
 		itemLog:    rate.Sometimes{First: 20, Interval: time.Second},
@@ -70,28 +62,11 @@ func newForwarder(destination Destination, options Options) *forwarder {
 		standbyLog: rate.Sometimes{Interval: time.Minute},
 	}
 	f.metrics = newMetrics(options.Metrics, f)
-	f.maxBatch.Store(int64(max(options.Concurrency, exclusiveBatch)))
-	return f
-}
-
-var errExclusiveChanged = errors.New("the queue's setting exclusive has changed")
-
-// Run forwards items until ctx ends, and then finishes or gives back those that it
-// holds. It fails only if the queue refuses it for good, or has lost its position.
-func Run(ctx context.Context, destination Destination, options Options) error {
-	f := newForwarder(destination, options)
-	sending, release := pause.Grace(ctx, stopGrace)
-	defer release()
 	defer context.AfterFunc(ctx, func() { f.Logger.Info("stopping; the items in flight are finished or given back") })()
 
 	err := f.awaitStatus(ctx)
 	if err == nil {
-		f.Logger.Info("forwarding", "queue", f.queue.Load().ID, "destination", destination.String())
-		err = f.runWatchers(ctx, sending)
-	}
-	for errors.Is(err, errExclusiveChanged) {
-		f.Logger.Info("watching anew", "exclusive", f.queue.Load().Exclusive)
-		err = f.runWatchers(ctx, sending)
+		err = f.watch(ctx)
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -99,29 +74,34 @@ func Run(ctx context.Context, destination Destination, options Options) error {
 	return err
 }
 
-// runWatchers divides the concurrency among the watchers. Each sends its whole
-// batch at once, so no item is leased and then left to wait.
-func (f *forwarder) runWatchers(ctx, sending context.Context) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	exclusive, watchers, items := f.queue.Load().Exclusive, min(f.Concurrency, maxWatchers), f.Concurrency
-	if exclusive {
-		watchers, items = 1, exclusiveBatch
-	}
-	refresh := func() {
-		if f.refreshStatus(ctx); f.queue.Load().Exclusive != exclusive {
-			stop(errExclusiveChanged)
-		}
-	}
+func (f *forwarder) watch(ctx context.Context) error {
+	sending, release := pause.Grace(ctx, stopGrace)
+	defer release()
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	following.Go(func() { f.followStatus(ctx) })
 
-	var group errgroup.Group
-	for i := range watchers {
-		w := &watcher{forwarder: f, size: (items + i) / watchers, inOrder: exclusive, refresh: refresh, sending: sending}
-		group.Go(func() error {
-			stop(w.run(ctx))
-			return context.Cause(ctx)
+	for {
+		err := f.from.Watch(ctx, f.reportWatchError, func(w Watcher) error {
+			// A watcher ends when the setting exclusive changes, so what is read now holds for all of its life.
+			status, err := f.readStatus(ctx)
+			if err != nil {
+				return err
+			}
+			f.Logger.Info("forwarding", "from", status.ID, "destination", f.to.String(), "exclusive", status.Exclusive)
+			return newPipeline(f, status).run(ctx, sending, w)
 		})
+		if !isOccupied(err) {
+			return err
+		}
+		f.reportWatchError(err, standbyInterval)
+		pause.For(ctx, standbyInterval)
 	}
-	f.followStatus(ctx, refresh)
-	return group.Wait()
+}
+
+func isOccupied(err error) bool {
+	refusal, ok := errors.AsType[*reader.Error](err)
+	return ok && refusal.Code == reader.CodeConflict
 }

@@ -8,15 +8,17 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
 )
 
 var (
-	errRejected    = rejected("it answered 500")
+	errRejected    = destination.Rejected("it answered 500")
 	errUnavailable = errors.New("it answered 503")
-	errUnreachable = unreachable("cannot connect")
+	errUnreachable = destination.Unreachable("cannot connect")
 )
 
-func retryAfter(period time.Duration) error { return &failure{retryAfter: period} }
+func retryAfter(period time.Duration) error { return &destination.Failure{RetryAfter: period} }
 
 // inEachOrder runs a rule for each kind of queue, with so many items.
 func inEachOrder(t *testing.T, name string, items int, test func(*testing.T, *rig)) {
@@ -74,7 +76,7 @@ func TestRejectedItem(t *testing.T) {
 		rule(t, name, func(t *testing.T, r *rig) {
 			r.queue.settings.Backoff, r.queue.settings.MaxAttempts = c.backoff, int64(len(c.want)+1)
 			r.queue.add(1, "")
-			r.start(always(&failure{rejected: true, retryAfter: c.retryAfter}))
+			r.start(always(&destination.Failure{IsRejected: true, RetryAfter: c.retryAfter}))
 			r.awaitDepth(5*time.Minute, 0)
 			if got := r.waits(1); !slices.Equal(got, c.want) {
 				t.Errorf("it waited %v, want %v", got, c.want)
@@ -105,13 +107,13 @@ func TestOutage(t *testing.T) {
 		err   error
 		pause time.Duration
 	}{"unreachable": {errUnreachable, longestPause}, "unavailable": {errUnavailable, searchPause}, "Retry-After": {retryAfter(time.Minute), longestPause}} {
-		rule(t, "costs one batch a pause for each watcher/"+name, func(t *testing.T, r *rig) {
+		rule(t, "costs one batch a pause for each slot/"+name, func(t *testing.T, r *rig) {
 			r.queue.add(3000, "")
 			r.start(always(c.err))
 			pass(2 * time.Minute)
 			// The first few pauses are shorter. A batch takes a pull and a nack for each item at most.
 			rounds := int(2*time.Minute/c.pause) + 6
-			if sends, requests := len(r.sent()), r.queue.state().requests; sends > 32*rounds || requests > 3*maxWatchers*rounds {
+			if sends, requests := len(r.sent()), r.queue.state().requests; sends > 32*rounds || requests > 3*16*rounds {
 				t.Errorf("in %d rounds there were %d sends, and %d requests to the queue", rounds, sends, requests)
 			}
 		})
@@ -225,7 +227,7 @@ func TestUnavailableItems(t *testing.T) {
 
 func TestSlowItem(t *testing.T) {
 	rule(t, "keeps its lease and holds up only its group", func(t *testing.T, r *rig) {
-		r.options.Timeout, r.options.Concurrency = time.Hour, 3
+		r.options.Timeout, r.limits.Sends = time.Hour, 3
 		for i := range 100 {
 			r.queue.add(1, strconv.Itoa(i%10))
 		}

@@ -17,8 +17,9 @@ type outage struct {
 	began, ends time.Time
 	// reported is set once the log has said that the destination is down.
 	reported bool
-	// delivery is closed at the next one. It is nil while nobody waits.
-	delivery chan struct{}
+	// delivery is closed at the first whose send began no earlier than awaitedAt. It is nil while nobody waits.
+	delivery  chan struct{}
+	awaitedAt time.Time
 }
 
 // extend notes an unavailable send, and that the next is to be expected within a period.
@@ -45,12 +46,12 @@ func (o *outage) age() time.Duration {
 }
 
 // end notes a delivery.
-func (o *outage) end() (wasReported bool) {
+func (o *outage) end(sentAt time.Time) (wasReported bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	wasReported = o.reported
 	o.deliveredAt, o.ends, o.reported = time.Now(), time.Time{}, false
-	if o.delivery != nil {
+	if o.delivery != nil && !sentAt.Before(o.awaitedAt) {
 		close(o.delivery)
 		o.delivery = nil
 	}
@@ -74,7 +75,7 @@ func (o *outage) nextDelivery() <-chan struct{} {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.delivery == nil {
-		o.delivery = make(chan struct{})
+		o.delivery, o.awaitedAt = make(chan struct{}), time.Now()
 	}
 	return o.delivery
 }

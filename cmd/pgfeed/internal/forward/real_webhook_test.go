@@ -70,7 +70,9 @@ func TestWebhookWithARealQueue(t *testing.T) {
 		eventually(t, "it reports the stall", func() bool { return strings.Contains(f.Log(), "group_by") && f.Metric("queue_up") == 0 })
 		s.Manage(200, "PATCH", "/work?group_by=key", "")
 		f.AwaitMetric("queue_up", 1)
-		s.Stop()
+		if s.Stop(); strings.HasSuffix(t.Name(), "/inside") {
+			j.DB.Do("DELETE FROM pgfeed.queues")
+		}
 		f.AwaitMetric("queue_up", 0)
 	})
 

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
@@ -23,6 +25,7 @@ type rig struct {
 	t       *testing.T
 	queue   *fakeQueue
 	options Options
+	limits  destination.Limits
 	metrics *prometheus.Registry
 
 	mu     sync.Mutex
@@ -33,9 +36,11 @@ type rig struct {
 type answer func(ctx context.Context, id int64) error
 
 type send struct {
-	id  int64
-	at  time.Time
-	err error
+	id int64
+	// beside is how many items were sent together.
+	beside int
+	at     time.Time
+	err    error
 }
 
 // rule runs a subtest on a clock of its own, on which sleeping takes no time.
@@ -43,11 +48,9 @@ func rule(t *testing.T, name string, test func(*testing.T, *rig)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r := &rig{t: t, metrics: prometheus.NewRegistry()}
-			r.queue = &fakeQueue{t: t, settings: client.QueueStatus{ID: "work"}, changed: make(chan struct{})}
-			r.options = Options{
-				QueueURL: "http://queue.test/feed/_queue/work", Client: client.Options{HTTPClient: r.queue.serve()},
-				Timeout: rigTimeout, Concurrency: 32, Logger: slog.New(slog.DiscardHandler), Metrics: r.metrics,
-			}
+			r.queue = &fakeQueue{t: t, settings: client.QueueStatus{ID: "work", MaxBatch: 10_000}, changed: make(chan struct{})}
+			r.options = Options{Timeout: rigTimeout, Logger: slog.New(slog.DiscardHandler), Metrics: r.metrics}
+			r.limits = destination.Limits{Sends: 32, Batch: 1, IsAtomic: true}
 			test(t, r)
 		})
 	})
@@ -55,7 +58,7 @@ func rule(t *testing.T, name string, test func(*testing.T, *rig)) {
 
 func (r *rig) start(answer answer) (stop func()) {
 	r.set(answer)
-	return pgtest.Run(r.t, func(ctx context.Context) error { return Run(ctx, r, r.options) })
+	return pgtest.Run(r.t, func(ctx context.Context) error { return Run(ctx, r.queue, r, r.options) })
 }
 
 func (r *rig) set(answer answer) {
@@ -76,17 +79,29 @@ func upTo(last int64, err error) answer {
 	}
 }
 
-func (r *rig) Send(ctx context.Context, message Message) error {
+func (r *rig) Send(ctx context.Context, messages []destination.Message) []error {
 	r.mu.Lock()
 	answer := r.answer
 	r.mu.Unlock()
-	this := send{id: gjson.GetBytes(message.Body, "id").Int(), at: time.Now()}
-	this.err = answer(ctx, this.id)
+	var sends []send
+	var results []error
+	for _, message := range messages {
+		this := send{id: gjson.GetBytes(message.Body, "id").Int(), beside: len(messages), at: time.Now()}
+		sends, results = append(sends, this), append(results, answer(ctx, this.id))
+	}
+	if r.limits.IsAtomic {
+		results = destination.All(messages, cmp.Or(results...))
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.sends = append(r.sends, this)
-	return this.err
+	for i, this := range sends {
+		this.err = results[i]
+		r.sends = append(r.sends, this)
+	}
+	return results
 }
+
+func (r *rig) Limits() destination.Limits { return r.limits }
 
 func (r *rig) Close() {}
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/pgfeed/pgfeed/api/client"
+	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -24,14 +24,11 @@ const (
 
 // awaitStatus outlasts a server that is away when the forwarder starts.
 func (f *forwarder) awaitStatus(ctx context.Context) error {
-	if err := checkQueueURL(f.QueueURL); err != nil {
-		return err
-	}
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = 100*time.Millisecond, 10*time.Second
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := f.readStatus(ctx)
-		if refusal, ok := errors.AsType[*client.Error](err); ok && !refusal.Retry {
+		_, err := f.readStatus(ctx)
+		if refusal, ok := errors.AsType[*reader.Error](err); ok && !refusal.Retry {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
@@ -39,48 +36,30 @@ func (f *forwarder) awaitStatus(ctx context.Context) error {
 	return err
 }
 
-// checkQueueURL has the client read the URL, in a call that is cancelled before it connects.
-func checkQueueURL(queueURL string) error {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	if _, err := client.PeekQueue(ctx, queueURL, 1, client.Options{}); !errors.Is(err, context.Canceled) {
-		return err
+func (f *forwarder) readStatus(ctx context.Context) (reader.QueueStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	status, err := f.from.Status(ctx)
+	if err == nil {
+		f.queue.Store(&status)
 	}
-	return nil
+	f.queueWorks.Store(err == nil && status.Error == nil)
+	return status, err
 }
 
-func (f *forwarder) readStatus(ctx context.Context) error {
-	_, err, _ := f.statusReads.Do("", func() (any, error) {
-		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-		defer cancel()
-		queues, err := client.ListQueues(ctx, f.QueueURL, f.Client)
-		if err == nil {
-			f.queue.Store(&queues[0])
-		}
-		f.queueWorks.Store(err == nil && queues[0].Error == nil)
-		return nil, err
-	})
-	return err
-}
-
-// followStatus calls refresh now and then until ctx ends, since an idle watcher is slow to learn of trouble.
-func (f *forwarder) followStatus(ctx context.Context, refresh func()) {
+// followStatus reads it now and then until ctx ends, since an idle watcher is slow to learn of trouble.
+func (f *forwarder) followStatus(ctx context.Context) {
 	for last := time.Now(); pause.For(ctx, recheckInterval); {
-		if !f.queueWorks.Load() || time.Since(last) >= statusInterval {
-			refresh()
-			last = time.Now()
+		if f.queueIsUp() && time.Since(last) < statusInterval {
+			continue
 		}
-	}
-}
-
-// refreshStatus reads the status, and logs why if the queue is down.
-func (f *forwarder) refreshStatus(ctx context.Context) {
-	err := f.readStatus(ctx)
-	if stopped := f.queue.Load().Error; err == nil && stopped != nil {
-		err = stopped
-	}
-	if err != nil && ctx.Err() == nil {
-		f.logQueueError(err)
+		status, err := f.readStatus(ctx)
+		if last = time.Now(); err == nil && status.Error != nil {
+			err = status.Error
+		}
+		if err != nil && ctx.Err() == nil {
+			f.logQueueError(err)
+		}
 	}
 }
 
@@ -91,10 +70,12 @@ func (f *forwarder) queueIsUp() bool {
 
 // reportWatchError counts the queue as down until the next try, since its status may be served while watchers are refused.
 func (f *forwarder) reportWatchError(err error, pause time.Duration) {
-	f.reportQueueError(err)
-	if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Code != reader.CodeConflict {
-		f.watchFailsUntil.Store(new(time.Now().Add(pause + reconnectTime)))
+	if isOccupied(err) {
+		f.standbyLog.Do(func() { f.Logger.Info("the queue is exclusive and has a watcher; standing by") })
+		return
 	}
+	f.reportQueueError(err)
+	f.watchFailsUntil.Store(new(time.Now().Add(pause + reconnectTime)))
 }
 
 func (f *forwarder) reportQueueError(err error) {
@@ -103,5 +84,5 @@ func (f *forwarder) reportQueueError(err error) {
 }
 
 func (f *forwarder) logQueueError(err error) {
-	f.queueLog.Do(func() { f.Logger.Warn("trouble with the queue; trying again", "error", withoutURL(err)) })
+	f.queueLog.Do(func() { f.Logger.Warn("trouble with the queue; trying again", "error", destination.WithoutURL(err)) })
 }

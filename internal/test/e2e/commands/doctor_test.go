@@ -14,7 +14,7 @@ func TestDoctorPassesAHealthyDatabaseAndNamesAWrongOne(t *testing.T) {
 	harness.ForEachWorld(t, func(t *testing.T, source string, random *rand.Rand) {
 		db := pgtest.New(t)
 		args := []string{"--source", source, "--database-url", db.URL}
-		_, words, _ := strings.Cut(harness.MustFail(t, "--database-url", append([]string{"serve"}, args...)...), "unavailable: ")
+		_, words, _ := strings.Cut(harness.MustFail(t, "--database-url", append([]string{"serve", "--public", "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"}, args...)...), "unavailable: ")
 		harness.WantLines(t, harness.MustFail(t, words, append([]string{"doctor"}, args...)...), "FAIL +schema")
 
 		harness.Worlds[source](t, db, random)

@@ -45,9 +45,6 @@ func TestPromtoolAcceptsTheAlerts(t *testing.T) {
 	t.Parallel()
 	promtool(t, "check", "rules", "alerts.yml")
 	promtool(t, "check", "config", "prometheus.yml")
-	// In Compose, another list of forwarders takes the place of the empty one.
-	promtool(t, "check", "config", harness.SaveIn(t, t.TempDir(), "prometheus.yml", harness.RepositoryFile(t, "deploy/prometheus/prometheus.yml",
-		"alerts.yml", filepath.Join(pgtest.Root(), harness.AlertsFile), "forwarders.yml", filepath.Join(pgtest.Root(), "deploy/compose/forwarders.yml"))))
 	promtool(t, "test", "rules", "alerts_test.yml")
 }
 

@@ -49,26 +49,17 @@ type nginx struct {
 	certificate harness.Certificate
 }
 
-func startNginx(t *testing.T, waxAddress, iotaAddress string) *nginx {
-	n := launchNginx(t, waxAddress, iotaAddress, harness.FreeAddress(t))
-	must(t, n.AwaitHTTP(t.Context(), "http://"+n.plain+"/wax/readyz"))
-	return n
-}
-
-// launchNginx does not wait for it.
-func launchNginx(t *testing.T, waxAddress, iotaAddress, shopAddress string) *nginx {
+// startNginx lets the feed iota have a server of its own.
+func startNginx(t *testing.T, address, iotaAddress string) *nginx {
 	n := &nginx{t: t, folder: t.TempDir(), plain: harness.FreeAddress(t), secure: harness.FreeAddress(t), mementoAPI: harness.FreeAddress(t), certificate: harness.NewCertificate(t)}
-	// The upstreams are where the example instances listen.
-	listens := func(instance string) string {
-		return harness.Captures(t, `PGFEED_LISTEN=(.+)`, harness.RepositoryFile(t, "deploy/systemd/"+instance+".env"))[0]
-	}
 	harness.SaveIn(t, n.folder, "pgfeed.conf", harness.RepositoryFile(t, "deploy/nginx/pgfeed.conf",
-		listens("wax"), waxAddress, listens("iota"), iotaAddress, listens("shop"), shopAddress, "127.0.0.1:12345", n.mementoAPI,
+		"127.0.0.1:8080", address, "/iota/ { proxy_pass http://pgfeed;", "/iota/ { proxy_pass http://"+iotaAddress+";", "127.0.0.1:12345", n.mementoAPI,
 		"127.0.0.1:8000", n.plain, "listen 443", "listen "+n.secure,
 		"/etc/ssl/pgfeed/fullchain.pem", n.certificate.ChainFile, "/etc/ssl/pgfeed/privkey.pem", n.certificate.KeyFile,
 		"/var/log/nginx", n.folder))
 	n.Process = harness.Background(t, exec.CommandContext(context.Background(), harness.NeedProgram(t, "nginx"),
 		"-e", "stderr", "-p", n.folder, "-c", harness.SaveIn(t, n.folder, "nginx.conf", nginxMain)))
+	must(t, n.AwaitHTTP(t.Context(), "http://"+n.plain+"/wax/readyz"))
 	return n
 }
 

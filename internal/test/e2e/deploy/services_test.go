@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -21,8 +21,9 @@ import (
 const (
 	composeFile        = "deploy/compose/compose.yaml"
 	composeForwardFile = "deploy/compose/forward.yaml"
-	unitFile           = "deploy/systemd/pgfeed@.service"
-	forwarderUnitFile  = "deploy/systemd/pgfeed-forward@.service"
+	unitFile           = "deploy/systemd/pgfeed.service"
+	// configPath is where every deployment has its file.
+	configPath = "/etc/pgfeed/pgfeed.yaml"
 )
 
 // execForm reads a command that is written as a JSON array.
@@ -48,10 +49,7 @@ func TestDeploymentNamesOnlyVariablesThatExist(t *testing.T) {
 	ofServer := harness.Captures(t, `\$(PGFEED_\w+)`, harness.MustRun(t, "serve", "--help"))
 	ofForwarder := harness.Captures(t, `\$(PGFEED_\w+)`, harness.MustRun(t, "queue", "forward", "--help"))
 	for path, known := range map[string][]string{
-		"Dockerfile": slices.Concat(ofServer, ofForwarder), composeFile: ofServer, composeForwardFile: ofForwarder,
-		"deploy/systemd/wax.env": ofServer, "deploy/systemd/iota.env": ofServer, "deploy/systemd/shop.env": ofServer,
-		"deploy/systemd/token.conf": ofServer, "deploy/systemd/queue-token.conf": ofServer, "deploy/systemd/jwt-secret.conf": ofServer,
-		"deploy/systemd/hooks.env": ofForwarder, "deploy/systemd/webhook-secret.conf": ofForwarder,
+		"Dockerfile": slices.Concat(ofServer, ofForwarder), composeFile: ofServer, composeForwardFile: ofServer,
 	} {
 		for _, variable := range harness.Captures(t, `(PGFEED_\w+)`, harness.RepositoryFile(t, path)) {
 			if !slices.Contains(known, variable) {
@@ -80,8 +78,11 @@ func commandOfService(t *testing.T, service string, files ...string) *exec.Cmd {
 	if strings.Contains(text, "*database") {
 		text += harness.Captures(t, `&database\n((?:  .*\n)+)`, all)[0]
 	}
+	// The last file's mount takes the place of the others.
+	mounts := regexp.MustCompile(`"\./(.+):`+configPath).FindAllStringSubmatch(all, -1)
+	text = strings.ReplaceAll(text, configPath, filepath.Join(pgtest.Root(), "deploy/compose", mounts[len(mounts)-1][1]))
 	command := harness.Pgfeed(t, execForm(t, harness.Captures(t, `command: (.+)`, text)[0])...)
-	for _, setting := range harness.Captures(t, `(?m)^ +(PG\w+: .+)$`, text) {
+	for _, setting := range harness.Captures(t, `(?m)^ +([A-Z_]+: .+)$`, text) {
 		command.Env = append(command.Env, strings.Replace(setting, ": ", "=", 1))
 	}
 	return command
@@ -101,7 +102,7 @@ func TestComposeCommandsGiveAStream(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
 	compose := composeOn(t, db)
-	runAtEveryUp(t, "track", compose)
+	runAtEveryUp(t, "apply", compose)
 	s := serveAsShipped(t, commandOfService(t, "pgfeed", compose))
 	if status, _ := s.Get("/table/events"); status != http.StatusUnauthorized {
 		t.Errorf("a client without the token got %d", status)
@@ -114,7 +115,7 @@ func TestComposeCommandsGiveAStream(t *testing.T) {
 
 func TestComposePublishesOnLoopbackOnly(t *testing.T) {
 	t.Parallel()
-	for _, list := range harness.Captures(t, `(?m)^ +ports:(.*)$`, harness.RepositoryFile(t, composeFile)+harness.RepositoryFile(t, composeForwardFile)) {
+	for _, list := range harness.Captures(t, `(?m)^ +ports:(.*)$`, harness.RepositoryFile(t, composeFile)) {
 		for _, port := range execForm(t, list) {
 			if !strings.HasPrefix(port, "127.0.0.1:") {
 				t.Errorf("%s is open to the network", port)
@@ -123,71 +124,73 @@ func TestComposePublishesOnLoopbackOnly(t *testing.T) {
 	}
 }
 
-// commandOfUnit does what systemd would for an instance. Each secret that the unit does not load itself brings the drop-in of its name.
-func commandOfUnit(t *testing.T, file, instance string, secrets map[string]string, settingsChanges ...string) *exec.Cmd {
-	credentials, unit := t.TempDir(), harness.RepositoryFile(t, file)
-	for name := range secrets {
-		if !strings.Contains(unit, "LoadCredential="+name+":") {
-			unit += harness.RepositoryFile(t, "deploy/systemd/"+name+".conf")
-		}
-	}
-	unit = strings.NewReplacer("%i", instance, "%d", credentials).Replace(unit)
-	for _, name := range harness.Captures(t, `(?m)^LoadCredential=([\w-]+):`, unit) {
-		harness.SaveIn(t, credentials, name, secrets[name]+"\n")
-	}
-	settings := harness.RepositoryFile(t, "deploy/systemd/"+harness.Captures(t, `(?m)^EnvironmentFile=/etc/pgfeed/(?:\w+/)?(.+)$`, unit)[0], settingsChanges...)
-	line := os.Expand(harness.Captures(t, `(?m)^ExecStart=\S+ (.+)$`, unit)[0], func(variable string) string {
-		return harness.Captures(t, `(?m)^`+variable+`=(.+)$`, settings)[0]
-	})
-	command := harness.Pgfeed(t, strings.Fields(line)...)
-	command.Env = slices.Concat(command.Env, harness.Captures(t, `(?m)^Environment=(.+)$`, unit), harness.Captures(t, `(?m)^(\w+=.+)$`, settings))
-	return command
-}
-
-func TestUnitServesWithItsCredentials(t *testing.T) {
+func TestComposeCommandsForwardToAWebhook(t *testing.T) {
 	t.Parallel()
-	wax := harness.NewChain(t)
-	wax.Pay(1)
-	harness.MustRun(t, "migrate", "--source", "memento", "--database-url", wax.DB.URL)
-	staking := harness.NewStakingChain(t)
-	harness.MustRun(t, "migrate", "--source", "iota", "--database-url", staking.DB.URL)
+	db, hook := pgtest.New(t), harness.NewWebhook(t)
+	hook.Set(harness.Answering(204))
+	compose := composeOn(t, db)
+	forward := harness.RepositoryFile(t, composeForwardFile,
+		"${PGFEED_QUEUE_TOKEN:?set it in .env}", "works",
+		"${WEBHOOK_URL:?set it in .env}", hook.URL(),
+		"${WEBHOOK_SECRET:?set it in .env}", harness.WebhookSecret)
+	runAtEveryUp(t, "apply", compose, forward)
+	s := serveAsShipped(t, commandOfService(t, "pgfeed", compose, forward))
+	db.Do("INSERT INTO notes (body) VALUES ('Hello')")
+	hook.AwaitTaken(2)
+	s.AwaitMetric(1, "pgfeed_forward_destination_up", `name="table"`, `queue="hooks"`)
+}
 
-	for instance, db := range map[string]*pgtest.Database{"wax": wax.DB, "iota": staking.DB} {
-		s := serveAsShipped(t, commandOfUnit(t, unitFile, instance, map[string]string{"database-url": db.URL, "token": "reads", "queue-token": "works"}))
-		for path, want := range map[string]int{"/status": 401, "/status?access_token=reads": 200, "/_queue?access_token=works": 200} {
-			if status, body := s.Get("/" + instance + path); status != want {
-				t.Errorf("/%s%s got %d %s", instance, path, status, body)
-			}
-		}
-		files, err := strconv.ParseFloat(harness.Captures(t, `(?m)^LimitNOFILE=(\d+)$`, harness.RepositoryFile(t, unitFile))[0], 64)
-		must(t, err)
-		if places := s.Metric("pgfeed_places_limit"); files < 2*places {
-			t.Errorf("%v files leave too few to spare beside %v subscribers", files, places)
-		}
+func TestPrometheusScrapesThePortOfTheImage(t *testing.T) {
+	t.Parallel()
+	want := "pgfeed" + harness.Captures(t, `PGFEED_METRICS_LISTEN=(:\d+)`, harness.RepositoryFile(t, "Dockerfile"))[0]
+	if got := harness.Captures(t, `targets: \["(.+)"\]`, harness.RepositoryFile(t, "deploy/prometheus/prometheus.yml"))[0]; got != want {
+		t.Errorf("Prometheus scrapes %s, want %s", got, want)
 	}
 }
 
-func TestTablesAreServedByTheUnitThroughNginx(t *testing.T) {
+const ordersSQL = "CREATE TABLE orders (id int PRIMARY KEY)"
+
+func TestUnitServesItsFileThroughNginx(t *testing.T) {
 	t.Parallel()
 	const secret = "a secret that has thirty-two bytes or more"
-	j := harness.NewJobs(t)
-	j.Add(2)
-	s := serveAsShipped(t, commandOfUnit(t, unitFile, "shop", map[string]string{"database-url": j.DB.URL, "jwt-secret": secret, "queue-token": "works"}))
-	n := launchNginx(t, harness.FreeAddress(t), harness.FreeAddress(t), s.Address)
-	must(t, n.AwaitHTTP(t.Context(), "http://"+n.plain+"/shop/readyz"))
+	wax, staking, shop, hook, folder := harness.NewChain(t), harness.NewStakingChain(t), pgtest.New(t), harness.NewWebhook(t), t.TempDir()
+	wax.Pay(1)
+	shop.Do(ordersSQL)
+	hook.Set(harness.Answering(204))
+	for name, text := range map[string]string{
+		"wax.url": wax.DB.URL, "iota.url": staking.DB.URL, "shop.url": shop.URL,
+		"queue.token": "works", "shop.jwt-secret": secret, "hooks.url": hook.URL(), "hooks.secret": harness.WebhookSecret,
+	} {
+		harness.SaveIn(t, folder, name, text+"\n")
+	}
+	file := harness.SaveIn(t, folder, "pgfeed.yaml", harness.RepositoryFile(t, "deploy/systemd/pgfeed.yaml"))
+	harness.MustRun(t, "apply", "--config", file)
+	unit := harness.RepositoryFile(t, unitFile, "--config "+configPath, "--config "+file)
+	s := serveAsShipped(t, harness.Pgfeed(t, strings.Fields(harness.Captures(t, `(?m)^ExecStart=\S+ (.+)$`, unit)[0])...))
+	n := startNginx(t, s.Address, s.Address)
+	for _, feed := range []string{"iota", "shop"} {
+		n.before(s).AwaitFeed(feed, http.StatusOK)
+	}
+	files, err := strconv.ParseFloat(harness.Captures(t, `(?m)^LimitNOFILE=(\d+)$`, unit)[0], 64)
+	must(t, err)
+	if places := s.Metric("pgfeed_places_limit"); files < 2*places {
+		t.Errorf("%v files leave too few to spare beside %v subscribers", files, places)
+	}
 
-	token := strings.TrimSpace(harness.MustRun(t, "token", "tables=jobs&where.id=2", "--jwt-secret", secret))
+	shop.Do("INSERT INTO orders VALUES (1), (2)")
+	hook.AwaitTaken(2)
+	token := strings.TrimSpace(harness.MustRun(t, "token", "tables=orders&where.id=2", "--jwt-secret", secret))
 	rows := harness.MustRun(t, "tail", "--token", token, n.plain+"/shop/stream?from=snapshot&end_at=now")
 	if strings.Count(rows, `"op":"snapshot"`) != 1 {
 		t.Errorf("a token for one row got:\n%s", rows)
 	}
-	queue := n.plain + "/shop/_queue/hooks"
-	harness.MustRun(t, "queue", "create", "--token", "works", queue)
-	if status := harness.MustRun(t, "queue", "update", "--token", "works", queue+"?group_by=key"); !strings.Contains(status, `"group_by":"key"`) {
+	if status := harness.MustRun(t, "queue", "update", "--token", "works", n.plain+"/shop/_queue/hooks?max_attempts=7"); !strings.Contains(status, `"max_attempts":7`) {
 		t.Errorf("the changed queue is %s", status)
 	}
-	if status, body := n.before(s).Get("/shop/console/client/index.js"); status != http.StatusOK {
-		t.Errorf("the JavaScript client got %d %s", status, body)
+	for _, path := range []string{"/shop/console/client/index.js", "/subscriptions?query={__typename}"} {
+		if status, body := n.before(s).Get(path); status != http.StatusOK {
+			t.Errorf("%s got %d %s", path, status, body)
+		}
 	}
 	n.stopWithoutTrace(token)
 }

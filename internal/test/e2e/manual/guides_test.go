@@ -19,10 +19,10 @@ func TestOutboxGuideDeliversEachCommittedEvent(t *testing.T) {
 	t.Parallel()
 	g := followGuide(t, "outbox", "node")
 	g.sql("tables.sql")
-	g.serve("serve.sh")
 	g.save("webhook.mjs")
 	webhook := g.awaitSite(g.start("webhook.sh"))
-	forwarder := g.start("forward.sh")
+	g.save("pgfeed.yaml")
+	server := g.serve("serve.sh")
 	g.sql("orders.sql")
 	g.shows(g.block("orders.out"), webhook.Output)
 	awaitDrained := func(events int64) {
@@ -35,10 +35,7 @@ func TestOutboxGuideDeliversEachCommittedEvent(t *testing.T) {
 	awaitDrained(2)
 
 	// A new queue sends both events again, with the ids that the webhook knows.
-	interrupt(forwarder)
-	g.shell(`pgfeed queue delete "$QUEUE"`)
-	forwarder = g.start("forward.sh")
-	g.awaitText(forwarder, "events\n")
+	g.shell(`pgfeed queue delete "$QUEUE"; pgfeed apply --config pgfeed.yaml`)
 	awaitDrained(2)
 	forged, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+g.site+"/events", strings.NewReader(`{"data":{"order_id":9,"kind":"paid"}}`))
 	must(t, err)
@@ -51,7 +48,7 @@ func TestOutboxGuideDeliversEachCommittedEvent(t *testing.T) {
 
 	interrupt(webhook)
 	g.sql("more.sql")
-	g.awaitText(forwarder, "cannot connect")
+	g.awaitText(server, "cannot connect")
 	// The rows are gone before they are delivered.
 	g.psql("UPDATE outbox SET created_at = created_at - interval '2 days'")
 	g.sql("cleanup.sql")

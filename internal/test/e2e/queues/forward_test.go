@@ -48,7 +48,7 @@ func TestForwarderFollowsItsQueueIntoStrictOrder(t *testing.T) {
 	e := harness.NewWebhook(t)
 	e.Set(harness.Answering(200))
 	forwarders := []*harness.Forwarder{e.ForwardFrom(s, "work"), e.ForwardFrom(s, "work")}
-	s.AwaitQueue("work", "has all its watchers", func(q client.QueueStatus) bool { return q.Watchers == 32 })
+	s.AwaitQueue("work", "has all its watchers", func(q client.QueueStatus) bool { return q.Watchers == 2 })
 	s.Manage(200, "PATCH", "/work?exclusive=true", "")
 	standby := -1
 	eventually(t, "one stands by, and the other watches", func() bool {
