@@ -32,7 +32,8 @@ func forwardWorkload(ctx context.Context, b *bench) (report, error) {
 			"in the benchmark's process. Then %v, timed from before the INSERT is sent.", items, sendsAtOnce, l),
 		columns: []metric{forwardRate, postgresCPUPerItem, medianLatency, tailLatency},
 		targets: []target{
-			{of: pgfeedName, against: pgstreamName, metric: forwardRate, atLeast: 1.25}, {of: batched, against: pgstreamName, metric: forwardRate, atLeast: 3},
+			{of: pgfeedName, against: pgstreamName, metric: forwardRate, atLeast: 1.25},
+			{of: batched, against: pgstreamName, metric: forwardRate, atLeast: 3},
 			{of: grouped, against: pgfeedName, metric: forwardRate, atLeast: 0.7},
 		},
 	}
