@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/destination"
-	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
 // One sends a message at a time.
@@ -23,7 +22,9 @@ func Open(t *testing.T, kind destination.Kind, url string, settings destination.
 	t.Helper()
 	scheme, rest, _ := strings.Cut(url, "://")
 	to, err := kind.Open(scheme, rest, settings)
-	pgtest.Must(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(to.Close)
 	return One{to}
 }
