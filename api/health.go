@@ -44,8 +44,8 @@ type statusBody struct {
 }
 
 func (h health) status(w http.ResponseWriter, r *http.Request) {
-	if access.BearerOf(r.Context()).MayNothing() {
-		wire.Refuse(w, r, &reader.Error{Code: reader.CodeForbidden, Message: "the token grants nothing; its claim pgfeed must list at least one grant that has no empty list"})
+	if err := h.hub.CheckAnyAccess(r.Context()); err != nil {
+		wire.Refuse(w, r, err)
 		return
 	}
 	status, err := h.hub.Status(r.Context())

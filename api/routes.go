@@ -25,15 +25,18 @@ var clientSource embed.FS
 func newRoutes(sessions *session.Engine, health health, watchers *queues.Handlers, feedNames func() []string, options Options) *http.ServeMux {
 	hub, tokens := sessions.Hub, health.tokens
 	mux, prefix := http.NewServeMux(), "/"+options.Name
-	streams := native.Handlers{Engine: sessions, Compress: options.Compress}
+	streams := native.Handlers{Engine: sessions, Tokens: tokens, Compress: options.Compress}
 
-	mux.Handle("GET "+prefix+"/stream", needing(tokens, func(w http.ResponseWriter, r *http.Request) {
-		if wsconn.IsUpgrade(r) {
-			streams.WebSocket(w, r)
-		} else {
-			streams.ServerSentEvents(w, r)
+	mux.HandleFunc("GET "+prefix+"/stream", func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case !wsconn.IsUpgrade(r):
+			needing(tokens, streams.ServerSentEvents)(w, r)
+		case r.URL.RawQuery == "" && access.Shown(r) == "" && !tokens.AreOptional():
+			streams.WebSocketBeforeToken(w, r)
+		default:
+			needing(tokens, streams.WebSocket)(w, r)
 		}
-	}))
+	})
 	mux.Handle("POST "+prefix+"/stream", needing(tokens, streams.ServerSentEvents))
 	mux.Handle("GET "+prefix+"/events", needing(tokens, streams.Page))
 	mux.Handle("POST "+prefix+"/events", needing(tokens, streams.Page))

@@ -23,7 +23,7 @@ func TestTokenIsNeededOnEveryProtocol(t *testing.T) {
 			}
 		}
 	}
-	for _, path := range []string{"/stream", "/stream?access_token=wrong", "/socket.io/?EIO=4&transport=websocket&access_token=wrong"} {
+	for _, path := range []string{"/stream?from=now", "/stream?access_token=wrong", "/socket.io/?EIO=4&transport=websocket&access_token=wrong"} {
 		if status := s.RefusedSocket(path, nil).StatusCode; status != http.StatusUnauthorized {
 			t.Errorf("%s got %d", path, status)
 		}

@@ -33,6 +33,8 @@ type Options struct {
 	// MaxSubscribersPerVisitor caps the subscriptions that are made for one
 	// visitor, as named by [WithVisitor]. By default there is no cap.
 	MaxSubscribersPerVisitor int
+	// Access has the rules for the subscriptions that are asked for with [WithClaims]. By default those get nothing.
+	Access *Rules
 	// History is the same source on a replica. If it is set, subscribers that
 	// are behind read final events there, as far as it has them.
 	History reader.Source

@@ -2,12 +2,14 @@ package fanout
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 
 	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/hub"
 	"github.com/pgfeed/pgfeed/internal/params"
+	"github.com/pgfeed/pgfeed/internal/rules"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -33,4 +35,35 @@ func WithGrants(ctx context.Context, grants []reader.Request) context.Context {
 		}
 	}
 	return hub.WithGrants(ctx, lists)
+}
+
+// Rule says what some users may see of one table. The first rule for a table whose When holds is their grant.
+//
+// When and Where are conditions that may use claims, as in ":sub", and subqueries on tracked tables.
+// An empty one always holds. Columns is nil for all, and Allow is as in a grant.
+type Rule struct {
+	Table, When, Where string
+	Columns, Allow     []string
+}
+
+// Rules are for [Options].
+type Rules = rules.Rules
+
+// ParseRules checks the form of some rules. It asks no database.
+func ParseRules(list []Rule) (*Rules, error) {
+	converted := make([]rules.Rule, len(list))
+	for i, rule := range list {
+		converted[i] = rules.Rule(rule)
+	}
+	return rules.Parse(converted)
+}
+
+// WithClaims limits the subscriptions that are asked for with a context to what the hub's rules give
+// a user's claims. When a commit changes that, the user's streams end with [reader.CodeGenerationChanged].
+func WithClaims(ctx context.Context, claims map[string]any) context.Context {
+	object, err := json.Marshal(claims)
+	if err != nil {
+		return hub.WithRefusal(ctx, &reader.Error{Code: reader.CodeForbidden, Message: "the claims are not JSON: " + err.Error()})
+	}
+	return hub.WithClaims(ctx, string(object))
 }

@@ -109,6 +109,7 @@ func workInProcess(ctx context.Context, pool *pgxpool.Pool, hub *fanout.Hub) err
 	fmt.Println(string(batch.Items[0].Message))
 	_ = []any{
 		store.Resume, store.Delete, store.Status, store.List, store.Peek, store.Parked, store.Retry, store.Discard, store.DiscardAll, queue.Inspect,
+		fanout.ParseRules, fanout.Rule{}.Where, fanout.WithClaims, fanout.Options{}.Access, client.Condition, client.Columns, client.Options{}.Request,
 		store.Pull, store.Ack, store.Nack, store.Extend,
 		watcher.AckTimeout, watcher.AckItems, watcher.Extend, watcher.Nack, watcher.GiveBack, watcher.NackWith, watcher.Dismiss, watcher.Context,
 		client.CreateQueue, client.UpdateQueue, client.ResumeQueue, client.DeleteQueue, client.ListQueues, client.PeekQueue,

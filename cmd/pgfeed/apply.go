@@ -111,7 +111,7 @@ func (c *feedConfig) apply(ctx context.Context, run *apply.Run) error {
 	flags, kind := c.serveFlags, sources[c.Source]
 	flags.Retain, flags.LogLevel = 0, slog.LevelError
 	feed := apply.Feed{
-		Pool: pool, State: state, Source: kind.source(pool, c.sourceFlags, &flags), QueueOptions: c.queueOptions(),
+		Pool: pool, State: state, Source: kind.source(pool, c.sourceFlags, &flags), QueueOptions: c.queueOptions(), Rules: c.rules,
 		Install: func(ctx context.Context) (bool, error) { return c.install(ctx, run, pool, state) },
 	}
 	if kind.hasLog && !c.QueuesOnly {
@@ -161,6 +161,9 @@ func (c *feedConfig) install(ctx context.Context, run *apply.Run, pool, state *p
 // differences counts what apply would do.
 func (c *feedConfig) differences(ctx context.Context) (int, error) {
 	run := &apply.Run{Out: io.Discard, Name: c.name(), Check: true}
-	err := c.apply(ctx, run)
+	// The rules have a check of their own.
+	withoutRules := *c
+	withoutRules.rules = nil
+	err := withoutRules.apply(ctx, run)
 	return run.Differences, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/apply"
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/yamlfile"
+	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -21,6 +22,8 @@ type feedConfig struct {
 	// tables and queues are nil where the file has no such key.
 	tables []apply.Table
 	queues []queueConfig
+	// rules is nil without any.
+	rules *fanout.Rules
 }
 
 // settings are the keys of a feed that are also flags.
@@ -100,7 +103,7 @@ func readConfig(path string, command *kong.Context, isForApply bool) ([]*feedCon
 			return nil, errors.New(hideSecrets(err.Error(), nil))
 		}
 	}
-	top := root.Keys(flags.names("feeds", "tables", "queues")...)
+	top := root.Keys(flags.names("feeds", "tables", "queues", "access")...)
 	for _, given := range command.Path {
 		if given.Flag != nil && flags[given.Flag.Name] != nil {
 			flags[given.Flag.Name].Target.Set(given.Flag.Target)
@@ -109,7 +112,7 @@ func readConfig(path string, command *kong.Context, isForApply bool) ([]*feedCon
 	}
 	r.fill(flags, top)
 	flags.checkPairs(root)
-	for _, key := range []string{"tables", "queues"} {
+	for _, key := range []string{"tables", "queues", "access"} {
 		if top[key].IsGiven() {
 			top[key].Fail("%s belongs to a feed; put it in an entry of feeds", key)
 		}
@@ -132,7 +135,7 @@ func readConfig(path string, command *kong.Context, isForApply bool) ([]*feedCon
 func (r *configReader) readFeed(entry yamlfile.Value, shared settings) *feedConfig {
 	feed := &feedConfig{settings: shared}
 	flags := keysOf(&feed.settings)
-	values := entry.Keys(flags.names("tables", "queues")...)
+	values := entry.Keys(flags.names("tables", "queues", "access")...)
 	for name, value := range values {
 		if flag := flags[name]; flag != nil && flag.Tag.Has("shared") {
 			value.Fail("%s is the same for all feeds; move it to the top of the file", name)
@@ -160,6 +163,7 @@ func (r *configReader) readFeed(entry yamlfile.Value, shared settings) *feedConf
 		feed.Capture = ""
 	}
 	feed.tables, feed.queues = readEntries(values["tables"], readTable), readEntries(values["queues"], r.readQueue)
+	feed.rules = readRules(values["access"])
 	for i, q := range feed.queues {
 		if q.Name != "" && slices.ContainsFunc(feed.queues[:i], func(other queueConfig) bool { return other.Name == q.Name }) {
 			values["queues"].List()[i].Fail("another queue of the feed has the name %.64q", q.Name)

@@ -55,6 +55,7 @@ func (c *feedConfig) examine(ctx context.Context, differences func(context.Conte
 			return doctor.Examine(ctx, os.Stdout, &doctor.Patient{
 				Pool: pool, State: state, Source: kind.source(pool, c.sourceFlags, &serveFlags{slotFlags: c.slotFlags}),
 				Wake: c.Wake, Pooled: avoidsNamedStatements(pool), Differences: differences,
+				Rules: c.rules, TrustsAnyIssuer: c.Access.JWKSURL != "" && c.Access.JWTIssuer+c.Access.JWTAudience == "",
 			})
 		})
 	})

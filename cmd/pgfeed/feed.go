@@ -19,6 +19,7 @@ import (
 	"github.com/pgfeed/pgfeed/cmd/pgfeed/internal/forward"
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/hub"
 )
 
@@ -56,6 +57,9 @@ func newFeed(ctx context.Context, c *feedConfig) (*feed, error) {
 	f.options.JWTSecrets, badKey = readKeys("--jwt-secret", access.JWTSecret)
 	f.options.QueueTokens, badQueueToken = readKeys("--queue-token", c.Queues.QueueToken)
 	err := errors.Join(badToken, badKey, badQueueToken)
+	if err == nil && c.rules != nil && f.options.JWTSecrets == nil && f.options.JWKSURL == "" {
+		err = errors.New("access rules apply only to signed tokens, so the feed needs jwt-secret or jwks-url")
+	}
 	if err == nil {
 		err = c.check(ctx, f.options)
 	}
@@ -97,7 +101,7 @@ func (c *feedConfig) check(ctx context.Context, options api.Options) error {
 			return fmt.Errorf("queue %.64s: %w", q.Name, err)
 		}
 	}
-	return options.Check(source)
+	return cmp.Or(c.rules.CheckSource(source.(driver.Source)), options.Check(source))
 }
 
 func (f *feed) openDestinations() error {

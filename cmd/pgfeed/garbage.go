@@ -40,8 +40,10 @@ func adjustAfterCollection(operatorsLimit int64) {
 	runtime.AddCleanup(new(*byte), adjustAfterCollection, operatorsLimit)
 }
 
+// growthPercent lets a large heap grow by only a quarter, since it is mostly subscribers who stay.
 func growthPercent(liveBytes uint64) int {
 	// The runtime reckons with at least this heap.
 	const smallestHeap = 4 << 20
-	return int(max(defaultPercent, 100*minHeapGrowth/max(liveBytes, smallestHeap)))
+	liveBytes = max(liveBytes, smallestHeap)
+	return int(100 * max(minHeapGrowth, min(liveBytes, 2*minHeapGrowth), liveBytes/4) / liveBytes)
 }

@@ -65,6 +65,9 @@ func readList(name, path string) (values []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if name == params.NameCondition {
+		return []string{text}, nil
+	}
 	// The values of where may be any text.
 	isText := params.IsWhere(name)
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {

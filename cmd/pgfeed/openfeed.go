@@ -60,6 +60,7 @@ func (o *openFeed) openHub(ctx context.Context) error {
 	}
 
 	options := fanout.Options{
+		Access:                   o.rules,
 		Wake:                     o.Wake,
 		PollInterval:             time.Duration(o.PollInterval),
 		MaxSubscribers:           int(limits.MaxSubscribers),

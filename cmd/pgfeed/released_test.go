@@ -39,12 +39,21 @@ func commandFacts(command *kong.Node) (facts []string) {
 	for _, child := range command.Children {
 		facts = append(facts, commandFacts(child)...)
 	}
-	slices.Sort(required)
-	if len(command.Positional) > 0 && !command.Positional[0].Required {
-		// An argument that has become optional breaks nobody who gives it.
-		facts = append(facts, fmt.Sprintf("%s requires %v", command.FullPath(), append(slices.Clone(required), "argument 1")))
+	// What has become optional breaks nobody who gives it, so any longer list holds too.
+	lists := [][]string{required}
+	optionals := []string{"--jwt-secret"}
+	if len(command.Positional) > 0 {
+		optionals = append(optionals, "argument 1")
 	}
-	return append(facts, fmt.Sprintf("%s requires %v", command.FullPath(), required))
+	for _, optional := range optionals {
+		for _, list := range lists {
+			lists = append(lists, append(slices.Clone(list), optional))
+		}
+	}
+	for _, list := range lists {
+		facts = append(facts, fmt.Sprintf("%s requires %v", command.FullPath(), slices.Compact(slices.Sorted(slices.Values(list)))))
+	}
+	return facts
 }
 
 func arity(value *kong.Value) string {

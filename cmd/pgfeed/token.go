@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
@@ -19,15 +22,85 @@ import (
 )
 
 type tokenCommand struct {
-	Grants      []string `arg:"" sep:"none" name:"grant" help:"Filters as in a query string, such as 'tables=orders&where.tenant_id=7'. For tables, add allow=history,old,context to open more than the present. An empty one allows everything."`
+	configFlag
+	Grants      []string `arg:"" optional:"" sep:"none" name:"grant" help:"Filters as in a query string, such as 'tables=orders&where.tenant_id=7'. For tables, add allow=history,old,context to open more than the present. An empty one allows everything. Without any, the server's access rules apply."`
 	TTL         duration `name:"ttl" default:"1h" help:"How long the token lasts."`
-	Subject     string   `aliases:"sub" help:"Whose token it is, for the server's caps."`
-	JWTSecret   []secret `name:"jwt-secret" sep:"none" required:"" placeholder:"SECRET" help:"The server's secret, or @FILE. Of several, the first signs."`
+	Subject     string   `aliases:"sub" help:"Whose token it is, for the server's caps and its access rules."`
+	Claims      secret   `placeholder:"JSON" env:"-" help:"More claims, as a JSON object or as a token that has them, or @FILE."`
+	Explain     bool     `env:"-" help:"Sign nothing, and show what the access rules in --config give the claims."`
+	Feed        string   `placeholder:"NAME" env:"-" help:"The feed in --config, if it has several."`
+	JWTSecret   []secret `name:"jwt-secret" sep:"none" placeholder:"SECRET" help:"The server's secret, or @FILE. Of several, the first signs. By default it is that of the feed in --config."`
 	JWTIssuer   string   `name:"jwt-issuer" placeholder:"ISS" help:"The token's iss."`
 	JWTAudience string   `name:"jwt-audience" placeholder:"AUD" help:"The token's aud."`
 }
 
-func (c *tokenCommand) Run() error {
+func (c *tokenCommand) Run(ctx context.Context, command *kong.Context) error {
+	claims, err := c.readClaims()
+	if err != nil {
+		return err
+	}
+	if c.Explain {
+		return c.explain(ctx, command, claims)
+	}
+	if c.JWTSecret == nil && c.Config != "" {
+		feeds, err := c.feeds(command, false)
+		if err != nil {
+			return err
+		}
+		if len(feeds) > 1 {
+			return errors.New("the file has several feeds; choose one with --feed")
+		}
+		access := feeds[0].Access
+		c.JWTSecret, c.JWTIssuer, c.JWTAudience = access.JWTSecret, access.JWTIssuer, access.JWTAudience
+	}
+	return c.sign(claims)
+}
+
+// feeds returns the one that is named, or else all.
+func (c *tokenCommand) feeds(command *kong.Context, isForDatabase bool) ([]*feedConfig, error) {
+	feeds, err := readConfig(c.Config, command, isForDatabase)
+	if feeds = slices.DeleteFunc(feeds, func(feed *feedConfig) bool { return c.Feed != "" && feed.name() != c.Feed }); err == nil && len(feeds) == 0 {
+		err = fmt.Errorf("the file has no feed %.64q", c.Feed)
+	}
+	return feeds, err
+}
+
+// readClaims does not check a token's signature.
+func (c *tokenCommand) readClaims() (claims jwt.MapClaims, err error) {
+	// Whoever has a token or its claims at hand will paste that where a grant goes.
+	if c.Explain && c.Claims == "" && len(c.Grants) == 1 {
+		c.Claims, c.Grants = secret(c.Grants[0]), nil
+	}
+	const mostBytes = 256 << 10
+	text := strings.TrimSpace(string(c.Claims))
+	if path, isInFile := strings.CutPrefix(text, "@"); isInFile {
+		if text, err = readFile(path, mostBytes); err != nil {
+			return nil, fmt.Errorf("--claims: %w", err)
+		}
+	}
+	claims = jwt.MapClaims{}
+	if strings.HasPrefix(text, "{") {
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		if err := decoder.Decode(&claims); err != nil {
+			return nil, fmt.Errorf("--claims is not JSON: %w", err)
+		}
+	} else if _, _, err := jwt.NewParser(jwt.WithJSONNumber()).ParseUnverified(strings.TrimPrefix(text, "Bearer "), claims); text != "" && err != nil {
+		return nil, errors.New(`--claims is neither a JSON object, such as {"sub":"u1"}, nor a token`)
+	}
+	if c.Subject != "" {
+		claims["sub"] = c.Subject
+	}
+	return claims, nil
+}
+
+func (c *tokenCommand) sign(claims jwt.MapClaims) error {
+	switch {
+	case c.Grants == nil && len(claims) == 0:
+		return errors.New("give a grant, such as 'tables=orders&where.tenant_id=7'; for a server with access rules, --subject or --claims is enough")
+	case c.JWTSecret == nil:
+		return errors.New("--jwt-secret is needed, or --config with a feed that has one")
+	}
 	var grants []params.Lists
 	for _, typed := range c.Grants {
 		grant, err := parseGrant(typed)
@@ -51,8 +124,10 @@ func (c *tokenCommand) Run() error {
 
 	// The claim has whole seconds, and rounding down could make a short token expire at once.
 	expiry := time.Now().Add(time.Duration(c.TTL) + time.Second - 1)
-	claims := jwt.MapClaims{"exp": expiry.Unix(), "pgfeed": grants}
-	for name, value := range map[string]string{"sub": c.Subject, "iss": c.JWTIssuer, "aud": c.JWTAudience} {
+	if claims["exp"] = expiry.Unix(); grants != nil {
+		claims["pgfeed"] = grants
+	}
+	for name, value := range map[string]string{"iss": c.JWTIssuer, "aud": c.JWTAudience} {
 		if value != "" {
 			claims[name] = value
 		}

@@ -159,6 +159,9 @@ func (ed *editor) spell(ctx context.Context, e *edit, typed params.Values) (para
 		if strings.EqualFold(name, driver.NameConfirmations) {
 			return nil, params.BadRequest(driver.NameConfirmations, "it is one number and no list; give it in the query string")
 		}
+		if strings.EqualFold(name, params.NameCondition) {
+			return nil, params.BadRequest(params.NameCondition, "it is one condition and no list; give it whole, in the query string")
+		}
 		// Without the list, the queue takes every value. To begin one here would narrow it.
 		if i < 0 {
 			return nil, params.BadRequest(fmt.Sprintf("%.64s", name), "the queue has no such list, and has [%s]; to begin one, give it whole", strings.Join(names, ", "))

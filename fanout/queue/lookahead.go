@@ -8,6 +8,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -68,8 +69,8 @@ func (f *filler) firstPosition(ctx context.Context, stored params.Values, until 
 	if err != nil {
 		return 0, err
 	}
-	// A value can also decide as which op an update arrives.
-	selection.Filter = withoutDerived(selection.Filter)
+	// A value can also decide as which op an update arrives, and whether one that shows no change does.
+	_, selection.Filter = withoutDerived(selection.Filter).Split(func(node filter.Node) bool { return node.Name() == filter.NameColumns })
 	subscription, err := f.subscribe(ctx, selection, &until)
 	if err != nil {
 		return 0, err

@@ -64,6 +64,30 @@ type Sealer interface {
 	SealKey(ctx context.Context) ([]byte, error)
 }
 
+// Tabular is a [Source] whose events are the rows of tables, so that access rules can be written for it. It honours [Query.ByTable].
+type Tabular interface {
+	Narrower
+	// TableFinder returns a function that gives the names of all the tables which a typed name fits, as they were at some time after since.
+	TableFinder(ctx context.Context, since time.Time) (func(typed string) []string, error)
+}
+
+// Answerer is a [Tabular] whose tables the subqueries of access rules can read. It honours [Query.Watches].
+type Answerer interface {
+	// Answer runs a subquery, or shares one that began after since.
+	Answer(ctx context.Context, query filter.Subquery, since time.Time) (Watch, error)
+	// ExamineRead returns what "pgfeed doctor" says of a rule that reads a table, which is named as a TableFinder does, by the outline of a condition.
+	ExamineRead(ctx context.Context, table string, where *filter.Condition) ([]string, error)
+}
+
+// Watch is the answer to a subquery. A stream that has it ends with [ErrAccessChanged] before any transaction that changes the answer.
+type Watch interface{ Answer() filter.Answer }
+
+// ErrAccessChanged ends a stream whose grant is no longer what the rules give.
+var ErrAccessChanged = &reader.Error{
+	Code:    reader.CodeGenerationChanged,
+	Message: "your access has changed; if you keep a copy, drop it and start again with from=snapshot, and otherwise subscribe again without a cursor",
+}
+
 // Dependent is a [Source] that reads tables besides those of its Traits.
 type Dependent interface {
 	// MoreTables names them as in SQL, for "pgfeed grant". Some may not exist.

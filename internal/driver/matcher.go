@@ -1,8 +1,6 @@
 package driver
 
 import (
-	"maps"
-
 	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -17,6 +15,8 @@ type Matcher struct {
 	Index *Index
 	// IsStale, unless nil, reports whether the reader's own reads have changed what it would return.
 	IsStale func() bool
+	// MayJoin, unless nil, reports false while the reader must go on by itself, wherever it stands.
+	MayJoin func() bool
 	// Present, unless nil, makes the stream's own messages and cursor of what has been
 	// picked from a tail between two cursors. The first is the stream's own, and the
 	// second the tail's. If ok is false, the stream must read on from the first by itself.
@@ -45,8 +45,7 @@ func MatchByKeys(f filter.Filter, fields filter.Fields) (m Matcher) {
 // WithKeys returns a matcher that also looks at every event with one of some more keys.
 func (m Matcher) WithKeys(keys ...string) Matcher {
 	if m.Keys != nil {
-		m.Keys = maps.Clone(m.Keys)
-		m.Keys.Add(keys...)
+		m.Keys = m.Keys.With(keys...)
 	}
 	return m
 }
@@ -63,9 +62,8 @@ type Index struct {
 	Keys filter.Keys
 }
 
-// NewIndex finds events by a filter's values, and by some other keys. AppendKeys gives an event the key of each of its rows.
-func NewIndex(f filter.Filter, otherKeys []string, appendKeys func(keys []string, event *Event, maker filter.KeyMaker) []string) *Index {
-	maker, keys := f.Index()
-	keys.Add(otherKeys...)
-	return &Index{Name: maker.Name(), Keys: keys, AppendKeys: func(keys []string, event *Event) []string { return appendKeys(keys, event, maker) }}
+// NewIndex finds events by the values of some filters, and by some other keys. AppendKeys gives an event the keys of each of its rows.
+func NewIndex(filters []filter.Filter, otherKeys []string, appendKeys func(keys []string, event *Event, maker *filter.KeyMaker) []string) *Index {
+	maker, keys := filter.Index(filters...)
+	return &Index{Name: maker.Name(), Keys: keys.With(otherKeys...), AppendKeys: func(keys []string, event *Event) []string { return appendKeys(keys, event, maker) }}
 }

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/params"
@@ -19,8 +20,17 @@ type Query struct {
 	Before *reader.Place
 	// Quiet asks for fewer progress messages.
 	Quiet bool
+	// AskedAt is when its client asked, or zero for now. Starts that have waited share what has been found out since.
+	AskedAt time.Time
 	// IsForQueue says that a queue stores its events.
 	IsForQueue bool
+
+	// ByTable is nil unless access rules have given its tables different filters. Filter then has nothing on a row's data.
+	ByTable map[string]filter.Filter
+	// Watches are the answers that its grant was made of. With IsPresentOnly they must have held ever since its start.
+	Watches []Watch
+	// IsPresentOnly says that it must get nothing that was committed before its grant began.
+	IsPresentOnly bool
 }
 
 // IsReversible reports whether the stream runs above the final block, with forks.

@@ -1,9 +1,12 @@
 package filter
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/pgfeed/pgfeed/internal/params"
 )
@@ -30,6 +33,9 @@ type Field struct {
 	KeyOf func(Row) string
 	// IsDerived says that the nodes on a row's data decide its value, as an update that leaves them arrives as a delete.
 	IsDerived bool
+
+	// parseNode is nil, but for a field that is no [In].
+	parseNode func(name string, typed []string) (Node, error)
 }
 
 func (f *Field) spell(path Path) string {
@@ -53,9 +59,10 @@ func (f *Field) AppendKeys(keys []string, path ...string) []string {
 
 // In returns the node for some values, which are canonical. It takes them over.
 func (f *Field) In(values []string) *In {
-	list := &In{field: f, values: Sorted(values), keys: make(Keys, len(values))}
-	for _, value := range list.values {
-		list.keys.Add(f.Tag + value)
+	values = slices.Clip(Sorted(values))
+	list := &In{field: f, values: values, keys: make(Keys, len(values))}
+	for i, value := range values {
+		list.keys[i] = f.Tag + value
 	}
 	return list
 }
@@ -73,13 +80,49 @@ func (f *Field) parse(typed []string) (*In, error) {
 	return f.In(values), nil
 }
 
+type typedList struct {
+	field  *Field
+	values string
+}
+
+// commonNodes lets thousands of streams that ask for the same table, columns or condition share one node.
+var commonNodes, _ = lru.New[typedList, Node](1024)
+
+func (f *Field) node(name string, typed []string) (node Node, err error) {
+	const longest = 1024
+	var key typedList
+	if len(typed) <= longest && (f.Name == NameTables || f != AnyWhere && f.parseNode != nil) {
+		key = typedList{f, fmt.Sprintf("%q", typed)}
+	}
+	if known, isKnown := commonNodes.Get(key); isKnown {
+		return known, nil
+	}
+	if f.parseNode == nil {
+		node, err = f.parse(typed)
+	} else {
+		node, err = f.parseNode(name, typed)
+	}
+	if err == nil && key.field != nil && len(key.values) <= longest {
+		commonNodes.Add(key, node)
+	}
+	return node, err
+}
+
 // Refusal returns the error for a value that the field does not take.
 func (f *Field) Refusal(typed string) error {
 	return params.BadRequest(f.Name, "%.160q %s", typed, f.Complaint)
 }
 
 // AnyWhere stands among a source's fields for every name that begins with "where.".
-var AnyWhere = &Field{Name: params.WherePrefix + "NAME"}
+var AnyWhere = &Field{Name: params.WherePrefix + "NAME", parseNode: parseWhere}
+
+// NameTables is the name of the filter by which a source of rows has some of its tables.
+const NameTables = "tables"
+
+// OfRows returns some fields with those of every source whose events are rows of tables.
+func OfRows(own ...*Field) Fields {
+	return append(own, AnyWhere, &Field{Name: params.NameCondition, parseNode: parseConditions}, &Field{Name: NameColumns, parseNode: parseColumns})
+}
 
 // Fields are all the filters of a source, from the one that usually matches least to the one that matches most.
 type Fields []*Field
@@ -109,11 +152,8 @@ func (fields Fields) Parse(lists params.Lists) (f Filter, err error) {
 	const maxWhereNames = 16
 	whereNames := 0
 	for _, name := range slices.Sorted(maps.Keys(lists)) {
-		var node Node
-		if field := fields.named(name); field != AnyWhere {
-			node, err = field.parse(lists[name])
-		} else {
-			node, err = parseWhere(name, lists[name])
+		node, err := fields.named(name).node(name, lists[name])
+		if params.IsWhere(name) {
 			whereNames++
 		}
 		switch {

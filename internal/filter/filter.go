@@ -11,7 +11,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/params"
 )
 
-// Node is one condition on a row. It never changes. The kinds are [In] and [Where].
+// Node is one condition on a row. It never changes. The kinds are [In], [Where], [Condition] and [Columns].
 type Node interface {
 	// Name is the one in a request that gives it, and Canonical has its values there, each spelled in one way and in order.
 	Name() string
@@ -20,9 +20,9 @@ type Node interface {
 	Match(Row) bool
 	// SQL returns a condition that every row which passes meets, or "" if it has none.
 	SQL(Dialect) string
-	// Terms returns what an index can find such rows by. It may be nothing.
-	Terms() []Term
-	// Covers reports whether it passes every row that a node of the same name does.
+	// Branches returns what an index can find such rows by.
+	Branches() []Branch
+	// Covers reports whether a node of the same name stays within a grant that has this one.
 	Covers(Node) bool
 }
 
@@ -30,8 +30,8 @@ type Node interface {
 type Row struct {
 	// Keys and MoreKeys are those of the row's fields, each sorted. With two lists, rows can share one.
 	Keys, MoreKeys []string
-	// Data is a JSON object, or "" if the row has none.
-	Data string
+	// Table is empty unless it is a table's row. Data is a JSON object, or "" if the row has none.
+	Table, Data string
 }
 
 // Data returns JSON that never changes as a [Row.Data], without copying it.
@@ -72,6 +72,14 @@ func (f Filter) With(nodes ...Node) Filter {
 	merged := slices.Concat(nodes, []Node(f))
 	slices.SortStableFunc(merged, func(a, b Node) int { return strings.Compare(a.Name(), b.Name()) })
 	return slices.CompactFunc(merged, func(a, b Node) bool { return a.Name() == b.Name() })
+}
+
+// Named returns the node that has a name, or nil.
+func (f Filter) Named(name string) Node {
+	if i := slices.IndexFunc(f, func(node Node) bool { return node.Name() == name }); i >= 0 {
+		return f[i]
+	}
+	return nil
 }
 
 // Split returns the nodes that meet a test, and the others.

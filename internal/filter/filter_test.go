@@ -100,11 +100,8 @@ func TestComparisons(t *testing.T) {
 }
 
 func isIndexed(f filter.Filter, row filter.Row) bool {
-	maker, keys := f.Index()
-	return slices.ContainsFunc(maker.AppendKey(nil, row), func(key string) bool {
-		_, found := keys[key]
-		return found
-	})
+	maker, keys := filter.Index(f)
+	return slices.ContainsFunc(maker.AppendKeys(nil, row), keys.Has)
 }
 
 func TestCanonicalText(t *testing.T) {
@@ -174,7 +171,8 @@ func TestMatchSQLIndexAndGrantAgree(t *testing.T) {
 			arguments  filter.Arguments
 			selected   []int
 		)
-		condition := f.SQL(filter.Dialect{Arguments: &arguments, Where: func(w *filter.Where) string {
+		condition := f.SQL(filter.Dialect{Arguments: &arguments, Test: func(test *filter.Test) string {
+			w := test.List
 			return "data ->> " + arguments.Add(w.Path) + "::text = ANY (" + arguments.Add(w.Values) + "::text[])"
 		}})
 		pgtest.Must(t, db.QueryRow(t.Context(), "SELECT ARRAY(SELECT id FROM calls WHERE "+condition+")", arguments...).Scan(&selected))

@@ -12,7 +12,17 @@ func (f Filter) Narrow(granted Filter) (Filter, error) {
 	if err := f.CheckWithin(granted); err != nil {
 		return nil, err
 	}
-	return granted.With(f...), nil
+	return f.Within(granted), nil
+}
+
+// Within is [Filter.Narrow] for a filter that has been checked. Where both have a condition, a row must meet both.
+func (f Filter) Within(granted Filter) Filter {
+	narrowed := granted.With(f...)
+	if limit, own := granted.Condition(), f.Condition(); limit != nil && own != nil {
+		limit, _ = limit.replace(func(leaf *Condition) (*Condition, error) { return withoutPlace(leaf), nil })
+		return narrowed.With(allOf(limit, own))
+	}
+	return narrowed
 }
 
 // CheckWithin refuses a node that passes a row which the grant's node of that name does not.
@@ -30,7 +40,7 @@ func (f Filter) CheckWithin(granted Filter) error {
 // Unusable turns a complaint about a grant into the refusal of its bearer. It leaves any other error as it is.
 func Unusable(err error) error {
 	if coded, ok := errors.AsType[*reader.Error](err); ok && coded.Code == reader.CodeBadRequest {
-		return &reader.Error{Code: reader.CodeForbidden, Message: "the token's grant does not fit this server: " + coded.Message}
+		return &reader.Error{Code: reader.CodeForbidden, Reason: coded.Message, Message: "the token's grant does not fit this server: " + coded.Message}
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"maps"
 	"slices"
 	"strings"
 )
@@ -40,13 +39,12 @@ func (n *In) Covers(other Node) bool {
 	return ok && !slices.ContainsFunc(list.Paths(), func(path Path) bool { return !n.keys.hasAny(Sorted(n.field.AppendKeys(nil, path...))) })
 }
 
-// Terms implements [Node].
-func (n *In) Terms() []Term {
-	keyOf := n.field.KeyOf
-	if keyOf == nil {
-		return nil
+// Branches implements [Node].
+func (n *In) Branches() []Branch {
+	if n.field.KeyOf == nil {
+		return anyRow
 	}
-	return []Term{{Name: n.field.Name, Values: slices.Collect(maps.Keys(n.keys)), ValueOf: func(row Row) (string, bool) { return keyOf(row), true }}}
+	return []Branch{{{Name: n.field.Name, Values: n.keys, field: n.field}}}
 }
 
 // SQL implements [Node].

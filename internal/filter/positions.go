@@ -41,14 +41,14 @@ func (x *Positions) Add(keys []string, event int32) {
 // Find returns the events that have one of the keys, and some others, in order.
 func (x *Positions) Find(found []int32, keys Keys, others []int32) []int32 {
 	if len(keys) <= len(x.lastByKey) {
-		for key := range keys {
+		for _, key := range keys {
 			if last, has := x.lastByKey[key]; has {
 				found = x.appendLinked(found, last)
 			}
 		}
 	} else {
 		for key, last := range x.lastByKey {
-			if _, wanted := keys[key]; wanted {
+			if keys.Has(key) {
 				found = x.appendLinked(found, last)
 			}
 		}

@@ -34,8 +34,8 @@ func ByLength(paths []Path, longest int) (arrays [][][]string) {
 // Dialect is how one statement reaches a row's values.
 type Dialect struct {
 	Arguments *Arguments
-	// Where returns the condition for a list of values in the row's data. If it is nil, the statement cannot look there.
-	Where func(*Where) string
+	// Test returns a condition that holds wherever a test on the row's data does. If it is nil, the statement cannot look there.
+	Test func(*Test) string
 }
 
 // SQL returns a condition that every row which passes the filter meets. Others may meet it too.

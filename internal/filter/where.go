@@ -41,11 +41,22 @@ func InColumn(column string, values []string, comparison Comparison) *Where {
 	return &Where{Path: column, Values: Sorted(normal), Comparison: comparison, selector: gjson.Escape(column), isColumn: true}
 }
 
-func parseWhere(name string, typed []string) (*Where, error) {
-	const longestPath = 256
+// As returns the node with its values compared in another way. It is the same node if that changes nothing, so that streams share it.
+func (w *Where) As(comparison Comparison) *Where {
+	compared := InColumn(w.Path, w.Values, comparison)
+	if !slices.Equal(compared.Values, w.Values) {
+		return compared
+	}
+	if compared.Values = w.Values; w.isColumn && w.Comparison == comparison {
+		return w
+	}
+	return compared
+}
+
+func parseWhere(name string, typed []string) (Node, error) {
 	path := strings.TrimPrefix(name, params.WherePrefix)
-	if path == "" || len(path) > longestPath || !IsText(path) {
-		return nil, params.BadName(name, "a name of up to %d bytes of text must follow the dot", longestPath)
+	if path == "" || len(path) > longestName || !IsText(path) {
+		return nil, params.BadName(name, "a name of up to %d bytes of text must follow the dot", longestName)
 	}
 	values := make([]string, len(typed))
 	for i, value := range typed {
@@ -99,22 +110,33 @@ func (w *Where) Covers(other Node) bool {
 
 // SQL implements [Node].
 func (w *Where) SQL(d Dialect) string {
-	if d.Where == nil {
+	if d.Test == nil {
 		return ""
 	}
-	return d.Where(w)
+	return d.Test(&Test{List: w})
 }
 
-// Terms implements [Node].
-func (w *Where) Terms() []Term {
-	// An index may outlive the stream, so it must not hold on to the values.
-	indexed, lookup := w, &Where{selector: w.selector}
+// Branches implements [Node].
+func (w *Where) Branches() []Branch { return []Branch{{w.term()}} }
+
+func (w *Where) term() Term {
+	term := Term{Name: w.Name(), Values: w.Values, List: w}
 	// Streams share an index, whatever the column's type is in each of their tables.
 	if w.isColumn {
-		indexed, lookup.Comparison = InColumn(w.Path, w.Values, Coarsely), Coarsely
+		term.Values = InColumn(w.Path, w.Values, Coarsely).Values
 	}
-	return []Term{{Name: w.Name(), Values: indexed.Values, ValueOf: lookup.ValueOf, IsIn: lookup.IsIn}}
+	return term
 }
+
+func (w *Where) bind(bind Binder) (Node, error) {
+	bound, err := bind(&Test{List: w})
+	if err != nil {
+		return nil, err
+	}
+	return bound.List, nil
+}
+
+func (w *Where) appendTests(tests []*Test) []*Test { return append(tests, &Test{List: w}) }
 
 // Text returns what a filter's values are compared with. Null, an object and an array match nothing.
 func Text(value gjson.Result) (text string, isScalar bool) {

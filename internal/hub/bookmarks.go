@@ -37,6 +37,8 @@ type milestones struct {
 	final int64
 	// tip says that it has yet to hear that it is live.
 	tip bool
+	// pass is one that is to find all that has been committed, or 0.
+	pass uint64
 }
 
 // makeDue reports false if the bookmark was due already, and so its subscriber has been woken.
@@ -65,7 +67,7 @@ func newBookmarkGroup(index *driver.Index) *bookmarkGroup {
 	return &bookmarkGroup{index: index, all: bookmarkSet{}, keyless: bookmarkSet{}, byKey: map[string]*bookmark{}, shared: map[string]bookmarkSet{}}
 }
 
-func (g *bookmarkGroup) keysOf(b *bookmark) map[string]struct{} {
+func (g *bookmarkGroup) keysOf(b *bookmark) filter.Keys {
 	if g.index != nil {
 		return b.subscription.matcher.Index.Keys
 	}
@@ -78,7 +80,7 @@ func (g *bookmarkGroup) add(added *bookmark) {
 	if keys == nil {
 		g.keyless[added] = struct{}{}
 	}
-	for key := range keys {
+	for _, key := range keys {
 		switch {
 		case g.byKey[key] == nil:
 			g.byKey[key] = added
@@ -93,7 +95,7 @@ func (g *bookmarkGroup) add(added *bookmark) {
 func (g *bookmarkGroup) remove(removed *bookmark) {
 	delete(g.all, removed)
 	delete(g.keyless, removed)
-	for key := range g.keysOf(removed) {
+	for _, key := range g.keysOf(removed) {
 		if g.byKey[key] == removed {
 			delete(g.byKey, key)
 			continue
@@ -210,9 +212,9 @@ func (s *bookmarks) announce(woken []*Subscription, b *batch, number uint64) []*
 }
 
 // announceMilestones adds to woken the subscribers whose milestones have been reached.
-func (s *bookmarks) announceMilestones(woken []*Subscription, final int64, atTip bool) []*Subscription {
+func (s *bookmarks) announceMilestones(woken []*Subscription, final int64, atTip bool, pass uint64) []*Subscription {
 	s.awaiting = slices.DeleteFunc(s.awaiting, func(b *bookmark) bool {
-		reached := b.awaited.tip && atTip || b.awaited.final != 0 && b.awaited.final <= final
+		reached := b.awaited.tip && atTip || b.awaited.final != 0 && b.awaited.final <= final || b.awaited.pass != 0 && b.awaited.pass <= pass
 		if reached && !b.due {
 			woken = append(woken, b.subscription)
 		}

@@ -14,7 +14,7 @@ func TestOddFiltersTakeNoIndexFromTheMany(t *testing.T) {
 	marks := newBookmarks()
 	subscribe := func(column, value string) *Subscription {
 		s := &Subscription{matcher: driver.Matcher{Index: &driver.Index{
-			Name: column, Keys: map[string]struct{}{value: {}},
+			Name: column, Keys: []string{value},
 			AppendKeys: func(keys []string, event *driver.Event) []string { return append(keys, column+"="+string(event.Data)) },
 		}}}
 		marks.add(&bookmark{subscription: s})

@@ -96,11 +96,8 @@ func (b *batch) appendMatches(out []*driver.Event, matcher driver.Matcher, skip 
 }
 
 // hasKey reports whether a matcher's own keys let an event through.
-func hasKey(event *driver.Event, keys map[string]struct{}) bool {
-	return keys == nil || event.Type == reader.TypeFork || slices.ContainsFunc(event.Keys, func(key string) bool {
-		_, isWanted := keys[key]
-		return isWanted
-	})
+func hasKey(event *driver.Event, keys filter.Keys) bool {
+	return keys == nil || event.Type == reader.TypeFork || slices.ContainsFunc(event.Keys, keys.Has)
 }
 
 // buffer holds a tail's latest batches, numbered without gaps. It has every

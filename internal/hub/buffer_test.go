@@ -75,7 +75,7 @@ func TestMatchesComeOnceAndInOrder(t *testing.T) {
 		trace(at(1, 0), "a", "b"), trace(at(2, 0), "c"), driver.NewFork(endOf(2, at(2, 0)), false), trace(at(3, 0), "b"), trace(at(4, 0), "a"),
 	}
 	b := newBatch(reader.Cursor{}, events, time.Time{})
-	few, many := map[string]struct{}{"a": {}, "b": {}}, map[string]struct{}{"a": {}, "b": {}, "x": {}, "y": {}}
+	few, many := []string{"a", "b"}, []string{"a", "b", "x", "y"}
 	odd := func(e *driver.Event) bool { return e.Cursor.Block%2 == 1 }
 	for _, tc := range []struct {
 		filter driver.Matcher
@@ -86,7 +86,7 @@ func TestMatchesComeOnceAndInOrder(t *testing.T) {
 		{driver.Matcher{Keys: few}, 0, []int{0, 2, 3, 4}},
 		{driver.Matcher{Keys: many}, 1, []int{2, 3, 4}},
 		{driver.Matcher{Match: odd}, 0, []int{0, 2, 3}},
-		{driver.Matcher{Keys: map[string]struct{}{"x": {}}}, 0, []int{2}},
+		{driver.Matcher{Keys: []string{"x"}}, 0, []int{2}},
 	} {
 		var got []int
 		for _, event := range b.appendMatches(nil, tc.filter, tc.skip) {

@@ -24,6 +24,9 @@ type catchUp struct {
 
 // join reports whether the subscription now follows the tail.
 func (s *Subscription) join() bool {
+	if s.matcher.MayJoin != nil && !s.matcher.MayJoin() {
+		return false
+	}
 	if s.matcher.IsStale != nil && s.matcher.IsStale() {
 		s.matcher = s.reader.Matcher()
 	}

@@ -67,10 +67,11 @@ func (c *confirmedTails) retire(t *tail) {
 // query runs one of the tail's reads.
 func (t *tail) query(ctx context.Context, read func(context.Context) (driver.Batch, error)) (driver.Batch, error) {
 	if t.confirmations > 0 {
-		if err := t.hub.turns.take(ctx, t.visitor, true); err != nil {
+		give, err := t.hub.turns.Take(ctx, t.visitor)
+		if err != nil {
 			return driver.Batch{}, err
 		}
-		defer t.hub.turns.give()
+		defer give()
 	}
 	return t.hub.query(ctx, queryTail, read)
 }

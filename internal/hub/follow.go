@@ -32,6 +32,9 @@ func (s *Subscription) takeFromTail() (advanced bool) {
 		return true
 	}
 	s.head, s.atTip = taken.head, taken.atTip
+	if s.syncs != nil {
+		s.syncs.seenPass = taken.pass
+	}
 	if len(s.out) > 0 && len(taken.batches) > 0 {
 		s.committedAt = taken.batches[0].committedAt
 	}
@@ -46,6 +49,8 @@ type portion struct {
 	end   reader.Cursor
 	head  int64
 	atTip bool
+	// pass is the last that has found all that was committed, if the portion has all of it, and otherwise 0.
+	pass uint64
 }
 
 // take moves a bookmark on. If the buffer has left it behind, it reports false,
@@ -58,7 +63,7 @@ func (t *tail) take(b *bookmark, batches []*batch, awaited milestones) (taken po
 		return portion{end: *b.resume}, false
 	}
 
-	taken = portion{batches: batches, skip: b.offset.skip, end: t.buffer.end, head: t.head, atTip: t.atTip && t.ended >= b.firstPass}
+	taken = portion{batches: batches, skip: b.offset.skip, end: t.buffer.end, head: t.head, atTip: t.atTip && t.ended >= b.firstPass, pass: t.current}
 	if !b.due {
 		t.bookmarks.await(b, awaited)
 		return taken, true
@@ -69,7 +74,7 @@ func (t *tail) take(b *bookmark, batches []*batch, awaited milestones) (taken po
 		bytes += next.bytes
 		if bytes > maxReadBytes && i > 0 {
 			b.makeDue(offset{batch: b.offset.batch + uint64(i)}, next.start)
-			taken.end, taken.atTip = *next.start, false
+			taken.end, taken.atTip, taken.pass = *next.start, false, 0
 			break
 		}
 		taken.batches = append(taken.batches, next)

@@ -17,7 +17,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/lib/turns"
 	"github.com/pgfeed/pgfeed/internal/lib/watchdog"
+	"github.com/pgfeed/pgfeed/internal/rules"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -27,6 +29,7 @@ type Options struct {
 	Wake                                     listener.Mode
 	PollInterval                             time.Duration
 	MaxSubscribers, MaxSubscribersPerVisitor int
+	Access                                   *rules.Rules
 	History                                  reader.Source
 	BufferBytes, CatchUpReads                int
 	QueryTimeout, Patience, Heartbeat        time.Duration
@@ -61,15 +64,17 @@ type Hub struct {
 
 	slots    *semaphore.Weighted
 	visitors visitors
-	// turns lets subscribers read for themselves.
-	turns *turns
+	// turns lets subscribers read for themselves, and starts lets sessions subscribe.
+	turns, starts *turns.Turns
+	// subscribedAt is when the last subscription began, in Unix nanoseconds.
+	subscribedAt atomic.Int64
 	// replicaBackAt is when History may be asked again, in Unix nanoseconds.
 	replicaBackAt atomic.Int64
 	// catchUpBytes is what subscribers' own reads hold in memory.
 	catchUpBytes atomic.Int64
 	statusCalls  singleflight.Group
-	// failureLog keeps an outage from being logged once for each subscriber.
-	failureLog rate.Sometimes
+	// These keep an outage, or a rule that does not fit, from being logged once for each subscriber.
+	failureLog, misfitLog rate.Sometimes
 
 	// state is hubNew, hubRunning or hubStopped, in that order.
 	state atomic.Int32
@@ -100,19 +105,21 @@ func New(pool *pgxpool.Pool, source driver.Source, options Options) *Hub {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 
 	h := &Hub{
-		pool:     pool,
-		source:   source,
-		syntax:   source.Syntax(),
-		options:  options,
-		slots:    semaphore.NewWeighted(int64(options.MaxSubscribers)),
-		turns:    newTurns(options.CatchUpReads),
+		pool:    pool,
+		source:  source,
+		syntax:  source.Syntax(),
+		options: options,
+		slots:   semaphore.NewWeighted(int64(options.MaxSubscribers)),
+		// The last turn is kept for starts, so that slow reads never keep a client from subscribing.
+		turns:    turns.New(options.CatchUpReads, min(options.CatchUpReads-1, 1), 1),
+		starts:   turns.New(maxStarts, 0, listsOfAPage),
 		visitors: visitors{most: options.MaxSubscribersPerVisitor, slots: map[string]int{}},
 		listener: listener.New(pool, source, listener.Options{
 			Mode: options.Wake, PollInterval: options.PollInterval, Logger: options.Logger, Metrics: options.Metrics,
 		}),
 	}
 	h.subscriptions.all, h.subscriptions.interval = map[*Subscription]struct{}{}, options.Heartbeat/sweepsPerHeartbeat
-	h.failureLog.Interval = 10 * time.Second
+	h.failureLog.Interval, h.misfitLog.Interval = 10*time.Second, 10*time.Second
 	h.life, h.end = context.WithCancel(context.Background())
 	// The tails are woken in the order in which they are made, and Go runs the last one first. The head is the more urgent.
 	h.finalTail, h.headTail, h.confirmed.byNumber = newTail(h, false), newTail(h, true), map[int64]*tail{}

@@ -11,7 +11,7 @@ import (
 
 // newestPage takes a query with [driver.Query.Before], whose start is that of the first page.
 func (h *Hub) newestPage(ctx context.Context, query driver.Query, limit int) (page Page, err error) {
-	admitted, err := h.admit(ctx, query)
+	admitted, err := h.admit(ctx, query, time.Now())
 	if err != nil {
 		return Page{}, err
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
+	"github.com/pgfeed/pgfeed/internal/lib/turns"
 )
 
 // ownRead is a query that runs for one subscriber on a goroutine of its own, so
@@ -20,9 +22,9 @@ type ownRead struct {
 	askedAt time.Time
 	// epoch is the last that any tail had begun as the query began.
 	epoch uint64
-	// abandon gives up the wait for a turn. A query that has begun runs to its
+	// ticket can be withdrawn, and done then never closes. A query that has begun runs to its
 	// end, because cancelling it would cost the pool a connection.
-	abandon context.CancelFunc
+	ticket *turns.Ticket
 }
 
 // epochOf returns a tail's present epoch if the query began within it, and else 0.
@@ -44,42 +46,32 @@ func (r *ownRead) isDone() bool {
 
 // beginRead runs a query once its visitor's turn has come, and then calls onDone, unless that is nil.
 func (h *Hub) beginRead(visitor string, kind queryKind, onDone func(), query func(context.Context) (driver.Batch, error)) *ownRead {
-	waiting, abandon := context.WithCancel(h.life)
-	read := &ownRead{done: make(chan struct{}), askedAt: time.Now(), abandon: abandon}
-	finish := func() {
-		close(read.done)
-		if onDone != nil {
-			onDone()
-		}
-	}
-	begun := h.spawn(func() {
-		read.err = h.turns.take(waiting, visitor, kind == queryStart)
-		if read.err != nil {
-			finish()
-			return
-		}
+	read := &ownRead{done: make(chan struct{}), askedAt: time.Now()}
+	run := func(give func()) {
 		began := time.Now()
 		read.epoch = h.epochs.Load()
 		read.batch, read.err = h.query(h.life, kind, query)
 
-		pause := h.pauseForLive(len(read.batch.Events), time.Since(began))
-		if pause <= 0 {
-			h.turns.give()
-			finish()
-			return
+		ended := time.Now()
+		paused := h.pauseForLive(len(read.batch.Events), ended.Sub(began))
+		if paused <= 0 {
+			give()
 		}
-		defer h.turns.give()
-		paused := time.After(pause)
-		finish()
-		select {
-		case <-paused:
-		case <-h.life.Done():
+		if close(read.done); onDone != nil {
+			onDone()
+		}
+		if paused > 0 {
+			pause.For(h.life, paused-time.Since(ended))
+			give()
+		}
+	}
+	read.ticket = h.turns.Ask(visitor, kind == queryStart, func(give func()) {
+		if !h.spawn(func() { run(give) }) {
+			read.err = ErrShuttingDown
+			close(read.done)
+			give()
 		}
 	})
-	if !begun {
-		read.err = ErrShuttingDown
-		close(read.done)
-	}
 	return read
 }
 
@@ -89,7 +81,7 @@ func (h *Hub) beginRead(visitor string, kind queryKind, onDone func(), query fun
 func (h *Hub) pauseForLive(events int, took time.Duration) time.Duration {
 	// A read that is short of events, or long in time, was not bound by the processor.
 	const bulkEvents, longestPause = 16, 100 * time.Millisecond
-	if events < bulkEvents || !h.turns.contended() || !slices.ContainsFunc(h.tails(), (*tail).hasBookmarks) {
+	if events < bulkEvents || !h.turns.IsContended() || !slices.ContainsFunc(h.tails(), (*tail).hasBookmarks) {
 		return 0
 	}
 	return min(longestPause, took*time.Duration(2*h.options.CatchUpReads)/time.Duration(runtime.GOMAXPROCS(0))-took)
@@ -108,7 +100,7 @@ func (h *Hub) query(ctx context.Context, kind queryKind, query func(context.Cont
 // awaitRead runs a query that a caller is waiting for. Its errors are a [*reader.Error] or ctx's.
 func (h *Hub) awaitRead(ctx context.Context, kind queryKind, query func(context.Context) (driver.Batch, error)) (*ownRead, error) {
 	read := h.beginRead(visitorOf(ctx), kind, nil, query)
-	defer read.abandon()
+	defer h.turns.Withdraw(read.ticket)
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -19,7 +19,7 @@ type progress struct {
 }
 
 func (s *Subscription) awaited() milestones {
-	awaited := milestones{final: s.progress.unfinal.lowest(), tip: !s.progress.toldLive}
+	awaited := milestones{final: s.progress.unfinal.lowest(), tip: !s.progress.toldLive, pass: s.syncs.awaitedPass()}
 	if awaited.final == 0 && s.ending != nil {
 		awaited.final = s.ending.last
 	}

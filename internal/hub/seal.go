@@ -34,8 +34,8 @@ type sealer struct {
 	allowsHistory bool
 }
 
-func newSealer(sourceKey []byte, g driver.Grant) *sealer {
-	return &sealer{key: sign(sourceKey, []byte(g.String())), allowsHistory: g.History}
+func newSealer(sourceKey []byte, grant string, allowsHistory bool) *sealer {
+	return &sealer{key: sign(sourceKey, []byte(grant)), allowsHistory: allowsHistory}
 }
 
 func sign(key, text []byte) []byte {

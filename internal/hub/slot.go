@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
@@ -72,4 +73,28 @@ func (s *Slot) Subscribe(ctx context.Context, request params.Values) (*Subscript
 		return s.hub.Subscribe(ctx, request)
 	}
 	return s.hub.subscribe(ctx, request)
+}
+
+const (
+	// maxStarts bounds the goroutines of clients that subscribe at once, as all do after a restart.
+	maxStarts = 256
+	// listsOfAPage start together, so that they share the answers that their user's access depends on.
+	listsOfAPage = 8
+)
+
+// Schedule runs start in a goroutine once it is the visitor's turn to subscribe. Start gets an error if it has waited in a line that stands still.
+// Withdraw reports whether it has kept start from running. No call of [Slot.Transfer] may be under way.
+func (s *Slot) Schedule(start func(late error)) (withdraw func() bool) {
+	h, askedAt := s.hub, time.Now()
+	ticket := h.starts.Ask(s.visitor, false, func(give func()) {
+		var late error
+		if min(time.Since(askedAt), time.Since(time.Unix(0, h.subscribedAt.Load()))) > h.options.QueryTimeout {
+			late = describe(context.DeadlineExceeded)
+		}
+		go func() {
+			defer give()
+			start(late)
+		}()
+	})
+	return func() bool { return h.starts.Withdraw(ticket) }
 }

@@ -29,7 +29,7 @@ const (
 func (s *Subscription) enter(next state) {
 	switch s.state {
 	case reading:
-		s.read.abandon()
+		s.hub.turns.Withdraw(s.read.ticket)
 		s.read = nil
 	case waiting:
 		s.tail.stopAwaitingPass(s)

@@ -2,6 +2,8 @@ package hub
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/params"
@@ -33,29 +35,41 @@ func (h *Hub) subscribe(ctx context.Context, request params.Values) (*Subscripti
 	if err != nil {
 		return nil, h.refuse(err)
 	}
-	return newSubscription(h, visitorOf(ctx), opened), nil
+	s := newSubscription(h, visitorOf(ctx), opened)
+	s.asked = &query
+	h.subscribedAt.Store(time.Now().UnixNano())
+	return s, nil
 }
 
 // opening is a query that the source has accepted, and where it starts.
 type opening struct {
-	// query is within its grant.
-	query  driver.Query
+	admission
 	reader driver.Reader
 	start  *ownRead
 	ending *ending
 	seal   string
 }
 
-// open holds a query to the grants of ctx, and starts its reader.
-func (h *Hub) open(ctx context.Context, query driver.Query) (opening, error) {
+// open holds a query to what ctx allows, and starts its reader.
+func (h *Hub) open(ctx context.Context, query driver.Query) (opened opening, err error) {
 	if query.Before != nil {
 		return opening{}, params.BadRequest(driver.NameOrder, "only a page, from the route events, can have the newest first; leave it out")
 	}
-	admitted, err := h.admit(ctx, query)
-	if err != nil {
+	err = h.withFreshAnswers(ctx, func(since time.Time) (err error) {
+		query.AskedAt = time.Now()
+		opened, err = h.openOnce(ctx, query, since)
+		return err
+	}, 5)
+	if errors.Is(err, driver.ErrAccessChanged) {
+		err = errRestlessAccess
+	}
+	return opened, err
+}
+
+func (h *Hub) openOnce(ctx context.Context, query driver.Query, since time.Time) (opened opening, err error) {
+	if opened.admission, err = h.admit(ctx, query, since); err != nil {
 		return opening{}, err
 	}
-	opened := opening{query: admitted.query}
 	if opened.reader, err = h.openReader(opened.query); err != nil {
 		return opening{}, err
 	}
@@ -63,17 +77,18 @@ func (h *Hub) open(ctx context.Context, query driver.Query) (opening, error) {
 		return opening{}, err
 	}
 	start := opened.start.batch
-	if start.IsEarly && admitted.isPresentOnly {
+	if start.IsEarly && opened.query.IsPresentOnly {
 		return opening{}, errEarlyStart
 	}
-	opened.seal = admitted.sealer.seal(start.End.Block)
+	opened.seal = opened.sealer.seal(start.End.Block)
 	opened.ending, err = h.settleEnding(ctx, query, start)
 	return opened, err
 }
 
 func (h *Hub) openReader(query driver.Query) (driver.Reader, error) {
 	own, err := h.source.Open(query)
-	if err != nil || h.options.History == nil {
+	// A replica may not know yet that a user's access has changed.
+	if err != nil || h.options.History == nil || query.Watches != nil {
 		return own, err
 	}
 	query.Finality = driver.Final

@@ -23,11 +23,14 @@ type Subscription struct {
 	matcher driver.Matcher
 	visitor string
 	seal    string
+	// asked is its query before any grant, and basis that of its admission.
+	asked *driver.Query
+	basis [16]byte
 	// slot is set if the subscription gives it back on closing.
 	slot *Slot
 
-	// onWake is the consumer's callback, or nil before it has asked for one.
-	onWake atomic.Pointer[func()]
+	// These are the consumer's callbacks, or nil before it has asked for them.
+	onWake, onReady atomic.Pointer[func()]
 	// watchdog watches the subscription's own reads.
 	watchdog  watchdog.Watchdog
 	heartbeat heartbeat
@@ -44,6 +47,8 @@ type Subscription struct {
 	catchUp  catchUp
 	progress progress
 	ending   *ending
+	// syncs is nil until the first call of Sync.
+	syncs *syncs
 	// reservedBytes is its share of the memory for reads, and tier its label in the metrics.
 	reservedBytes int
 	tier          tier
@@ -59,7 +64,7 @@ type Subscription struct {
 func newSubscription(hub *Hub, visitor string, opened opening) *Subscription {
 	start := opened.start.batch
 	s := &Subscription{hub: hub, visitor: visitor, reader: opened.reader, matcher: opened.reader.Matcher(), position: newPosition(start.End)}
-	s.tail, s.ending, s.seal = hub.useTail(opened.query, visitor), opened.ending, opened.seal
+	s.tail, s.ending, s.seal, s.basis = hub.useTail(opened.query, visitor), opened.ending, opened.seal, opened.basis
 	s.enter(s.noteRead(opened.start))
 	s.startProgress(opened.query.Quiet)
 	s.unread = []*driver.Event{driver.NewSubscribed(s.cursor,
@@ -103,6 +108,10 @@ func (s *Subscription) prepareToWait() (awake <-chan struct{}, hasUnread bool) {
 // OnWake sets what the hub calls once there may be more, after Poll has returned nothing. Use it in place of Next.
 // The hub's own goroutines call wake, possibly several at once. It may poll and write, but must never block.
 func (s *Subscription) OnWake(wake func()) { s.onWake.Store(&wake) }
+
+// OnReady sets what the hub calls for all whom a commit concerns, before it wakes the first of them.
+// So a consumer with several subscriptions can write their messages together. It must not poll.
+func (s *Subscription) OnReady(ready func()) { s.onReady.Store(&ready) }
 
 // wake must be called without the subscription's or the tail's mutex.
 func (s *Subscription) wake() {
@@ -151,6 +160,7 @@ func (s *Subscription) Poll() ([]*driver.Event, error) {
 			s.hub.delivered.Add(int64(len(s.out)))
 		}
 		s.appendProgress()
+		s.appendSynced()
 		if s.ending.isReached(&s.position) {
 			s.out = append(s.out, s.ending.message())
 		}

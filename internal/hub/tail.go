@@ -49,10 +49,10 @@ type tail struct {
 	head      int64
 	// atTip says that the last read found all there is, and failing that it failed.
 	atTip, failing bool
-	// These are numbers of passes: the last to begin, the last to end, and the
-	// last after which there was no more to read.
-	begun, ended, settled uint64
-	awaitingPass          map[*Subscription]struct{}
+	// These are numbers of passes: the last to begin, the last to end, the last
+	// after which there was no more to read, and the last of those that nothing held up.
+	begun, ended, settled, current uint64
+	awaitingPass                   map[*Subscription]struct{}
 }
 
 func newTail(hub *Hub, reversible bool) *tail {
@@ -150,12 +150,15 @@ func (t *tail) publish(read driver.Batch, indexed *batch, starting bool) {
 	if read.State != driver.More {
 		t.settled = t.begun
 	}
+	if read.State == driver.AtTip || read.State == driver.Pending {
+		t.current = t.begun
+	}
 	if indexed != nil {
 		t.woken = t.bookmarks.announce(t.woken, indexed, t.buffer.next())
 		t.buffer.add(indexed)
 	}
 	t.buffer.shrink(share)
-	t.woken = t.bookmarks.announceMilestones(t.woken, finalAt(read.End), t.atTip)
+	t.woken = t.bookmarks.announceMilestones(t.woken, finalAt(read.End), t.atTip, t.current)
 	t.endPass()
 }
 

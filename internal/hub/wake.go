@@ -14,6 +14,11 @@ import (
 func wakeAll(subscriptions []*Subscription) {
 	// A share is worth starting a goroutine for, and small enough for all to end together.
 	const share = 16
+	for i := 0; len(subscriptions) > 1 && i < len(subscriptions); i++ {
+		if ready := subscriptions[i].onReady.Load(); ready != nil {
+			(*ready)()
+		}
+	}
 	var taken atomic.Int64
 	work := func() {
 		for {

@@ -15,6 +15,9 @@ const MaxListValues = 100_000
 // WherePrefix begins the names of filters on an event's own data, whose values may be any text.
 const WherePrefix = "where."
 
+// NameCondition is the name of a condition in SQL. Each of its texts is one value, and is never split.
+const NameCondition = "where"
+
 // IsWhere reports whether a name is that of such a filter.
 func IsWhere(name string) bool { return strings.HasPrefix(name, WherePrefix) }
 
@@ -29,6 +32,10 @@ func (v Values) Lists(names ...string) (Lists, error) {
 			continue
 		}
 		list := []string{}
+		if name == NameCondition {
+			lists[name] = append(list, v[name]...)
+			continue
+		}
 		for _, text := range v[name] {
 			for value, err := range valuesOf(name, text, false) {
 				if err != nil {

@@ -7,14 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
 	"github.com/pgfeed/pgfeed/internal/segment"
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
+	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
 // form says what a change's message has: the words of include that alter it, and whether its cursor is a copy's.
@@ -37,7 +36,10 @@ type entry struct {
 	// head is the log's as it was first read. snapshot is nil unless it is a row of one.
 	head     int64
 	snapshot *snapshotPosition
+	// showsNoChange is true of an update that a list of columns has left two equal rows.
+	showsNoChange bool
 
+	views  columns.Views[*entry]
 	plain  atomic.Pointer[driver.Event]
 	others atomic.Pointer[otherForms]
 }
@@ -91,17 +93,21 @@ func applyMask(mask *store.Mask, row []byte) []byte {
 	if row == nil {
 		return nil
 	}
-	shown := []byte("{")
-	for name, value := range gjson.ParseBytes(row).ForEach {
-		if mask.Hides(name.Str) {
-			continue
-		}
-		if len(shown) > 1 {
-			shown = append(shown, ',')
-		}
-		shown = append(append(append(shown, name.Raw...), ':'), value.Raw...)
+	shown, _ := filter.Project(row, func(name string) bool { return !mask.Hides(name) })
+	return shown
+}
+
+// showing returns the change with only some columns, or with all for nil.
+func (e *entry) showing(shown *filter.Columns) *entry {
+	if shown == nil {
+		return e
 	}
-	return append(shown, '}')
+	return e.views.Of(shown, func() *entry {
+		stored := *e.stored
+		stored.Data, _ = shown.Project(stored.Data)
+		stored.Old, _ = shown.Project(stored.Old)
+		return &entry{stored: &stored, mask: e.mask, op: e.op, head: e.head, showsNoChange: bytes.Equal(stored.Data, stored.Old)}
+	})
 }
 
 // as returns the change as another op, without the side that this op lacks.
@@ -220,14 +226,14 @@ func newMessage(messageType string, cursor reader.Cursor, value any) *driver.Eve
 	return driver.NewEvent(messageType, cursor, value, object[:len(object)-1], nil)
 }
 
-// noticeMessage encodes a loss or a change of schema.
-func noticeMessage(state *store.State, notice *segment.Entry, cursor reader.Cursor) *driver.Event {
+// noticeMessage encodes a loss, or a change of schema with some columns, or with all for nil.
+func noticeMessage(state *store.State, notice *segment.Entry, shown *filter.Columns, cursor reader.Cursor) *driver.Event {
 	if notice.Kind == segment.Loss {
 		return newMessage(typeReset, cursor, Loss{Table: notice.Table, Reason: notice.Notice.Reason, Generation: notice.Generation, stored: notice})
 	}
 	schema, mask := Schema{Table: notice.Table, stored: notice}, state.Catalog.MaskOf(notice.Table, notice.WrittenAt)
 	for _, column := range notice.Notice.Columns {
-		if mask == nil || !mask.Hides(column.Name) {
+		if (mask == nil || !mask.Hides(column.Name)) && (shown == nil || shown.Has(column.Name)) {
 			schema.Columns = append(schema.Columns, Column(column))
 		}
 	}

@@ -19,6 +19,10 @@ func (s *subscriber) Matcher() driver.Matcher {
 			always = append(always, noticeKey+" "+name)
 		}
 	}
+	watched := s.guard.tables()
+	for _, name := range watched {
+		always = append(always, noticeKey+" "+name)
+	}
 	if s.included.Has(driver.IncludeCommits) {
 		always = append(always, commitKey)
 	}
@@ -27,13 +31,16 @@ func (s *subscriber) Matcher() driver.Matcher {
 	if s.rows != nil {
 		logged = s.filter.Without(ops)
 	}
-	shared := driver.MatchByKeys(logged, fields).WithKeys(always...)
+	shared := driver.MatchByKeys(logged, fields).WithKeys(append(watched, always...)...)
 	if match := shared.Match; match != nil {
 		shared.Match = func(event *driver.Event) bool { return event.Type != typeChange || match(event) }
 	}
 	if shared.Present = s.presentShared; s.rows != nil {
 		made := s.rows.fittings
 		shared.Index, shared.IsStale = s.rows.index(always), func() bool { return s.rows.fittings != made }
+	}
+	if s.guard != nil {
+		shared.MayJoin = s.guard.mayJoin
 	}
 	return shared
 }
@@ -51,7 +58,7 @@ func (s *subscriber) presentShared(from, to reader.Cursor, picked []*driver.Even
 	// This source has made both cursors.
 	before, _ := decodePosition(from)
 	after, _ := decodePosition(to)
-	if from != s.presented && !s.canJoin(state.Catalog, before) {
+	if from != s.presented && !s.canJoin(state.Catalog, before) || !s.guard.follow(picked, after) {
 		return nil, from, false
 	}
 	p := s.newPresenter(state, before)
@@ -59,7 +66,7 @@ func (s *subscriber) presentShared(from, to reader.Cursor, picked []*driver.Even
 	for _, event := range picked {
 		switch stored := storedOf(event); {
 		// Notices share a place with the change before them, so the stream may have read some that the tail brings only now.
-		case stored == nil || stored.At <= before.micros:
+		case stored == nil || stored.At <= before.micros || s.guard != nil && !s.concerns(stored.Table):
 		case s.obstacleAt(state, stored) != nil, stored.Notice == nil && !isAsItIs(event), stored.Kind == segment.Reshape && s.rows != nil:
 			return nil, from, false
 		case stored.Notice != nil:

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
@@ -59,15 +60,40 @@ func (s *subscriber) checkOpsWithin(granted filter.Filter) error {
 // whereWithin returns the stream's filter with all that it leaves to the grant.
 func (s *subscriber) whereWithin(granted filter.Filter, resolve columns.Resolver) (filter.Filter, error) {
 	narrowed, err := columns.Narrow(s.filter, granted, resolve)
-	if err != nil || !s.filter.ReadsData() || granted.Passes([]string{ops.Key(opUpdate)}, ops) {
+	if err != nil || granted.Passes([]string{ops.Key(opUpdate)}, ops) || s.filter.Where() == nil && s.filter.Condition() == nil {
 		return narrowed, err
 	}
 	// An update that crosses a filter arrives as an insert or a delete, so a narrower filter would show updates.
-	_, err = columns.Narrow(granted, narrowed, resolve)
-	if coded, _ := errors.AsType[*reader.Error](err); len(narrowed.OnData()) > len(granted.OnData()) || coded != nil && coded.Code == reader.CodeForbidden {
+	_, err = columns.Narrow(listsOf(granted), listsOf(narrowed), resolve)
+	coded, _ := errors.AsType[*reader.Error](err)
+	if s.filter.Condition() != nil || len(narrowed.Where()) > len(granted.Where()) || coded != nil && coded.Code == reader.CodeForbidden {
 		return nil, params.Forbidden("where", "the token does not grant the op update, which a filter narrower than the grant's would show")
 	}
 	return narrowed, err
+}
+
+func listsOf(f filter.Filter) (lists filter.Filter) {
+	for _, w := range f.Where() {
+		lists = append(lists, w)
+	}
+	return lists
+}
+
+// TableFinder implements [driver.Tabular].
+func (s *source) TableFinder(ctx context.Context, since time.Time) (func(string) []string, error) {
+	state, err := s.log.Recent(ctx, min(time.Since(since), catalogAge))
+	if err != nil {
+		return nil, s.explain(ctx, err)
+	}
+	known := s.lookUp(state)
+	return func(typed string) (names []string) {
+		for _, t := range known.meanings().find(typed, (&subscriber{}).narrowMeant) {
+			if t.IsWanted {
+				names = append(names, t.Name)
+			}
+		}
+		return names
+	}, nil
 }
 
 // tablesWithin returns the stream's filter with its tables' names in the log, or with the granted ones if it names none.
@@ -92,6 +118,9 @@ func (s *subscriber) tablesWithin(known *lookups, granted filter.Filter) (filter
 	names, err := meaningsOf(known.catalog.Among(filter.Sorted(allowed))).resolve(s.names(), nil, s.narrowMeant)
 	if err != nil {
 		return nil, filter.Exceeds(tables.Name)
+	}
+	if slices.Equal(names, s.names()) {
+		return s.filter, nil
 	}
 	return s.filter.With(tables.In(names)), nil
 }

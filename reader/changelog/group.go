@@ -87,7 +87,8 @@ func (s *source) findGroupColumn(ctx context.Context, query driver.Query, typed 
 	if err != nil {
 		return nil, err
 	}
-	// A filter without values has just the checks that a column needs.
-	column, err := own.resolveWhere(ctx, known, resolved.Values(tables), filter.Filter{filter.AtPath(typed, nil)})
+	column, err := columns.ForGroups(resolved, typed, func(f filter.Filter) (*columns.Filter, error) {
+		return own.resolveWhere(ctx, known, resolved.Values(tables), f)
+	})
 	return column, remedies.Explain(err)
 }

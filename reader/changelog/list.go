@@ -71,7 +71,7 @@ func (t Table) LastLoss() string {
 func Tables(ctx context.Context, pool *pgxpool.Pool) (known []Table, err error) {
 	log := newSource(pool, Options{})
 	// A role that may only read gets the states as the last audit left them.
-	_, _ = log.catchUp(ctx, nil, false)
+	_, _ = log.catchUp(ctx, time.Now(), nil, false)
 	err = pgread.Fetch(ctx, pool, queryTables(&known))
 	return known, log.explain(ctx, err)
 }

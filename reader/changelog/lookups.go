@@ -35,8 +35,7 @@ func (s *source) lookUp(state *store.State) *lookups {
 
 // A cast would have to name the type, and so need a grant on its schema.
 const typeSQL = `
-	SELECT json_build_object('id', y.oid::bigint, 'name', typname, 'is_scalar', pgfeed.equality_schema(y.oid) IS NOT NULL,
-	                         'is_verbatim', y.oid IN ('text'::regtype, 'varchar'::regtype, 'bpchar'::regtype) AND getdatabaseencoding() = 'UTF8')
+	SELECT json_build_object(` + columns.TypeSQL + `, 'is_scalar', pgfeed.equality_schema(y.oid) IS NOT NULL)
 	FROM pg_type y JOIN pg_namespace n ON n.oid = typnamespace WHERE nspname = (parse_ident($1))[1]::name AND typname = (parse_ident($1))[2]::name`
 
 // typeOf returns a type without an id if the database no longer has it.
@@ -57,53 +56,45 @@ func (l *lookups) typeOf(ctx context.Context, base, monetary string, isLoose boo
 	return found, nil
 }
 
-// nodeKey is a filter's values for one kind of column. With isStrict, a value that is not of the type is an error.
-type nodeKey struct {
-	typed                     *filter.Where
-	name, base, monetary      string
-	isEnum, isLoose, isStrict bool
-}
-
-// readValues returns the node with the values as such a column spells them.
-func (l *lookups) readValues(ctx context.Context, key nodeKey) (*filter.Where, error) {
-	// An earlier shape's labels may be gone.
-	if key.isEnum && !key.isStrict {
-		return filter.InColumn(key.name, key.typed.Values, filter.Exactly), nil
+// bindTest returns a test for one column of a shape. With isStrict, a value that is not of its type is an error.
+func (l *lookups) bindTest(ctx context.Context, test *filter.Test, t *store.Table, column *store.Column, isStrict bool) (*filter.Test, error) {
+	if test.Op == filter.Shown {
+		return test.Named(column.Name), nil
 	}
-	as, err := l.typeOf(ctx, key.base, key.monetary, key.isLoose)
+	as, err := l.typeOf(ctx, column.Base, t.Monetary, column.IsLoose)
 	switch {
 	case err != nil:
 		return nil, err
-	case as.ID == 0 && key.isEnum:
-		return filter.InColumn(key.name, key.typed.Values, filter.Exactly), nil
+	case as.ID == 0 && (column.IsEnum && test.Op == filter.Among || test.Op == filter.IsNull):
 	case as.ID == 0:
-		return nil, params.BadRequest(key.typed.Name(), "the next change was logged with the type %s, which is gone; start again with from=snapshot", key.base)
+		return nil, params.BadRequest(test.List.Name(), "the next change was logged with the type %s, which is gone; start again with from=snapshot", column.Base)
+	default:
+		if test, err = l.speller.Bind(ctx, test, as, isStrict); err != nil {
+			return nil, err
+		}
 	}
-	read := l.speller.ReadSome
-	if key.isStrict {
-		read = l.speller.Read
-	}
-	node, err := read(ctx, key.typed, as)
-	if err != nil || node.Path == key.name {
-		return node, err
-	}
-	return filter.InColumn(key.name, node.Values, node.Comparison), nil
+	return test.Named(column.Name), nil
 }
 
 // resolveWhere finds the columns that were typed in some tables, or in all for nil, and checks the values.
 // A column that is gone counts if the table has had it since a time.
 func (l *lookups) resolveWhere(ctx context.Context, names []string, typed filter.Filter, since int64) (*columns.Filter, error) {
-	var present []columns.Table
+	var (
+		present   []columns.Table
+		spellings []string
+	)
+	for _, test := range typed.Tests() {
+		spellings = append(spellings, columns.NamesOf(test)...)
+	}
+	spellings = filter.Sorted(spellings)
 	for _, t := range l.catalog.Among(names) {
 		if t.Present == nil {
 			continue
 		}
 		table := columns.Table{Name: t.Name, Columns: map[string]columns.Type{}}
-		for _, w := range typed.Where() {
-			for _, name := range columns.Spellings(w.Path) {
-				if err := l.addColumn(ctx, table, t, name, since); err != nil {
-					return nil, err
-				}
+		for _, name := range spellings {
+			if err := l.addColumn(ctx, table, t, name, since); err != nil {
+				return nil, err
 			}
 		}
 		present = append(present, table)

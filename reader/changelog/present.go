@@ -23,6 +23,8 @@ type presenter struct {
 	room, madeBytes int
 	// obstacle is why the stream cannot have the next entry.
 	obstacle error
+	// isStopped says that its guard does not let it have that.
+	isStopped bool
 }
 
 func (s *subscriber) newPresenter(state *store.State, from position) *presenter {
@@ -38,6 +40,10 @@ func (p *presenter) visit(b *store.Block, from, to int) (next int, goesOn bool) 
 	}()
 	for i := range s.candidates(b, from, to) {
 		stored := &b.Entries[i]
+		if s.guard.stopsAt(stored) {
+			p.isStopped = true
+			return i, false
+		}
 		if !s.concerns(stored.Table) {
 			continue
 		}
@@ -64,7 +70,7 @@ func (s *subscriber) candidates(b *store.Block, from, to int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		var positions *filter.Positions
 		if s.rows != nil && s.rows.keys != nil {
-			positions = s.source.log.Index(b, s.rows.indexName, s.rows.appendKeys)
+			positions = s.source.log.Index(b, s.rows.maker.Name(), s.rows.appendKeys)
 		}
 		if positions == nil {
 			for i := from; i < to; i++ {
@@ -153,7 +159,10 @@ func (p *presenter) enter(tx int64) {
 
 // addChange takes nil for a change that nobody gets.
 func (p *presenter) addChange(e *entry, op string) {
-	if e == nil {
+	if e != nil && p.stream.rows != nil {
+		e = e.showing(p.stream.rows.of(e.stored.Table).shown)
+	}
+	if e == nil || op == opUpdate && e.showsNoChange {
 		return
 	}
 	p.enter(e.stored.Tx)
@@ -168,7 +177,7 @@ func (p *presenter) addNotice(stored *segment.Entry) {
 	p.at.mark, p.last = positionOf(segment.Position{Seq: stored.Seq, At: stored.At, Generation: stored.Generation}).mark, nil
 	switch {
 	case stored.Kind == segment.Loss, s.included.Has(driver.IncludeSchema) && stored.Notice.Columns != nil:
-		p.add(noticeMessage(p.state, stored, p.cursor()))
+		p.add(noticeMessage(p.state, stored, s.rows.columnsOf(stored.Table), p.cursor()))
 	case s.isCopy && stored.Notice.ChangesRows:
 		p.add(newMessage(typeReset, p.cursor(), Loss{Table: stored.Table, Reason: alteredReason, Generation: stored.Generation}))
 	}

@@ -22,8 +22,9 @@ var allOps = []string{opInsert, opUpdate, opDelete, opSnapshot}
 // A table's name in the log has a dot, so it cannot be mistaken for an op.
 var (
 	tables = &filter.Field{
-		Name:  "tables",
+		Name:  filter.NameTables,
 		Parse: func(typed string) (filter.Path, bool) { return filter.Path{typed}, true },
+		KeyOf: func(row filter.Row) string { return row.Table },
 	}
 	ops = &filter.Field{
 		Name: "ops", IsDerived: true, Complaint: "is not one of " + strings.Join(allOps, ", "),
@@ -32,7 +33,7 @@ var (
 			return filter.Path{op}, slices.Contains(allOps, op)
 		},
 	}
-	fields = filter.Fields{tables, ops, filter.AnyWhere}
+	fields = filter.OfRows(tables, ops)
 )
 
 var starts = []driver.StartName{driver.PositionStart("after_seq", driver.AfterPosition), {Name: "after_time", Parse: parseTime}}

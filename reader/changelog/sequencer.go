@@ -116,14 +116,14 @@ func (q *sequencer) lastFailure(age time.Duration) error {
 // failurePause keeps all but the hub from trying again for a while.
 const failurePause = 4 * time.Second
 
-// settle numbers what was committed before the call, and reports whether its patience has run out first.
+// settle numbers what was committed by some time, and reports whether its patience has run out first.
 // That counts from when the backlog began, so that a long one holds up only the first who ask. No stream is then live until it is done.
-func (q *sequencer) settle(ctx context.Context, patience time.Duration) (isLeft bool, err error) {
-	asked := time.Now()
+func (q *sequencer) settle(ctx context.Context, asked time.Time, patience time.Duration) (isLeft bool, err error) {
+	called := time.Now()
 	for {
 		q.mu.Lock()
-		isSettled, since := q.settledAt.After(asked), asked
-		if q.settledAt.Before(q.owedAt) && q.behindAt.Before(asked) {
+		isSettled, since := q.settledAt.After(asked), called
+		if q.settledAt.Before(q.owedAt) && q.behindAt.Before(called) {
 			since = q.behindAt
 		}
 		q.mu.Unlock()
@@ -167,7 +167,7 @@ func (q *sequencer) stepUnlessSettled(ctx context.Context, asked, deadline time.
 
 // SettledHead implements [driver.Settler].
 func (s *source) SettledHead(ctx context.Context) (int64, error) {
-	isLeft, err := s.settle(ctx, 10*time.Second)
+	isLeft, err := s.settle(ctx, time.Now(), 10*time.Second)
 	switch {
 	case err != nil:
 		return 0, remedies.Explain(err)

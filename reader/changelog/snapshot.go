@@ -2,27 +2,11 @@ package changelog
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgfeed/pgfeed/internal/driver"
-	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
-	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/internal/segment"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
-	"github.com/pgfeed/pgfeed/reader/internal/pgread"
-)
-
-// The function takes its snapshot after the table's lock, which no stricter level allows.
-var tableReads = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", pgread.LockTimeout, store.Guard, pgtx.Set("jit", "off"))
-
-const (
-	// maxScan is the most rows that one read of a filtered snapshot looks through.
-	maxScan = 50_000
-	// lockedPause is how long the snapshots of a table wait after one has not got its lock, so that they cannot take every turn.
-	lockedPause = 500 * time.Millisecond
 )
 
 // snapshotRead is one read of the rows of tables as they are now. They may be newer than the snapshot's
@@ -44,16 +28,28 @@ func (s *subscriber) readSnapshot(ctx context.Context, state *store.State, start
 		s.span.Failed()
 		return driver.Batch{}, err
 	}
-	if !isDone {
+	if !isDone && s.guard == nil {
 		return s.batch(state, r.messages, s.own(r.at)), nil
 	}
 	// The stream must not be live before the log has every transaction that these rows show. A primary sees to that if this does not.
-	if isLeft, _ := s.source.settle(ctx, startPatience); isLeft && state.IsStandby {
+	isLeft, _ := s.source.settle(ctx, time.Now(), startPatience)
+	if s.guard != nil {
+		// Nor may it get rows that show a transaction which has changed its access.
+		if err := s.clearAll(ctx, s.source.log.Known()); err != nil || isLeft {
+			return driver.Batch{End: s.own(from).cursor(state.Head.Seq), Status: statusOf(state), State: driver.Pending}, err
+		}
+	}
+	if !isDone {
+		return s.batch(state, r.messages, s.own(r.at)), nil
+	}
+	if isLeft && state.IsStandby {
 		batch := s.batch(state, r.messages, s.own(r.at))
 		batch.State = driver.Held
 		return batch, nil
 	}
-	r.at.snapshot = nil
+	if r.at.snapshot = nil; s.rows != nil {
+		s.rows.present = nil
+	}
 	return s.batch(s.source.log.Known(), r.messages, s.own(r.at)), nil
 }
 
@@ -85,66 +81,36 @@ func (r *snapshotRead) readTables(ctx context.Context) (isDone bool, err error) 
 	return true, nil
 }
 
-func (r *snapshotRead) readTable(ctx context.Context, table *store.Table, after []byte) error {
-	s, wanted := r.stream, map[string][]string{}
-	if locked, wasLocked := s.source.lockedTables.Load(table.Name); wasLocked && time.Since(locked.(failure).at) < lockedPause {
-		return locked.(failure).err
-	}
-	var bound *binding
+func (r *snapshotRead) readTable(ctx context.Context, table *store.Table, after []byte) (err error) {
+	s := r.stream
+	read := tableRead{table: table, after: after, most: s.source.options.HistoryRows - r.rows, bytes: r.room, span: &s.span}
 	if s.rows != nil {
-		var err error
-		if bound, err = s.rows.bindPresent(ctx, s.source.lookUp(r.state), table); err != nil || bound.nodes == nil {
+		if read.rows, err = s.rows.bindPresent(ctx, s.source.lookUp(r.state), table); err != nil || !read.rows.mayPass {
 			return err
 		}
-		for _, w := range bound.nodes.Where() {
-			wanted[w.Path] = w.Values
-		}
 	}
-	wantedJSON, _ := json.Marshal(wanted) // Strings always marshal.
-	most, encoding, began := s.source.options.HistoryRows-r.rows, r.state.Encoding, time.Now()
-	err := tableReads.Fetch(ctx, s.source.pool, pgtx.Query{
-		SQL: `SELECT ` + encoding.Stored("key") + `, ` + encoding.Key("key") + `, ` + encoding.Value("data") + `, bytes
-			FROM pgfeed.snapshot($1, convert_from($2, getdatabaseencoding())::json, $3, $4, $5::text::jsonb, $6)`,
-		Arguments: []any{table.Name, after, most, r.room, string(wantedJSON), min(max(s.span.Width(), int64(most)), maxScan)},
-		Read:      func(rows pgx.Rows) error { return r.addRows(rows, table.Name, bound) },
-	})
-	if r.hasPaused {
-		s.span.Exhausted(time.Since(began))
-	}
+	err = s.source.readRows(ctx, r.state, read, func(row tableRow) { r.addRow(row, table.Name, read.rows) })
 	if r.endsOnOthersRow {
 		at := *r.at.snapshot
 		at.key, r.at.snapshot, r.endsOnOthersRow = cursorSecret(r.state.Secret).seal(at.table, at.key), &at, false
 	}
-	switch {
-	case pgcode.Is(err, pgcode.LockNotAvailable):
-		s.source.lockedTables.Store(table.Name, failure{err, time.Now()})
-	case after != nil && pgcode.Is(err, pgcode.DataException):
-		return pgread.ErrDamagedCursor
-	case pgcode.Is(err, pgcode.Raised):
-		return pgread.Blocked("%s can have no snapshot now: %s", table.Name, pgcode.Message(err))
-	}
 	return err
 }
 
-// addRows counts no fewer bytes than SQL has, so a result that SQL has cut short leaves the read full. The binding is nil without where.
-func (r *snapshotRead) addRows(rows pgx.Rows, table string, bound *binding) error {
-	var (
-		storedKey, key, data []byte
-		bytes                int
-	)
-	_, err := pgx.ForEachRow(rows, []any{&storedKey, &key, &data, &bytes}, func() error {
-		if r.isFull() {
-			return nil
+// addRow counts no fewer bytes than SQL has, so a result that SQL has cut short leaves the read full. The binding may be nil.
+func (r *snapshotRead) addRow(row tableRow, table string, bound *binding) {
+	if r.isFull() {
+		return
+	}
+	r.at.snapshot = &snapshotPosition{rows: r.at.snapshot.rows + 1, table: table, key: string(row.storedKey)}
+	r.rows, r.hasPaused = r.rows+1, row.data == nil
+	room := r.room - row.bytes
+	if r.endsOnOthersRow = row.data == nil || bound != nil && !bound.passes(row.data); !r.endsOnOthersRow {
+		stored := &segment.Entry{Seq: r.start.Seq, At: r.start.At, Generation: r.start.Generation, Table: table, Key: segment.AppendKey(nil, row.key), Data: row.data}
+		if bound != nil && bound.shown != nil {
+			stored.Data, _ = bound.shown.Project(row.data)
 		}
-		r.at.snapshot = &snapshotPosition{rows: r.at.snapshot.rows + 1, table: table, key: string(storedKey)}
-		r.rows, r.hasPaused = r.rows+1, data == nil
-		room := r.room - bytes
-		if r.endsOnOthersRow = data == nil || bound != nil && !bound.passes(data); !r.endsOnOthersRow {
-			stored := &segment.Entry{Seq: r.start.Seq, At: r.start.At, Generation: r.start.Generation, Table: table, Key: segment.AppendKey(nil, key), Data: data}
-			r.add((&entry{stored: stored, op: opSnapshot, head: r.state.Head.Seq, snapshot: r.at.snapshot}).encode(r.stream.form()))
-		}
-		r.room = min(r.room, room)
-		return nil
-	})
-	return err
+		r.add((&entry{stored: stored, op: opSnapshot, head: r.state.Head.Seq, snapshot: r.at.snapshot}).encode(r.stream.form()))
+	}
+	r.room = min(r.room, room)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/pgfeed/pgfeed/reader"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/wal"
+	"github.com/pgfeed/pgfeed/reader/internal/columns"
 	"github.com/pgfeed/pgfeed/reader/internal/pgread"
 )
 
@@ -51,6 +52,8 @@ type source struct {
 	lockedTables sync.Map
 	// formsInUse has a bit for each form of a change that a stream has asked for, so that a tail can reckon with its memory.
 	formsInUse atomic.Uint32
+	views      columns.ViewsInUse
+	answers    answers
 }
 
 // New returns the source, which is also a Prometheus collector.
@@ -159,14 +162,15 @@ func (s *source) explain(ctx context.Context, err error) error {
 
 // These abilities are found at run time, so a wrong signature would silently turn one off.
 var _ interface {
+	driver.Answerer
 	driver.Examiner
 	driver.Grouper
 	driver.Maintainer
-	driver.Narrower
 	driver.Resolver
 	driver.Sealer
 	driver.Sequencer
 	driver.Settler
 	driver.Streamer
+	driver.Tabular
 	driver.Watcher
 } = (*source)(nil)

@@ -23,16 +23,16 @@ func (s *subscriber) Start(ctx context.Context) (driver.Batch, error) {
 	if err != nil {
 		return driver.Batch{}, s.source.explain(ctx, err)
 	}
-	began := time.Now()
+	began := s.guard.answeredBy(cmp.Or(s.askedAt, time.Now()))
 	// A name that is not known may be that of a table which has just been renamed. Clients that poll resume all the time.
 	named, unknown := s.source.lookUp(state).resolveTables(s.filter, s.narrowMeant)
-	isEarly, err := s.source.catchUp(ctx, named.Values(tables), s.start.Resumes() || unknown != nil)
+	isEarly, err := s.source.catchUp(ctx, began, named.Values(tables), s.start.Resumes() || unknown != nil)
 	if err != nil && s.start.Kind == driver.Now {
 		return driver.Batch{}, s.source.explain(ctx, err)
 	}
 	return s.read(ctx, time.Since(began), func(state *store.State) (driver.Batch, error) {
 		batch, failure := s.startIn(ctx, state)
-		batch.IsEarly = (isEarly || err != nil) && s.start.IsPresent()
+		batch.IsEarly = (isEarly || err != nil) && (s.start.IsPresent() || s.guard != nil)
 		return batch, failure
 	})
 }
@@ -44,6 +44,9 @@ func (s *subscriber) startIn(ctx context.Context, state *store.State) (driver.Ba
 		return driver.Batch{}, unresolved
 	}
 	if s.start.Resumes() && isAhead(state, s.resumed) {
+		if s.guard != nil {
+			return driver.Batch{}, errBehindGuard
+		}
 		return s.batch(state, nil, s.resumed), unresolved
 	}
 	at, err := s.findStart(ctx, state)
@@ -55,6 +58,9 @@ func (s *subscriber) startIn(ctx context.Context, state *store.State) (driver.Ba
 	}
 	if err == nil {
 		err = s.checkTables(state.Catalog, at)
+	}
+	if err == nil {
+		err = s.startGuard(ctx, state, at)
 	}
 	return s.batch(state, nil, at), err
 }

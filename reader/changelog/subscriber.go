@@ -3,6 +3,8 @@ package changelog
 import (
 	"cmp"
 	"context"
+	"maps"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
@@ -16,15 +18,19 @@ type subscriber struct {
 	logReader
 	// filter has its tables and its where as the client wrote them until isResolved.
 	filter     filter.Filter
+	byTable    map[string]filter.Filter
 	isResolved bool
 	included   driver.Include
 	start      driver.Start
+	askedAt    time.Time
 	// resumed is the position of the start, if that is a cursor.
 	resumed position
 	// isCopy says that it began with a snapshot, and hears of DDL in no other way.
 	isCopy bool
-	// rows is nil unless the filter has where, and until that is resolved.
+	// rows is nil unless it looks at columns or has a guard, and until its filter is resolved.
 	rows *rowFilter
+	// guard is nil unless its access depends on the rows of tables.
+	guard *guard
 	// presented is the last cursor that it has had from a tail.
 	presented reader.Cursor
 	// span is how many rows a read of a filtered snapshot looks through.
@@ -33,14 +39,20 @@ type subscriber struct {
 
 func (s *source) Open(query driver.Query) (driver.Reader, error) {
 	created, err := s.newSubscriber(query)
-	if err == nil {
-		s.formsInUse.Or(1 << created.form())
+	if err != nil {
+		return nil, err
 	}
-	return created, err
+	created.byTable, created.guard = maps.Clone(query.ByTable), newGuard(query)
+	s.formsInUse.Or(1 << created.form())
+	s.views.Add(query.Filter.Columns())
+	for _, f := range query.ByTable {
+		s.views.Add(f.Columns())
+	}
+	return created, nil
 }
 
 func (s *source) newSubscriber(query driver.Query) (created *subscriber, err error) {
-	created = &subscriber{logReader: logReader{source: s}, filter: query.Filter, included: query.Include, start: query.Start, span: pgread.NewSpan(maxScan)}
+	created = &subscriber{logReader: logReader{source: s}, filter: query.Filter, included: query.Include, start: query.Start, askedAt: query.AskedAt, span: pgread.NewSpan(maxScan)}
 	if query.Start.Resumes() {
 		created.resumed, err = decodePosition(query.Start.Cursor)
 	}
@@ -64,8 +76,7 @@ func (s *subscriber) names() []string { return s.filter.Values(tables) }
 // concerns reports whether the stream has a table. An empty name stands for every table.
 func (s *subscriber) concerns(table string) bool {
 	if list := s.filter.In(tables); list != nil && table != "" {
-		_, has := list.Keys()[table]
-		return has
+		return list.Keys().Has(table)
 	}
 	return true
 }
@@ -88,6 +99,9 @@ func (s *subscriber) Read(ctx context.Context, after reader.Cursor, maxBytes int
 		if err != nil {
 			return driver.Batch{}, err
 		}
+		if isClear, err := s.clear(ctx, state, from); err != nil || !isClear {
+			return driver.Batch{End: after, Status: statusOf(state), FromLog: true}, err
+		}
 		if from.snapshot != nil {
 			return s.readSnapshot(ctx, state, start, from, maxBytes)
 		}
@@ -99,7 +113,17 @@ func (s *subscriber) Read(ctx context.Context, after reader.Cursor, maxBytes int
 		if err != nil || p.obstacle != nil && at.micros == from.micros && len(p.messages) == 0 {
 			return driver.Batch{}, cmp.Or(err, p.obstacle)
 		}
-		return s.batch(state, p.messages, at), nil
+		batch := s.batch(state, p.messages, at)
+		switch {
+		case !s.guard.hasStop():
+		case !s.guard.isChanged && p.isStopped:
+			batch.State = driver.Pending
+		case s.guard.isChanged && len(p.messages) == 0 && (p.isStopped || batch.State != driver.More):
+			return driver.Batch{}, driver.ErrAccessChanged
+		case s.guard.isChanged:
+			batch.State = driver.More
+		}
+		return batch, nil
 	})
 }
 

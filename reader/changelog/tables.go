@@ -22,12 +22,19 @@ func (s *subscriber) resolve(ctx context.Context, state *store.State) error {
 	if err != nil {
 		return err
 	}
-	if resolved.ReadsData() {
+	if resolved.ReadsData() || s.byTable != nil || s.guard != nil {
 		rows, err := s.resolveWhere(ctx, known, resolved.Values(tables), resolved)
 		if err != nil {
 			return err
 		}
-		s.rows, resolved = &rowFilter{typed: rows.Typed, isOpen: !resolved.Has(tables)}, rows.Apply(resolved)
+		for name, typed := range s.byTable {
+			own, err := s.resolveWhere(ctx, known, []string{name}, typed)
+			if err != nil {
+				return err
+			}
+			s.byTable[name] = own.Typed
+		}
+		s.rows, resolved = &rowFilter{typed: rows.Typed, byTable: s.byTable, isOpen: !resolved.Has(tables), guard: s.guard}, rows.Apply(resolved)
 	}
 	s.filter, s.isResolved = resolved, true
 	return nil
@@ -47,8 +54,8 @@ func (l *lookups) resolveTables(f filter.Filter, narrow narrower) (filter.Filter
 		return f, nil
 	}
 	names, err := l.meanings().resolve(f.Values(tables), l.catalog.Tables, narrow)
-	if err != nil {
-		return nil, err
+	if err != nil || slices.Equal(names, f.Values(tables)) {
+		return f, err
 	}
 	return f.With(tables.In(names)), nil
 }

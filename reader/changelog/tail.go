@@ -63,7 +63,7 @@ func (t *tail) Read(ctx context.Context, after reader.Cursor, maxBytes int) (dri
 			events = append(events, commit)
 		}
 		batch := t.batch(state, events, at)
-		batch.Forms = bits.OnesCount32(t.source.formsInUse.Load() &^ 1)
+		batch.Forms = bits.OnesCount32(t.source.formsInUse.Load()&^1) + t.source.views.Count()
 		return batch, err
 	})
 }
@@ -71,7 +71,7 @@ func (t *tail) Read(ctx context.Context, after reader.Cursor, maxBytes int) (dri
 // eventOf returns nil for a change that nobody gets.
 func (t *tail) eventOf(state *store.State, b *store.Block, i int, madeBytes *int) *driver.Event {
 	if stored := &b.Entries[i]; stored.Notice != nil {
-		event := noticeMessage(state, stored, positionOf(b.Before(i+1)).cursor(state.Head.Seq))
+		event := noticeMessage(state, stored, nil, positionOf(b.Before(i+1)).cursor(state.Head.Seq))
 		event.Keys = []string{noticeKey, noticeKey + " " + stored.Table}
 		return event
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -57,7 +58,7 @@ func Reset(ctx context.Context, pool *pgxpool.Pool) (generation string, err erro
 	}
 	log := newSource(pool, Options{Logger: slog.New(slog.DiscardHandler)})
 	err = log.whileReading(ctx, func() error {
-		_, err := log.settle(ctx, ddl.Patience)
+		_, err := log.settle(ctx, time.Now(), ddl.Patience)
 		return err
 	})
 	if err != nil {

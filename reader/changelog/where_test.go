@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 
@@ -245,7 +243,7 @@ func TestShortFilterCannotBecomeHuge(t *testing.T) {
 	must(t, err)
 	_, err = opened.Start(t.Context())
 	must(t, err)
-	if keys := slices.Collect(maps.Keys(opened.Matcher().Index.Keys)); len(keys) < 2 || len(strings.Join(keys, "")) > 100*len(keys) {
+	if keys := opened.Matcher().Index.Keys; len(keys) < 2 || len(strings.Join(keys, "")) > 100*len(keys) {
 		t.Errorf("the index has %d keys of %d bytes", len(keys), len(strings.Join(keys, "")))
 	}
 }

@@ -59,16 +59,13 @@ func (d description) has(name string) bool { return d.Columns[name].ID != 0 }
 
 type column struct {
 	columns.Type
-	// SQL is the base type's name, and Equal its operator.
-	SQL, Equal   string
-	Category     string
+	// Equal is the base type's operator.
+	Equal        string
 	IsCollatable bool `json:"is_collatable"`
 	IsNullable   bool `json:"is_nullable"`
 	// FirstCase is "upper" or "lower" if its collation sorts every mixture of cases between those two, and else empty.
 	FirstCase string `json:"first_case"`
 }
-
-func (c column) isText() bool { return c.Name == "text" || c.Name == "varchar" || c.Name == "bpchar" }
 
 type index struct {
 	// Columns has their names, or their expressions.
@@ -89,10 +86,10 @@ func isSameKey(a, b string) bool {
 const columnSQL = `(
 	WITH RECURSIVE bases AS (SELECT * FROM pg_type WHERE oid = atttypid UNION ALL SELECT t.* FROM bases JOIN pg_type t ON t.oid = bases.typbasetype)
 	SELECT json_build_object(
-		'id', y.oid::bigint, 'name', typname, 'sql', format_type(y.oid, -1), 'category', typcategory, 'is_collatable', typcollation <> 0, 'is_nullable', NOT attnotnull,
+		` + columns.TypeSQL + `, 'is_collatable', typcollation <> 0, 'is_nullable', NOT attnotnull,
 		'equal', format('OPERATOR(%s.=)', CASE typtype WHEN 'b' THEN typnamespace::regnamespace::text ELSE 'pg_catalog' END),
 		'is_scalar', (typcategory IN ('B', 'D', 'E', 'I', 'N', 'S', 'T', 'V') OR typname IN ('uuid', 'bytea')) AND typname NOT LIKE 'reg%',
-		'monetary', current_setting('lc_monetary'), 'is_verbatim', typname IN ('text', 'varchar', 'bpchar') AND getdatabaseencoding() = 'UTF8',
+		'monetary', current_setting('lc_monetary'),
 		'is_loose', EXISTS (SELECT FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic),
 		'first_case', CASE attcollation WHEN 950 THEN 'upper' WHEN 951 THEN 'upper' WHEN 100 THEN (
 			SELECT CASE WHEN bool_and(upper(mixed) < mixed AND mixed < lower(mixed)) THEN 'upper' WHEN bool_and(lower(mixed) < mixed AND mixed < upper(mixed)) THEN 'lower' END

@@ -14,6 +14,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
 // Row is the Value, as a pointer, of an event of type "row". The event's Data is the row.
@@ -25,6 +26,25 @@ type Row struct {
 	Seq int64
 	// Malformed says that the row nests too deep, and Data is a string of it.
 	Malformed bool
+
+	// whole is the row with all its columns, and views has its events for the streams that want only some.
+	whole []byte
+	views columns.Views[*driver.Event]
+}
+
+func tableField(name string) []byte {
+	quoted, _ := json.Marshal(name) // A string always marshals.
+	return append([]byte(`,"table":`), quoted...)
+}
+
+func (r *Row) event(cursor reader.Cursor, tableField, data []byte) *driver.Event {
+	fields := append(make([]byte, 0, 160), tableField...)
+	fields = strconv.AppendInt(append(fields, `,"block_num":`...), r.BlockNum, 10)
+	fields = strconv.AppendInt(append(fields, `,"seq":`...), r.Seq, 10)
+	if r.Malformed {
+		fields = append(fields, `,"malformed":true`...)
+	}
+	return driver.NewEvent("row", cursor, r, fields, data)
 }
 
 // envelopeBytes is at least what the other fields of a message add to its row, but for a long name of a table.
@@ -74,18 +94,16 @@ func (c *chunk) add(place reader.Place, source int, mark int32, counted int, sto
 	}
 
 	if c.fields[source] == nil {
-		quoted, _ := json.Marshal(name) // A string always marshals.
-		c.fields[source] = append([]byte(`,"table":`), quoted...)
+		c.fields[source] = tableField(name)
 	}
-	fields := append(make([]byte, 0, 160), c.fields[source]...)
-	fields = strconv.AppendInt(append(fields, `,"block_num":`...), place.Block, 10)
-	fields = strconv.AppendInt(append(fields, `,"seq":`...), place.Seq, 10)
-	if !wellFormed {
-		fields = append(fields, `,"malformed":true`...)
-	}
-	event := driver.NewEvent("row", withMark(c.at, c.mark), &Row{Table: name, BlockNum: place.Block, Seq: place.Seq, Malformed: !wellFormed}, fields, data)
-	if s.isTail {
+	row := &Row{Table: name, BlockNum: place.Block, Seq: place.Seq, Malformed: !wellFormed}
+	event := row.event(withMark(c.at, c.mark), c.fields[source], data)
+	if row.whole = event.Data; s.isTail {
 		event.Keys = []string{name}
+	}
+	if s.rows != nil && s.columnsOf(name) != nil {
+		// The statement has named the columns, so the row has them.
+		event = project(event, s.columnsOf(name))
 	}
 	c.events, c.bytes = append(c.events, event), c.bytes+max(0, len(event.JSON)-len(stored)-envelopeBytes)
 }
@@ -102,7 +120,7 @@ func (c *chunk) finish(through int64) driver.Batch {
 		}
 	}
 	batch := c.stream.batchAt(c.window, end, c.at.Final)
-	batch.Events, batch.End = c.events, withMark(batch.End, mark)
+	batch.Events, batch.End, batch.Forms = c.events, withMark(batch.End, mark), c.stream.source.views.Count()
 	return batch
 }
 

@@ -4,11 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
-	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
 	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
@@ -22,7 +21,7 @@ func (s *source) resolver(ctx context.Context, c *catalog, names []string) colum
 			types := make(map[string]columns.Type, len(t.Columns))
 			for name, found := range t.Columns {
 				// Wallets show an address with a checksum in its capitals, and indexers store it with or without.
-				found.FoldsHex = found.isText()
+				found.FoldsHex = true
 				types[name] = found.Type
 			}
 			tables = append(tables, columns.Table{Name: t.Name, Columns: types})
@@ -35,14 +34,15 @@ func (s *source) resolver(ctx context.Context, c *catalog, names []string) colum
 
 // resolveWhere does so again after DDL, or a stream whose column was renamed would just fall silent.
 func (s *stream) resolveWhere(ctx context.Context) error {
-	if !s.filter.ReadsData() || s.resolvedIn != nil && s.resolvedIn.hasColumnsOf(s.catalog) {
+	if !s.filter.ReadsData() && s.byTable == nil || s.resolvedIn != nil && s.resolvedIn.hasColumnsOf(s.catalog) {
 		s.resolvedIn = s.catalog
 		return nil
 	}
-	rows, err := s.source.resolver(ctx, s.catalog, s.filter.Values(s.source.tables))(s.filter)
-	if err == nil && s.rows != nil {
-		err = s.rows.CheckRenewed(rows)
+	resolve := s.source.resolver(ctx, s.catalog, s.filter.Values(s.source.tables))
+	if s.byTable != nil {
+		resolve = func(filter.Filter) (*columns.Filter, error) { return s.resolveEach(ctx) }
 	}
+	rows, err := resolve(s.filter)
 	if err != nil {
 		return err
 	}
@@ -50,35 +50,20 @@ func (s *stream) resolveWhere(ctx context.Context) error {
 	return nil
 }
 
+func (s *stream) resolveEach(ctx context.Context) (*columns.Filter, error) {
+	var each []*columns.Filter
+	for _, name := range s.filter.Values(s.source.tables) {
+		rows, err := s.source.resolver(ctx, s.catalog, []string{name})(s.byTable[name])
+		if err != nil {
+			return nil, err
+		}
+		each = append(each, rows)
+	}
+	return columns.Join(each), nil
+}
+
 func (c *catalog) hasColumnsOf(other *catalog) bool {
 	return c == other || slices.EqualFunc(c.tables, other.tables, func(a, b table) bool { return maps.Equal(a.Columns, b.Columns) })
-}
-
-// whereSQL is a condition that all the stream's rows of a table meet. It leaves out the columns that some other conditions are about.
-func (s *stream) whereSQL(t *table, arguments *filter.Arguments, others map[string]string) string {
-	return s.filterOf(t).SQL(filter.Dialect{Arguments: arguments, Where: func(w *filter.Where) string {
-		c := t.Columns[w.Path]
-		hex, rest := c.splitHex(w.Values)
-		var alternatives []string
-		switch {
-		case others[w.Path] != "":
-			alternatives, rest = []string{others[w.Path]}, nil
-		case hex != nil:
-			alternatives = []string{t.lowerSQL(w.Path) + " = ANY (" + arguments.Add(hex) + "::text[])"}
-		}
-		if rest != nil {
-			alternatives = append(alternatives, c.equalsSQL(w.Path, "ANY ("+arguments.Add(rest)+"::text[]::"+c.SQL+"[])"))
-		}
-		return "(" + strings.Join(alternatives, " OR ") + ")"
-	}})
-}
-
-// lowerSQL is several times faster without a locale, but an index serves only the expression that it has. Those of a view are not known.
-func (t *table) lowerSQL(name string) string {
-	if t.Kind == "v" || t.hasIndexOn("lower("+name+")") {
-		return "lower(r." + quote(name) + ")"
-	}
-	return "lower(r." + quote(name) + ` COLLATE "C")`
 }
 
 func (s *stream) filterOf(t *table) (own filter.Filter) {
@@ -86,25 +71,6 @@ func (s *stream) filterOf(t *table) (own filter.Filter) {
 		own, _ = s.rows.In(t.Name)
 	}
 	return own
-}
-
-func (c column) equalsSQL(name, value string) string {
-	return "r." + quote(name) + "::" + c.SQL + " " + c.Equal + " " + value
-}
-
-// splitHex returns the values that match whatever their case, and the others.
-func (c column) splitHex(values []string) (hex, rest []string) {
-	if !c.isText() {
-		return nil, values
-	}
-	for _, value := range values {
-		if filter.IsHex(value) {
-			hex = append(hex, value)
-		} else {
-			rest = append(rest, value)
-		}
-	}
-	return hex, rest
 }
 
 // lackingKey begins the key of a table's row that does not have an index's columns.
@@ -124,14 +90,16 @@ func (s *stream) Matcher() driver.Matcher {
 			lacking = append(lacking, lackingKey+t.Name)
 		}
 	}
+	rows := s.rows
+	shared.IsStale = func() bool { return s.rows != rows }
 	shared.Match = func(event *driver.Event) bool {
-		return s.rows.Passes(event.Value.(*Row).Table, event.Data) || s.lacksColumn(event)
+		return rows.Passes(event.Value.(*Row).Table, event.Data) || s.lacksColumn(event)
 	}
-	shared.Index = driver.NewIndex(s.rows.InAnyTable(), lacking, func(keys []string, event *driver.Event, maker filter.KeyMaker) []string {
+	shared.Index = driver.NewIndex(rows.Each(), lacking, func(keys []string, event *driver.Event, maker *filter.KeyMaker) []string {
 		data := columns.Row(event.Data)
-		found := maker.AppendKey(keys, data)
-		if row, isRow := event.Value.(*Row); isRow && len(found) == len(keys) && maker.LacksTerm(data) {
-			return append(keys, lackingKey+row.Table)
+		found := maker.AppendKeys(keys, data)
+		if row, isRow := event.Value.(*Row); isRow && (len(found) == len(keys) || maker.Kinds() > 1) && maker.LacksTerm(data) {
+			return append(found, lackingKey+row.Table)
 		}
 		return found
 	})
@@ -139,5 +107,42 @@ func (s *stream) Matcher() driver.Matcher {
 }
 
 func (s *stream) lacksColumn(event *driver.Event) bool {
-	return event.Type != reader.TypeFork && s.rows.Lacks(event.Data)
+	row, isRow := event.Value.(*Row)
+	return isRow && s.rows.Lacks(row.Table, event.Data)
+}
+
+// shown returns a tail's events with only the stream's columns, in place. It reports false if a row lacks a column that the stream needs.
+func (s *stream) shown(events []*driver.Event) (ok bool) {
+	for i, event := range events {
+		row, isRow := event.Value.(*Row)
+		if !isRow {
+			continue
+		}
+		if s.lacksColumn(event) {
+			return false
+		}
+		if only := s.columnsOf(row.Table); only != nil {
+			if events[i] = row.views.Of(only, func() *driver.Event { return project(event, only) }); events[i] == nil {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// columnsOf returns nil if the stream has all those of a table.
+func (s *stream) columnsOf(table string) *filter.Columns {
+	own, _ := s.rows.In(table)
+	return own.Columns()
+}
+
+// project returns nil for a row that lacks one of the columns.
+func project(event *driver.Event, only *filter.Columns) *driver.Event {
+	row := event.Value.(*Row)
+	data, isWhole := only.Project([]byte(columns.Row(event.Data).Data))
+	if !isWhole {
+		return nil
+	}
+	data, wellFormed := jsonscan.Clean(data)
+	return (&Row{Table: row.Table, BlockNum: row.BlockNum, Seq: row.Seq, Malformed: !wellFormed, whole: row.whole}).event(event.Cursor, tableField(row.Table), data)
 }

@@ -3,6 +3,7 @@ package indexer
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
@@ -22,4 +23,12 @@ func (s *source) Narrow(ctx context.Context, query driver.Query, granted filter.
 		return nil, explain(err)
 	}
 	return columns.Narrow(narrowed, granted, s.resolver(ctx, c, narrowed.Values(s.tables)))
+}
+
+// TableFinder implements [driver.Tabular].
+func (s *source) TableFinder(context.Context, time.Time) (func(string) []string, error) {
+	return func(typed string) []string {
+		found, _ := s.config.findTable(typed)
+		return found
+	}, nil
 }

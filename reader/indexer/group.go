@@ -6,9 +6,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
-	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
+	"github.com/pgfeed/pgfeed/reader/internal/columns"
 )
 
 // Group implements [driver.Grouper].
@@ -23,7 +23,7 @@ func (s *source) Group(ctx context.Context, query driver.Query, by driver.GroupB
 	if err != nil {
 		return driver.Grouping{}, explain(err)
 	}
-	column, err := s.resolver(ctx, c, query.Filter.Values(s.tables))(filter.Filter{filter.AtPath(by.Path, nil)})
+	column, err := columns.ForGroups(query.Filter, by.Path, s.resolver(ctx, c, query.Filter.Values(s.tables)))
 	return driver.Grouping{Of: func(event *driver.Event) driver.Group { return driver.Group{Name: column.GroupOf(event.Data)} }}, by.Blame(err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/filter"
@@ -49,25 +50,34 @@ func (s *stream) findBlocks(ctx context.Context, db *pgtx.Tx, way direction, fir
 		if !s.has(t.Name) || err != nil {
 			return ""
 		}
-		lookUp := func(condition map[string]string) string {
-			return fmt.Sprintf("(SELECT %s::bigint AS block %s AND %s ORDER BY %[1]s%[4]s)", t.blockSQL(), t.fromSQL(span), s.whereSQL(t, &arguments, condition), way.sql()+limit)
+		lookUp := func(key *filter.Where, values string) string {
+			condition := s.whereSQL(t, &arguments, key)
+			if key != nil {
+				condition += " AND " + t.Columns[key.Path].equalsSQL(key.Path, values)
+			}
+			return fmt.Sprintf("(SELECT %s::bigint AS block %s AND %s ORDER BY %[1]s%[4]s)", t.blockSQL(), t.fromSQL(span), condition, way.sql()+limit)
 		}
-		key, hasKey := keys[i]
-		if !hasKey {
-			return lookUp(nil)
+		if keys[i] == nil {
+			return lookUp(nil, "")
 		}
-		c := t.Columns[key.Path]
-		if isOrdered {
-			return "(SELECT found.block FROM (" + t.spellingsSQL(key, &arguments) + ") spellings (spelling), LATERAL " +
-				lookUp(map[string]string{key.Path: c.equalsSQL(key.Path, "spelling::"+c.SQL)}) + " found)"
+		var searches []string
+		for _, key := range keys[i] {
+			typeSQL := t.Columns[key.Path].SQL
+			if isOrdered {
+				searches = append(searches, "(SELECT found.block FROM ("+t.spellingsSQL(key, &arguments)+") spellings (spelling), LATERAL "+lookUp(key, "spelling::"+typeSQL)+" found)")
+				continue
+			}
+			// The planner needs the values themselves to choose between that index and the one on the block.
+			var (
+				spellings []string
+				own       filter.Arguments
+			)
+			if err = db.QueryRow(ctx, "SELECT ARRAY("+t.spellingsSQL(key, &own)+")", own...).Scan(&spellings); err != nil {
+				break
+			}
+			searches = append(searches, lookUp(key, "ANY ("+arguments.Add(spellings)+"::text[]::"+typeSQL+"[])"))
 		}
-		// The planner needs the values themselves to choose between that index and the one on the block.
-		var (
-			spellings []string
-			own       filter.Arguments
-		)
-		err = db.QueryRow(ctx, "SELECT ARRAY("+t.spellingsSQL(key, &own)+")", own...).Scan(&spellings)
-		return lookUp(map[string]string{key.Path: c.equalsSQL(key.Path, "ANY ("+arguments.Add(spellings)+"::text[]::"+c.SQL+"[])")})
+		return strings.Join(searches, " UNION ALL ")
 	})
 	if err == nil && s.rows != nil && !isOrdered {
 		err = planAnew(ctx, db)
@@ -95,27 +105,46 @@ func planAnew(ctx context.Context, db *pgtx.Tx) error {
 	return db.QueryRow(ctx, "SELECT "+pgtx.Set("plan_cache_mode", "force_custom_plan")).Scan(nil)
 }
 
-// searchKeys returns, by a table's number, a filter whose values an index of that table finds. IsOrdered
-// says that each of the stream's tables has one whose index goes on with the block, so that no range is too long.
-func (s *stream) searchKeys(blocks int64) (keys map[int]*filter.Where, isOrdered bool) {
+// searchKeys returns, by a table's number, lists whose values its indexes find, and of which each of the stream's rows passes one.
+// IsOrdered says that each of the stream's tables has such lists whose indexes go on with the block, so that no range is too long.
+func (s *stream) searchKeys(blocks int64) (keys map[int][]*filter.Where, isOrdered bool) {
 	if s.rows == nil || blocks <= fewBlocks {
 		return nil, false
 	}
-	keys, isOrdered = map[int]*filter.Where{}, !s.hasFailed
+	keys, isOrdered = map[int][]*filter.Where{}, !s.hasFailed
 	for i := range s.catalog.tables {
-		t, hasOrder := &s.catalog.tables[i], false
-		for _, w := range s.filterOf(t).Where() {
-			hex, _ := t.Columns[w.Path].splitHex(w.Values)
-			if !s.has(t.Name) || hasOrder || len(w.Values) > fewValues || hex != nil && t.Columns[w.Path].FirstCase == "" {
-				continue
+		t := &s.catalog.tables[i]
+		if !s.has(t.Name) {
+			continue
+		}
+		for _, branch := range s.filterOf(t).Branches() {
+			key, hasOrder := t.searchKey(branch)
+			if isOrdered = isOrdered && hasOrder; key == nil {
+				keys[i] = nil
+				break
 			}
-			if hasOrder = t.hasIndexOn(w.Path, t.block.name); hasOrder || hex != nil && t.hasIndexOn(w.Path) {
-				keys[i] = w
+			if !slices.Contains(keys[i], key) {
+				keys[i] = append(keys[i], key)
 			}
 		}
-		isOrdered = isOrdered && (hasOrder || !s.has(t.Name))
 	}
 	return keys, isOrdered
+}
+
+// searchKey returns nil if no index is better than what the planner finds by itself.
+func (t *table) searchKey(branch filter.Branch) (key *filter.Where, hasOrder bool) {
+	for _, term := range branch {
+		w := term.List
+		hex, _ := splitHex(t.Columns[w.Path].Base, w.Values)
+		switch {
+		case term.HasElements || len(w.Values) > fewValues || hex != nil && t.Columns[w.Path].FirstCase == "":
+		case t.hasIndexOn(w.Path, t.block.name):
+			return w, true
+		case hex != nil && t.hasIndexOn(w.Path):
+			key = w
+		}
+	}
+	return key, false
 }
 
 func (t *table) hasIndexOn(first ...string) bool {
@@ -128,7 +157,7 @@ func (t *table) hasIndexOn(first ...string) bool {
 // All such spellings lie between two of them, so the index is searched there, and the range is split at one letter after another until it has one value or none.
 func (t *table) spellingsSQL(w *filter.Where, arguments *filter.Arguments) string {
 	c := t.Columns[w.Path]
-	hex, rest := c.splitHex(w.Values)
+	hex, rest := splitHex(c.Base, w.Values)
 	plain := "SELECT unnest(" + arguments.Add(rest) + "::text[])"
 	if hex == nil {
 		return plain

@@ -47,6 +47,7 @@ type database struct {
 	vettedAt atomic.Pointer[time.Time]
 	promise  atomic.Pointer[promise]
 	variants variants
+	views    columns.ViewsInUse
 }
 
 // source reads a database as its file describes it, or as one of that file's [variants] does.
@@ -63,8 +64,8 @@ func New(pool *pgxpool.Pool, config *Config, options Options) reader.Source {
 	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
 	options.HistoryBlocks = cmp.Or(options.HistoryBlocks, 50_000)
 	d := &database{pool: pool, file: config, options: options}
-	d.tables = &filter.Field{Name: "tables", Parse: config.spellTable, Complaint: "is not one of this indexer's tables, or needs its schema"}
-	d.fields = filter.Fields{d.tables, filter.AnyWhere}
+	d.tables = &filter.Field{Name: filter.NameTables, Parse: config.spellTable, Complaint: "is not one of this indexer's tables, or needs its schema"}
+	d.fields = filter.OfRows(d.tables)
 	return &source{database: d, variant: variant{edition: config.edition()}, config: config}
 }
 
@@ -157,7 +158,11 @@ func (s *source) Open(query driver.Query) (driver.Reader, error) {
 		return nil, err
 	}
 	opened := s.confirmed(query.Confirmations).newStream()
-	opened.filter, opened.start, opened.reversible = query.Filter, query.Start, query.IsReversible()
+	opened.filter, opened.byTable, opened.start, opened.reversible = query.Filter, query.ByTable, query.Start, query.IsReversible()
+	s.views.Add(query.Filter.Columns())
+	for _, f := range query.ByTable {
+		s.views.Add(f.Columns())
+	}
 	return opened, opened.Resume(query.Start)
 }
 
@@ -165,7 +170,7 @@ func (s *source) Open(query driver.Query) (driver.Reader, error) {
 func (*source) AppendIdentity(text []byte, event *driver.Event) []byte {
 	row := event.Value.(*Row)
 	table, _ := json.Marshal(row.Table) // A string always marshals.
-	return fmt.Appendf(text, "block_num=%d\nseq=%d\ntable=%s\n%s", row.BlockNum, row.Seq, table, event.Data)
+	return fmt.Appendf(text, "block_num=%d\nseq=%d\ntable=%s\n%s", row.BlockNum, row.Seq, table, row.whole)
 }
 
 func (s *source) Tail(reversible bool) driver.Tail {
@@ -205,7 +210,7 @@ var (
 		driver.Dependent
 		driver.Examiner
 		driver.Grouper
-		driver.Narrower
+		driver.Tabular
 	} = (*source)(nil)
 	_ interface {
 		pgread.Preparer

@@ -24,11 +24,12 @@ type stream struct {
 	connection *pgread.Dedicated
 
 	filter     filter.Filter
+	byTable    map[string]filter.Filter
 	start      driver.Start
 	reversible bool
 
 	catalog *catalog
-	// rows is nil unless the filter has where. It was made with the catalog resolvedIn.
+	// rows is nil unless the filter looks at columns. It was made with the catalog resolvedIn.
 	rows       *columns.Filter
 	resolvedIn *catalog
 	// The last read that found all there is ended at tipPlace.

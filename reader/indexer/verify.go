@@ -140,7 +140,7 @@ func generationChanged(cause string) error {
 
 // present lets a stream go on with a tail's events only if both stand on one branch, which its first visit must show.
 func (s *stream) present(from, to reader.Cursor, picked []*driver.Event) (messages []*driver.Event, end reader.Cursor, ok bool) {
-	if s.rows != nil && slices.ContainsFunc(picked, s.lacksColumn) {
+	if s.rows != nil && !s.shown(picked) {
 		return nil, from, false
 	}
 	if from.Floor = 0; from != s.presented {

@@ -51,14 +51,14 @@ func (m matcher) checkValuesKnown(t *Transaction) error {
 
 // index finds an event by its values, a transaction by those of its events, and either by what a tail could not know of it.
 func (m matcher) index(unknownKeys []string) *driver.Index {
-	return driver.NewIndex(m.rows, unknownKeys, func(keys []string, message *driver.Event, maker filter.KeyMaker) []string {
+	return driver.NewIndex([]filter.Filter{m.rows}, unknownKeys, func(keys []string, message *driver.Event, maker *filter.KeyMaker) []string {
 		t := transactionOf(message.Value)
 		events := t.Events
 		if e, isEvent := message.Value.(*Event); isEvent {
 			events = []*Event{e}
 		}
 		for _, e := range events {
-			keys = maker.AppendKey(keys, rowOf(e))
+			keys = maker.AppendKeys(keys, rowOf(e))
 		}
 		return append(keys, t.unknown...)
 	})

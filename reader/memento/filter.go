@@ -63,9 +63,9 @@ func (s *stream) Matcher() driver.Matcher {
 		m.Match = func(event *driver.Event) bool { return matches(f, event) }
 	}
 	if f.ReadsData() {
-		m.Index = driver.NewIndex(f, nil, func(keys []string, event *driver.Event, maker filter.KeyMaker) []string {
+		m.Index = driver.NewIndex([]filter.Filter{f}, nil, func(keys []string, event *driver.Event, maker *filter.KeyMaker) []string {
 			for action := range actionsOf(event, true) {
-				keys = maker.AppendKey(keys, action)
+				keys = maker.AppendKeys(keys, action)
 			}
 			return keys
 		})

@@ -16,8 +16,10 @@ import (
 
 // Bearer is what a signed token says of its holder. A nil one has no limits.
 type Bearer struct {
-	subject   string
-	grants    []params.Lists
+	subject string
+	grants  []params.Lists
+	// claims is the token's JSON if it has no claim pgfeed, and otherwise empty.
+	claims    string
 	expiresAt time.Time
 }
 
@@ -28,12 +30,16 @@ var ErrExpired = &reader.Error{
 
 type bearerKey struct{}
 
-// Limit returns a context in which the hub holds the bearer to its grants, and takes its subject for the visitor.
+// Limit returns a context in which the hub holds the bearer to its grants or to the access rules, and takes its subject for the visitor.
 func (b *Bearer) Limit(ctx context.Context) context.Context {
 	if b == nil {
 		return ctx
 	}
-	ctx = hub.WithGrants(context.WithValue(ctx, bearerKey{}, b), b.grants)
+	if ctx = context.WithValue(ctx, bearerKey{}, b); b.claims != "" {
+		ctx = hub.WithClaims(ctx, b.claims)
+	} else {
+		ctx = hub.WithGrants(ctx, b.grants)
+	}
 	if visitor := b.Visitor(); visitor != "" {
 		ctx = hub.WithVisitor(ctx, visitor)
 	}
@@ -56,9 +62,6 @@ func (b *Bearer) Visitor() string {
 
 // HasExpired reads the clock only if there is a bearer.
 func (b *Bearer) HasExpired() bool { return b != nil && !time.Now().Before(b.expiresAt) }
-
-// MayNothing reports whether the token has no grant.
-func (b *Bearer) MayNothing() bool { return b != nil && len(b.grants) == 0 }
 
 // parseGrants reads the claim "pgfeed". Whatever is in doubt is refused, since a filter that was dropped would allow more.
 func parseGrants(claim any) (grants []params.Lists, err error) {
@@ -91,7 +94,7 @@ func parseGrants(claim any) (grants []params.Lists, err error) {
 func listsOf(values params.Values) (params.Lists, error) {
 	lists := params.Lists(maps.Clone(values))
 	for name, texts := range values {
-		if params.IsWhere(name) {
+		if params.IsWhere(name) || name == params.NameCondition {
 			continue
 		}
 		split, _ := values.Lists(name)

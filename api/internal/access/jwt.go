@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -117,7 +118,12 @@ func (v *Verifier) verify(ctx context.Context, token string) (*Bearer, error) {
 	if bearer.HasExpired() {
 		return nil, ErrExpired
 	}
-	if bearer.grants, err = parseGrants(claims["pgfeed"]); err != nil {
+	grants, hasGrants := claims["pgfeed"]
+	if !hasGrants {
+		object, _ := json.Marshal(claims) // They have come from JSON.
+		bearer.claims = string(object)
+	}
+	if bearer.grants, err = parseGrants(grants); err != nil {
 		return nil, err
 	}
 	return bearer, nil

@@ -59,7 +59,7 @@ func (t Tokens) Check(ctx context.Context, shown string) (*Bearer, error) {
 	}
 	shown = strings.TrimSpace(shown)
 	if shown == "" {
-		return nil, errNoToken
+		return nil, ErrNoToken
 	}
 	given, matches := digest(shown), 0
 	for _, known := range t.digests {
@@ -124,8 +124,9 @@ func (t Tokens) CheckEarly(r *http.Request) (required Tokens, err error) {
 }
 
 var (
-	errNoToken = &reader.Error{
-		Code: reader.CodeUnauthorized, Message: "a token is needed; send it as Authorization: Bearer, or as access_token",
+	// ErrNoToken refuses a client that has shown none.
+	ErrNoToken = &reader.Error{
+		Code: reader.CodeUnauthorized, Message: "a token is needed; send it as Authorization: Bearer, as access_token, or first on a WebSocket, in a message",
 	}
 	errWrongToken = &reader.Error{Code: reader.CodeUnauthorized, Message: "the token is wrong; ask the operator for the present one"}
 )

@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"errors"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -59,23 +58,6 @@ func (s *Session) startClock(options Options) {
 	k.interval = cmp.Or(options.PingInterval, s.engine.StallTimeout/3)
 	k.pingedAt.Store(now.UnixNano())
 	k.pingsBeforeEvents.Store(-1)
-}
-
-// Admit says that the protocol's handshake is done, and that the client has shown its token.
-// The bearer is nil unless that was a signed one in the handshake. No stream may have been added yet.
-func (s *Session) Admit(bearer *access.Bearer) error {
-	s.socket.Admit()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.deadlines.handshakeDue = time.Time{}
-	if bearer == nil {
-		return nil
-	}
-	s.bearer = bearer
-	if s.state != serving {
-		return net.ErrClosed
-	}
-	return s.slots[0].Transfer(bearer.Limit(s.ctx))
 }
 
 // checkClock does whatever has become due. It never waits.

@@ -60,20 +60,23 @@ func (o *outbox) discard() {
 // Send puts one message in line, and never waits for the client. It fails if
 // too many are waiting already. The parts must not change afterwards.
 func (s *Session) Send(parts ...[]byte) error {
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
 	s.mu.Lock()
+	err := s.putInLine(parts...)
+	s.unlockAndWrite()
+	return err
+}
+
+// putInLine needs the caller to hold the session's mutex.
+func (s *Session) putInLine(parts ...[]byte) error {
 	if len(s.outbox.messages) >= maxUnsentAnswers || s.outbox.bytes >= maxUnsentBytes {
-		s.mu.Unlock()
 		return errUnreadAnswers
 	}
 	if s.state < sealed {
 		s.outbox.messages = append(s.outbox.messages, outgoing{parts: parts})
-		s.outbox.bytes += size
+		for _, part := range parts {
+			s.outbox.bytes += len(part)
+		}
 	}
-	s.unlockAndWrite()
 	return nil
 }
 

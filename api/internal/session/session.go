@@ -80,6 +80,9 @@ const (
 	subscribeBurst      = 20
 )
 
+// MaxNamedStreams is the most that one session may have. It may ask for all of them at once.
+const MaxNamedStreams = 256
+
 // Session is one client's connection. It is safe for concurrent use.
 type Session struct {
 	engine   *Engine
@@ -104,7 +107,7 @@ type Session struct {
 	mu        sync.Mutex
 	state     state
 	deadlines deadlines
-	// bearer limits the streams, unless it is nil. It does not change once there is one.
+	// bearer limits the streams, unless it is nil.
 	bearer  *access.Bearer
 	streams []*Stream
 	// slots has one slot for each stream, and one while there is no stream.

@@ -1,14 +1,18 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/pgfeed/pgfeed/api/internal/access"
 	"github.com/pgfeed/pgfeed/api/internal/frames"
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/hub"
+	"github.com/pgfeed/pgfeed/internal/lib/pause"
 )
 
 // Codec is one subscription as a protocol sees it. Its methods are called one at a time.
@@ -23,6 +27,12 @@ type Codec interface {
 	Failed(err error) (retryIn time.Duration, retry bool)
 }
 
+// Reporter is a [Codec] with a message for a stream that has failed. That never follows the answer to a client who has stopped the stream.
+type Reporter interface {
+	// LastMessage may return nil.
+	LastMessage(err error) []byte
+}
+
 // Stream is a subscription that a session writes to its client.
 //
 // It takes its next events only when the last are written. So a slow client falls
@@ -30,47 +40,99 @@ type Codec interface {
 type Stream struct {
 	session *Session
 	codec   Codec
-	// answered is closed once the first message has been put into a write.
+	// name is empty unless the client has given one.
+	name string
+	// answered is closed once the first message has been put into a write, or the stream has stopped.
 	answered chan struct{}
 
-	// These belong to whoever has the session's turn to write.
-	unencoded  []*driver.Event
-	isAnswered bool
+	// unencoded belongs to whoever has the session's turn to write.
+	unencoded []*driver.Event
 
 	// The session's mutex guards the rest. Cancel is set during an attempt to subscribe, and subscription after it.
-	cancel                      context.CancelFunc
-	subscription                *hub.Subscription
-	hasSlot, isReady, isStopped bool
+	cancel       context.CancelFunc
+	subscription *hub.Subscription
+	// syncs wait for the subscription to begin.
+	syncs                                   []*driver.Event
+	hasSlot, isReady, isAnswered, isStopped bool
 }
 
 // Subscribe adds a stream to the session. It does not wait for the subscription.
-func (s *Session) Subscribe(codec Codec) *Stream {
-	stream := &Stream{session: s, codec: codec, answered: make(chan struct{})}
+func (s *Session) Subscribe(codec Codec) *Stream { return s.subscribe("", codec) }
+
+func (s *Session) subscribe(name string, codec Codec) *Stream {
+	stream := &Stream{session: s, codec: codec, name: name, answered: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stream.isStopped = s.state != serving
 	if !stream.isStopped {
 		s.streams = append(s.streams, stream)
-		stream.attemptAfter(0)
+		stream.attempt()
 	}
 	return stream
 }
 
-// Replace is [Session.Subscribe] for a protocol with one stream at a time. It
-// first waits for the answer to the request before, so that each request has one.
-func (s *Session) Replace(codec Codec) error {
+// Replace is [Session.Subscribe] for a protocol with one stream at a time, or one of each name.
+func (s *Session) Replace(codec Codec) error { return s.ReplaceNamed("", codec) }
+
+// ReplaceNamed first waits for the answer to the request before, so that each request has one.
+func (s *Session) ReplaceNamed(name string, codec Codec) error {
+	if name != "" && s.pace.Burst() < MaxNamedStreams {
+		s.pace = rate.NewLimiter(5*subscribesPerSecond, MaxNamedStreams)
+	}
 	if err := s.Pace(); err != nil {
 		return err
 	}
-	for _, old := range s.listStreams() {
-		select {
-		case <-old.answered:
-			old.Stop()
-		case <-s.ctx.Done():
-			return s.ctx.Err()
+	if old := s.Named(name); old != nil {
+		if err := old.awaitAnswer(); err != nil {
+			return err
 		}
+		old.Stop()
 	}
-	s.Subscribe(codec)
+	s.subscribe(name, codec)
+	return nil
+}
+
+func (st *Stream) awaitAnswer() error {
+	select {
+	case <-st.answered:
+		return nil
+	case <-st.session.ctx.Done():
+		return st.session.ctx.Err()
+	}
+}
+
+// noteAnswer needs the caller to hold the session's mutex.
+func (st *Stream) noteAnswer() {
+	if !st.isAnswered {
+		st.isAnswered = true
+		close(st.answered)
+	}
+}
+
+// Named returns the stream that has a name, or nil.
+func (s *Session) Named(name string) *Stream {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.streams, func(stream *Stream) bool { return stream.name == name }); i >= 0 {
+		return s.streams[i]
+	}
+	return nil
+}
+
+// Sync has a message follow all that has been committed by now, unless the stream ends first.
+func (st *Stream) Sync(answer *driver.Event) error {
+	st.session.mu.Lock()
+	subscription, isFull := st.subscription, len(st.syncs) >= hub.MaxSyncs
+	if subscription == nil && !isFull {
+		st.syncs = append(st.syncs, answer)
+	}
+	st.session.mu.Unlock()
+	switch {
+	case subscription != nil:
+		return subscription.Sync(answer)
+	case isFull:
+		return hub.ErrManySyncs
+	}
 	return nil
 }
 
@@ -98,13 +160,21 @@ func (s *Session) stopStreams() {
 }
 
 // Stop ends the stream and frees its slot. Whatever is sent afterwards follows its last event.
-func (st *Stream) Stop() {
+func (st *Stream) Stop() { st.stopWith(nil) }
+
+// stopWith is [Stream.Stop] with a last message, or nil. It sends none if the stream has stopped already.
+func (st *Stream) stopWith(last []byte) {
 	s := st.session
 	s.mu.Lock()
 	if st.isStopped {
 		s.mu.Unlock()
 		return
 	}
+	var err error
+	if last != nil {
+		err = s.putInLine(last)
+	}
+	st.noteAnswer()
 	subscription := st.subscription
 	st.isStopped, st.subscription = true, nil
 	if st.cancel != nil {
@@ -117,45 +187,83 @@ func (st *Stream) Stop() {
 	if subscription != nil {
 		subscription.Close()
 	}
+	if err != nil {
+		s.End(err)
+	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.releaseSpareSlots()
+	if s.releaseSpareSlots(); last == nil {
+		s.mu.Unlock()
+		return
+	}
+	s.unlockAndWrite()
 }
 
-// attemptAfter starts an attempt to subscribe. The caller holds the session's mutex.
-func (st *Stream) attemptAfter(pause time.Duration) {
-	ctx, cancel := context.WithCancel(st.session.bearer.Limit(st.session.ctx))
-	st.cancel = cancel
-	st.session.workers.Go(func() {
-		defer cancel()
-		subscription, err := st.subscribe(ctx, pause)
-		if err != nil {
+// attempt puts the stream in line to subscribe. The caller holds the session's mutex.
+func (st *Stream) attempt() {
+	s := st.session
+	s.workers.Add(1)
+	withdraw := s.slots[0].Schedule(func(late error) {
+		defer s.workers.Done()
+		if subscription, err := st.subscribe(late); err != nil {
 			st.fail(err)
-			return
+		} else {
+			st.begin(subscription)
 		}
-		st.begin(subscription)
 	})
-}
-
-func (st *Stream) subscribe(ctx context.Context, pause time.Duration) (*hub.Subscription, error) {
-	if pause > 0 {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+	st.cancel = func() {
+		if withdraw() {
+			s.workers.Done()
 		}
 	}
+}
+
+func (st *Stream) subscribe(late error) (*hub.Subscription, error) {
+	s := st.session
+	s.mu.Lock()
+	ctx, cancel := context.WithCancel(s.bearer.Limit(s.ctx))
+	st.cancel = cancel
+	s.mu.Unlock()
+	defer cancel()
 	slot, err := st.takeSlot()
-	if err != nil {
+	if err = cmp.Or(err, late); err != nil {
 		return nil, err
 	}
 	return st.codec.Subscribe(ctx, slot)
 }
 
+// retry makes another attempt after a pause. The caller holds the session's mutex.
+func (st *Stream) retry(after time.Duration) {
+	s := st.session
+	ctx, cancel := context.WithCancel(s.ctx)
+	st.cancel = cancel
+	s.workers.Go(func() {
+		defer cancel()
+		pause.For(ctx, after)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !st.isStopped && s.state == serving {
+			st.attempt()
+		}
+	})
+}
+
 func (st *Stream) begin(subscription *hub.Subscription) {
 	s := st.session
-	subscription.OnWake(st.wake)
+	if subscription.OnWake(st.wake); st.name != "" {
+		subscription.OnReady(st.prepare)
+	}
 	s.mu.Lock()
+	for len(st.syncs) > 0 {
+		syncs := st.syncs
+		st.syncs = nil
+		s.mu.Unlock()
+		for _, answer := range syncs {
+			if err := subscription.Sync(answer); err != nil {
+				s.End(err)
+			}
+		}
+		s.mu.Lock()
+	}
 	if st.isStopped {
 		s.mu.Unlock()
 		subscription.Close()
@@ -170,6 +278,13 @@ func (st *Stream) wake() {
 	st.session.mu.Lock()
 	st.markReady()
 	st.session.unlockAndWrite()
+}
+
+// prepare lets the stream's messages go out with those of another that is woken first.
+func (st *Stream) prepare() {
+	st.session.mu.Lock()
+	defer st.session.mu.Unlock()
+	st.markReady()
 }
 
 func (st *Stream) markReady() {
@@ -217,14 +332,11 @@ func (st *Stream) encodeEvents(buffer *frames.Buffer) error {
 	if !first.IsProgress() {
 		s.keepAlive.noteEvents()
 	}
-	if !st.isAnswered {
-		st.isAnswered = true
-		close(st.answered)
-	}
 
-	// The hub wakes only a subscription that has been polled until it had nothing.
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	st.noteAnswer()
+	// The hub wakes only a subscription that has been polled until it had nothing.
 	st.markReady()
 	return err
 }
@@ -243,14 +355,18 @@ func (st *Stream) fail(err error) {
 		return
 	}
 
-	pause, retry := st.codec.Failed(err)
+	retryIn, retry := st.codec.Failed(err)
 	if !retry {
-		st.Stop()
+		var last []byte
+		if reporter, ok := st.codec.(Reporter); ok {
+			last = reporter.LastMessage(err)
+		}
+		st.stopWith(last)
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !st.isStopped && s.state == serving {
-		st.attemptAfter(pause)
+		st.retry(retryIn)
 	}
 }

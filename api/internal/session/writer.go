@@ -15,7 +15,7 @@ type writer struct {
 	// writing says that somebody has the turn.
 	writing bool
 	outbox  outbox
-	// ready has the streams that may have messages. They take turns, a write each.
+	// ready has the streams that may have messages. They take turns, and share a write while that is small.
 	ready []*Stream
 	// pingIsDue asks for a write even if there is nothing but the ping.
 	pingIsDue bool
@@ -95,16 +95,26 @@ func (s *Session) nextWrite() (next write, found bool) {
 	next.buffer = frames.Get(s.framing)
 	for next.buffer.Len() == 0 {
 		next.taken.discard()
-		var stream *Stream
-		next.taken, stream, found = s.takeWork()
+		var (
+			stream *Stream
+			others int
+		)
+		next.taken, stream, others, found = s.takeWork()
 		if !found {
 			next.buffer.Release()
 			return write{}, false
 		}
 
 		next.taken.encode(next.buffer)
-		if stream != nil {
+		// A stream that has become ready since then must not pass what has entered the outbox before.
+		for ; stream != nil; others-- {
 			stream.encode(next.buffer)
+			if others == 0 || next.buffer.Len() >= fullWrite {
+				break
+			}
+			s.mu.Lock()
+			stream = s.takeReady()
+			s.mu.Unlock()
 		}
 		if s.keepAlive.isWanted.Load() {
 			s.keepAlive.addPing(next.buffer)
@@ -113,7 +123,11 @@ func (s *Session) nextWrite() (next write, found bool) {
 	return next, true
 }
 
-func (s *Session) takeWork() (taken outbox, stream *Stream, found bool) {
+// fullWrite is the size from which a write takes no further stream.
+const fullWrite = 256 << 10
+
+// takeWork also returns how many other streams are ready.
+func (s *Session) takeWork() (taken outbox, stream *Stream, others int, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state != serving {
@@ -122,13 +136,19 @@ func (s *Session) takeWork() (taken outbox, stream *Stream, found bool) {
 	}
 	if s.outbox.isEmpty() && len(s.ready) == 0 && !s.pingIsDue {
 		s.writing = false
-		return outbox{}, nil, false
+		return outbox{}, nil, 0, false
 	}
 
 	taken, s.outbox, s.pingIsDue = s.outbox, outbox{}, false
+	stream = s.takeReady()
+	return taken, stream, len(s.ready), true
+}
+
+// takeReady returns nil if no stream is ready. The caller holds the session's mutex.
+func (s *Session) takeReady() (stream *Stream) {
 	if len(s.ready) > 0 {
 		stream = s.ready[0]
 		s.ready, stream.isReady = slices.Delete(s.ready, 0, 1), false
 	}
-	return taken, stream, true
+	return stream
 }

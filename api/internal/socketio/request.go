@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/api/internal/wire"
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/params"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -34,7 +35,7 @@ func parseRequest(event string, argument []byte, mayLackAccounts bool) (params.V
 	if event == transactionHistory {
 		maps.DeleteFunc(fields, func(name string, _ any) bool {
 			// Ignoring one of these would send a client more than it has asked for.
-			return !slices.Contains(argumentNames, name) && name != "end_at" && !params.IsWhere(name)
+			return !slices.Contains(argumentNames, name) && !isAddedName(name)
 		})
 	}
 	if accounts := fields["accounts"]; !isListOfStrings(accounts) && (accounts != nil || !mayLackAccounts) {
@@ -57,6 +58,11 @@ func parseRequest(event string, argument []byte, mayLackAccounts bool) (params.V
 	return wire.FromObject(fields)
 }
 
+// isAddedName is true of what pgfeed's other protocols take to send a client less.
+func isAddedName(name string) bool {
+	return name == driver.NameEndAt || name == params.NameCondition || name == filter.NameColumns || params.IsWhere(name)
+}
+
 func isListOfStrings(value any) bool {
 	items, isList := value.([]any)
 	return isList && !slices.ContainsFunc(items, func(item any) bool {
@@ -75,7 +81,7 @@ func errorText(err *reader.Error) string {
 	if slices.Contains(argumentNames, field) {
 		return "Invalid " + field
 	}
-	if field == "end_at" || params.IsWhere(field) {
+	if isAddedName(field) {
 		return err.Error()
 	}
 	return "Invalid arguments"

@@ -51,6 +51,21 @@ func (a *audience) subscribe(srv server, r request) (*subscriber, error) {
 	return subscribe(a.ctx, srv, r, &a.delivered)
 }
 
+// dial waits for its turn too, but not for any answer to its messages.
+func (a *audience) dial(srv server, path string, messages []string) (*socket, error) {
+	select {
+	case a.dials <- struct{}{}:
+		defer func() { <-a.dials }()
+	case <-a.ctx.Done():
+		return nil, context.Cause(a.ctx)
+	}
+	s, err := dial(a.ctx, srv.address, path, srv.protocol)
+	for i := 0; err == nil && i < len(messages); i++ {
+		err = s.send(textOpcode, []byte(messages[i]))
+	}
+	return s, err
+}
+
 // await polls a counter, which costs the clients less than signalling would.
 func (a *audience) await(counter *atomic.Int64, goal int) error {
 	poll := time.NewTicker(10 * time.Millisecond)

@@ -32,6 +32,7 @@ var workloads = slices.Concat(standardWorkloads, []workload{
 	{"deflate", deflateWorkload},
 	{"tables", tablesWorkload},
 	{"tenants", tenantsWorkload},
+	{"members", membersWorkload},
 	{"indexer", indexerWorkload},
 	{"newest", newestWorkload},
 	{"iota", iotaWorkload},

@@ -14,7 +14,7 @@ const module = "github.com/pgfeed/pgfeed/"
 
 // layers are in the order of the architecture page. Source may import its own layer and those below. Tests may import anything.
 var layers = []string{
-	"internal/test", "cmd", "internal/sim", "api", "fanout", "internal/hub", "listener", "reader/",
+	"internal/test", "cmd", "internal/sim", "api", "fanout", "internal/hub", "internal/rules", "listener", "reader/",
 	"internal/driver", "internal/filter", "internal/params", "reader", "migrations", "internal/segment", "internal/lib",
 }
 

@@ -310,11 +310,7 @@ func pick(filter driver.Matcher, events []*driver.Event) []*driver.Event {
 	if index := filter.Index; index != nil {
 		wantedKeys, keysOf = index.Keys, func(event *driver.Event) []string { return index.AppendKeys(nil, event) }
 	}
-	isWanted := func(key string) bool {
-		_, wanted := wantedKeys[key]
-		return wanted
-	}
 	return slices.DeleteFunc(slices.Clone(events), func(event *driver.Event) bool {
-		return wantedKeys != nil && !slices.ContainsFunc(keysOf(event), isWanted) || filter.Match != nil && !filter.Match(event)
+		return wantedKeys != nil && !slices.ContainsFunc(keysOf(event), wantedKeys.Has) || filter.Match != nil && !filter.Match(event)
 	})
 }

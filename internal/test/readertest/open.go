@@ -2,9 +2,12 @@ package readertest
 
 import (
 	"context"
+	"io"
 	"maps"
+	"math"
 	"net/url"
 	"slices"
+	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/params"
@@ -52,3 +55,11 @@ func Narrow(ctx context.Context, source reader.Source, request, grant string) (d
 }
 
 func hasForks(source reader.Source) bool { return source.(driver.Source).Syntax().HasForks }
+
+// ReadAll returns a tail's events from a cursor to the tip, and closes it.
+func ReadAll(t *testing.T, tail driver.Tail, after reader.Cursor) []*driver.Event {
+	if closer, ok := tail.(io.Closer); ok {
+		defer func() { _ = closer.Close() }()
+	}
+	return (&trial{t: t}).drain(&walker{tail, after}, math.MaxInt32)
+}

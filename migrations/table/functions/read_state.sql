@@ -1,5 +1,7 @@
 -- Returns all that a server must know before it reads or appends, or NULL if the log has no state.
-CREATE OR REPLACE FUNCTION pgfeed.read_state() RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION pgfeed.read_state() RETURNS json LANGUAGE plpgsql STABLE
+-- Its callers have different paths, and each change of the path would have it planned again.
+SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT json_build_object(
         'epoch', pgfeed.epoch(), 'step', h.step, 'place', h.place, 'revision', (SELECT max(revision) FROM pgfeed.tracked),

@@ -5,7 +5,7 @@
 CREATE OR REPLACE FUNCTION pgfeed.snapshot(table_name text, after json, most integer, budget bigint, wanted jsonb, span bigint) RETURNS TABLE (key json, data json, bytes integer)
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET row_security = off SET lock_timeout = '100ms'
-SET jit = off SET enable_seqscan = off SET max_parallel_workers_per_gather = 0
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET max_parallel_workers_per_gather = 0
 SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
 SET bytea_output = 'hex' SET extra_float_digits = 1 SET lc_monetary = 'C'
 AS $$

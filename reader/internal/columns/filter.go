@@ -19,12 +19,11 @@ type Filter struct {
 	// Canonical has the columns' real names, and their values as all the tables spell them, or else as they were typed.
 	Canonical filter.Filter
 	// Typed has the real names, and the values as they were typed.
-	Typed []*filter.Where
+	Typed filter.Filter
 	// tables are sorted by name, and there is at least one. The first stands in for a table that is gone, or comes later.
 	tables []tableFilter
 }
 
-// tableFilter has a node for each of the filter's columns.
 type tableFilter struct {
 	table  string
 	filter filter.Filter
@@ -55,9 +54,10 @@ func (f *Filter) Passes(table string, row []byte) bool {
 	return own.Match(Row(row))
 }
 
-// Lacks reports whether a row does not have one of the filter's columns, not even with NULL.
-func (f *Filter) Lacks(row []byte) bool {
-	return slices.ContainsFunc(f.tables[0].filter, func(node filter.Node) bool { return !node.(*filter.Where).IsIn(Row(row)) })
+// Lacks reports whether a table's row does not have one of the columns that are tested, not even with NULL.
+func (f *Filter) Lacks(table string, row []byte) bool {
+	own, _ := f.In(table)
+	return own.LacksColumn(Row(row))
 }
 
 // GroupOf returns a row's value in the filter's first column, spelled alike for equal values.
@@ -66,48 +66,21 @@ func (f *Filter) GroupOf(row []byte) string {
 	return value
 }
 
-// InAnyTable returns a filter that passes whatever passes in one of the tables. Its nodes compare exactly or coarsely.
-func (f *Filter) InAnyTable() filter.Filter {
-	each := make([]filter.Filter, len(f.tables))
-	for i, t := range f.tables {
-		each[i] = t.filter
+// Each returns the filters of all the tables.
+func (f *Filter) Each() (each []filter.Filter) {
+	for _, t := range f.tables {
+		each = append(each, t.filter)
 	}
-	return Widest(each)
+	return each
 }
 
-// Widest returns a filter that passes whatever one of some others does. Those must name the same columns in the same order.
-func Widest(each []filter.Filter) (widest filter.Filter) {
-	for i, first := range each[0].Where() {
-		// Thousands of tables may share one node.
-		nodes := map[*filter.Where]bool{}
-		for _, other := range each {
-			nodes[other[i].(*filter.Where)] = true
-		}
-		var values []string
-		comparison := filter.Exactly
-		for w := range nodes {
-			if values = append(values, w.Values...); w.Comparison != filter.Exactly {
-				comparison = filter.Coarsely
-			}
-		}
-		if len(nodes) > 1 || comparison != filter.Exactly {
-			first = filter.InColumn(first.Path, values, comparison)
-		}
-		widest = append(widest, first)
+// Join returns the filter for the tables of some others, which are in order and have none in common.
+func Join(each []*Filter) *Filter {
+	joined := &Filter{}
+	for _, f := range each {
+		joined.tables = append(joined.tables, f.tables...)
 	}
-	return widest
-}
-
-// CheckRenewed refuses a filter that was made anew after DDL, unless this one's index still finds its rows.
-func (f *Filter) CheckRenewed(renewed *Filter) error {
-	after := renewed.InAnyTable().Where()
-	for i, w := range f.InAnyTable().Where() {
-		indexed := filter.InColumn(w.Path, w.Values, filter.Coarsely)
-		if after[i].Path != w.Path || !indexed.Covers(filter.InColumn(w.Path, after[i].Values, filter.Coarsely)) {
-			return params.BadRequest(w.Name(), "the column has been altered; subscribe again from your last cursor")
-		}
-	}
-	return nil
+	return joined
 }
 
 // Resolver is [Resolve] for the tables of one stream.
@@ -122,6 +95,9 @@ func Narrow(own, granted filter.Filter, resolve Resolver) (filter.Filter, error)
 	if err != nil || !own.ReadsData() {
 		return granted.With(own...), filter.Unusable(err)
 	}
+	if own, err = withinColumns(own, limit.Typed.Columns()); err != nil {
+		return nil, err
+	}
 	asked, err := resolve(own)
 	if err != nil {
 		return nil, err
@@ -133,7 +109,37 @@ func Narrow(own, granted filter.Filter, resolve Resolver) (filter.Filter, error)
 			return nil, err
 		}
 	}
-	return limit.Apply(granted).With(asked.Apply(own)...), nil
+	return asked.Apply(own).Within(limit.Apply(granted)), nil
+}
+
+// withinColumns returns a filter with the real names of some granted columns, unless those are nil. It tells nothing of any other, not even whether it exists.
+func withinColumns(own filter.Filter, granted *filter.Columns) (filter.Filter, error) {
+	if granted == nil {
+		return own, nil
+	}
+	named, err := renamed(own, func(t *filter.Test) (string, error) {
+		names := NamesOf(t)
+		if i := slices.IndexFunc(names, granted.Has); i >= 0 {
+			return names[i], nil
+		}
+		return "", params.Forbidden(t.List.Name(), "it is not among the columns that the token grants")
+	})
+	_, others := own.Split(filter.IsOnData)
+	return others.With(named...), err
+}
+
+// ForGroups returns the filter that finds the column by which a stream's events are grouped.
+func ForGroups(stream filter.Filter, typed string, resolve Resolver) (*Filter, error) {
+	// A filter without values has just the checks that a column needs.
+	column, err := resolve(filter.Filter{filter.AtPath(typed, nil)})
+	if err != nil || stream.Columns() == nil {
+		return column, err
+	}
+	shown, err := resolve(filter.Filter{stream.Columns()})
+	if w := column.Typed.Where()[0]; err == nil && !shown.Typed.Columns().Has(w.Path) {
+		err = params.BadRequest(w.Name(), "it must be among the queue's columns")
+	}
+	return column, err
 }
 
 // Apply returns the filter that this one was resolved from, with the canonical nodes in place of the typed ones.

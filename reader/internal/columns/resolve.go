@@ -1,8 +1,9 @@
 package columns
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,73 +17,46 @@ type Table struct {
 	Columns map[string]Type
 }
 
-// Type is a column's base type. A domain's checks would only refuse values that match nothing.
-type Type struct {
-	ID   uint32 `json:"id"`
-	Name string `json:"name"`
-	// IsScalar says that it has an equality, and that JSON has each value as one string, number or boolean.
-	IsScalar bool `json:"is_scalar"`
-	// Monetary is the lc_monetary under which its rows are spelled.
-	Monetary string `json:"monetary"`
-	// IsVerbatim says that it is text which takes any UTF-8 as it is.
-	IsVerbatim bool `json:"is_verbatim"`
-	// IsLoose says that its column's collation takes different texts for equal.
-	IsLoose bool `json:"is_loose"`
-	// FoldsHex says that a value for which [filter.IsHex] holds matches whatever its case.
-	FoldsHex bool `json:"-"`
-}
-
-func (t Type) comparison() (c filter.Comparison) {
-	if t.FoldsHex {
-		c = filter.IgnoringCaseOfHex
-	}
-	switch t.Name {
-	case "bpchar":
-		return c | filter.IgnoringPadding
-	case "numeric", "float4", "float8":
-		return filter.IgnoringScale
-	}
-	return c
-}
-
 // Resolve finds the columns of a filter in some tables, and reads the values as their types.
 // Lacks follows the name of a table that does not have one, as in "has no such column".
 func Resolve(ctx context.Context, speller *Speller, tables []Table, typed filter.Filter, lacks string) (*Filter, error) {
-	// A node that is left out here would pass every row.
-	if len(typed.Where()) != len(typed.OnData()) {
-		return nil, fmt.Errorf("%s has a condition that cannot be bound to a table's columns", typed)
-	}
 	found := slices.SortedFunc(slices.Values(tables), func(a, b Table) int { return strings.Compare(a.Name, b.Name) })
-	named, err := nameColumns(found, typed.Where(), lacks)
+	named, err := nameColumns(found, typed, lacks)
 	if err != nil {
 		return nil, err
 	}
-	f := &Filter{Typed: named, tables: make([]tableFilter, max(1, len(found)))}
-	for _, w := range named {
-		// Many tables may have the column, and few types.
-		byType := map[Type]*filter.Where{}
-		for i, table := range found {
-			as := table.Columns[w.Path]
-			if byType[as] == nil {
-				if byType[as], err = speller.Read(ctx, w, as); err != nil {
-					return nil, err
-				}
-			}
-			f.tables[i] = tableFilter{table.Name, append(f.tables[i].filter, byType[as])}
-		}
-		if len(found) == 0 {
-			f.tables[0].filter = append(f.tables[0].filter, w)
-		}
-		canonical := f.tables[0].filter[len(f.Canonical)]
-		for _, other := range byType {
-			if !slices.Equal(other.Values, canonical.Canonical()) {
-				canonical = w
-				break
+	f := &Filter{Typed: named, Canonical: slices.Clone(named)}
+	// Many tables may have the columns, and few have other types.
+	var distinct []Table
+	bound := map[string]filter.Filter{}
+	for _, table := range found {
+		i := slices.IndexFunc(distinct, func(other Table) bool { return hasTypesOf(table, other, named) })
+		if i < 0 {
+			i, distinct = len(distinct), append(distinct, table)
+			bound[table.Name], err = named.Bind(func(t *filter.Test) (*filter.Test, error) {
+				return speller.Bind(ctx, t, table.Columns[t.List.Path], true)
+			})
+			if err != nil {
+				return nil, err
 			}
 		}
-		f.Canonical = append(f.Canonical, canonical)
+		f.tables = append(f.tables, tableFilter{table.Name, bound[distinct[i].Name]})
+	}
+	if found == nil {
+		f.tables = []tableFilter{{filter: named}}
+	}
+	for i, node := range f.tables[0].filter {
+		w, isList := node.(*filter.Where)
+		if isList && !slices.ContainsFunc(distinct, func(t Table) bool { return !slices.Equal(bound[t.Name][i].Canonical(), w.Values) }) {
+			f.Canonical[i] = w
+		}
 	}
 	return f, nil
+}
+
+func hasTypesOf(a, b Table, f filter.Filter) bool {
+	return maps.Equal(a.Columns, b.Columns) ||
+		!slices.ContainsFunc(f.Tests(), func(t *filter.Test) bool { return a.Columns[t.List.Path] != b.Columns[t.List.Path] })
 }
 
 // Spellings takes a column's name as messages have it, and then as SQL would.
@@ -90,25 +64,45 @@ func Spellings(typed string) []string {
 	return []string{typed, ParseName(typed, filter.LowerASCII).Table}
 }
 
-// nameColumns returns the filters under their columns' real names, in order.
-func nameColumns(tables []Table, typed []*filter.Where, lacks string) (named []*filter.Where, err error) {
-	for _, w := range typed {
-		var lacking string
-		spellings := slices.DeleteFunc(Spellings(w.Path), func(name string) bool {
-			i := slices.IndexFunc(tables, func(table Table) bool { return table.Columns[name].ID == 0 })
-			if i >= 0 && lacking == "" {
-				lacking = tables[i].Name
-			}
-			return i >= 0
-		})
-		switch {
-		case len(spellings) == 0:
-			return nil, params.BadRequest(w.Name(), "%s %s; every table of the subscription needs it", lacking, lacks)
-		case slices.ContainsFunc(named, func(earlier *filter.Where) bool { return earlier.Path == spellings[0] }):
-			return nil, params.BadRequest(w.Name(), "the column is given under two spellings; put all its values in one list")
-		}
-		named = append(named, filter.InColumn(spellings[0], w.Values, filter.Exactly))
+// NamesOf returns those that a test's column may have, from the one that is meant first.
+func NamesOf(t *filter.Test) []string {
+	if t.InCondition {
+		return []string{t.List.Path}
 	}
-	slices.SortFunc(named, func(a, b *filter.Where) int { return strings.Compare(a.Path, b.Path) })
-	return named, nil
+	return Spellings(t.List.Path)
+}
+
+// nameColumns returns the nodes on a row's data under their columns' real names.
+func nameColumns(tables []Table, typed filter.Filter, lacks string) (filter.Filter, error) {
+	return renamed(typed, func(t *filter.Test) (string, error) {
+		var lacking string
+		for _, name := range NamesOf(t) {
+			i := slices.IndexFunc(tables, func(table Table) bool { return table.Columns[name].ID == 0 })
+			if i < 0 {
+				return name, nil
+			}
+			lacking = cmp.Or(lacking, tables[i].Name)
+		}
+		advice := "every table of the subscription needs it"
+		if t.InCondition && len(tables) == 1 {
+			advice = "a name with capitals needs double quotes"
+		}
+		return "", params.BadRequest(t.List.Name(), "%s %s; %s", lacking, lacks, advice)
+	})
+}
+
+// renamed returns the nodes on a row's data with other names for their columns, in order.
+func renamed(typed filter.Filter, nameOf func(*filter.Test) (string, error)) (filter.Filter, error) {
+	var listed []string
+	named, err := typed.Bind(func(t *filter.Test) (*filter.Test, error) {
+		name, err := nameOf(t)
+		if err == nil && !t.InCondition && t.Op != filter.Shown {
+			if slices.Contains(listed, name) {
+				err = params.BadRequest(t.List.Name(), "the column is given under two spellings; put all its values in one list")
+			}
+			listed = append(listed, name)
+		}
+		return t.Named(name), err
+	})
+	return filter.Filter{}.With(named...), err
 }

@@ -3,11 +3,12 @@ package columns
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/tidwall/gjson"
@@ -44,8 +45,7 @@ const spellSQL = `
 type Speller struct {
 	Pool *pgxpool.Pool
 
-	mu      sync.Mutex
-	spelled map[spelling]*filter.Where
+	spelled *lru.Cache[spelling, *filter.Where]
 }
 
 type spelling struct {
@@ -54,7 +54,10 @@ type spelling struct {
 }
 
 // NewSpeller returns one that remembers nothing yet.
-func NewSpeller(pool *pgxpool.Pool) *Speller { return &Speller{Pool: pool} }
+func NewSpeller(pool *pgxpool.Pool) *Speller {
+	spelled, _ := lru.New[spelling, *filter.Where](4096) // The size is positive.
+	return &Speller{Pool: pool, spelled: spelled}
+}
 
 // Read returns the node for a column of a type. A value that is not of that type is an error.
 func (s *Speller) Read(ctx context.Context, w *filter.Where, as Type) (*filter.Where, error) {
@@ -65,12 +68,9 @@ func (s *Speller) Read(ctx context.Context, w *filter.Where, as Type) (*filter.W
 		return nil, params.BadRequest(w.Name(), "the column's collation is not deterministic, so only Postgres can compare its values; "+
 			`add a generated column such as lower(%s) with COLLATE "C", or use citext`, w.Path)
 	case !slices.ContainsFunc(w.Values, func(value string) bool { return !as.spellsAsTyped(value) }) && as.Name != "citext":
-		return filter.InColumn(w.Path, w.Values, as.comparison()), nil
+		return w.As(as.comparison()), nil
 	}
-	s.mu.Lock()
-	node := s.spelled[spelling{as, w.Path, strings.Join(w.Values, "\x00")}]
-	s.mu.Unlock()
-	if node != nil {
+	if node, isKnown := s.spelled.Get(spelling{as, w.Path, strings.Join(w.Values, "\x00")}); isKnown {
 		return node, nil
 	}
 	read := s.spell
@@ -86,15 +86,10 @@ func (s *Speller) Read(ctx context.Context, w *filter.Where, as Type) (*filter.W
 }
 
 func (s *Speller) remember(node *filter.Where, as Type, lists ...[]string) {
-	const longest, most = 1024, 4096
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.spelled == nil || len(s.spelled) >= most {
-		s.spelled = map[spelling]*filter.Where{}
-	}
+	const longest = 1024
 	for _, values := range lists {
 		if text := strings.Join(values, "\x00"); len(text) <= longest && len(node.Values) <= longest {
-			s.spelled[spelling{as, node.Path, text}] = node
+			s.spelled.Add(spelling{as, node.Path, text}, node)
 		}
 	}
 }
@@ -107,7 +102,16 @@ func (t Type) spellsAsTyped(value string) bool {
 		number, err := strconv.ParseInt(value, 10, bits)
 		return err == nil && strconv.FormatInt(number, 10) == value
 	}
+	if pattern := usualValues[t.Name]; pattern != nil && t.isBuiltIn(t.Name) {
+		return pattern.MatchString(value)
+	}
 	return t.IsVerbatim && filter.IsText(value)
+}
+
+var usualValues = map[string]*regexp.Regexp{
+	"bool":    regexp.MustCompile(`^(?:true|false)$`),
+	"uuid":    regexp.MustCompile(`^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$`),
+	"numeric": regexp.MustCompile(`^(?:0|-?[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?$`),
 }
 
 // ReadSome is [Speller.Read] that leaves out the values which are not of the type, unless they are too many to find.

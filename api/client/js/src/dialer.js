@@ -66,6 +66,11 @@ export class Dialer {
     }
   }
 
+  /** Whether `token` may give another one each time. */
+  get canRenew() {
+    return typeof this.#token === "function";
+  }
+
   /** Starts the pauses short again. */
   working() {
     this.#failures = 0;

@@ -43,7 +43,7 @@ export function attachItemTexts({ json, items }) {
  * Rewrites the text, since a reviver on Node.js 20 sees a number only after it has been rounded.
  * @param {string} json
  */
-function quoteInexact(json) {
+export function quoteInexact(json) {
   const tokens = /"|-?\d[\d.eE+-]*/g;
   let rewritten = "";
   let copied = 0;

@@ -1,5 +1,7 @@
 import { disconnected } from "./error.js";
 
+export const SILENCE = "the server has gone silent";
+
 /** The life of one connection. It ends if a wait lasts too long, so the time between waits is never silence. */
 export class Link {
   #life = new AbortController();
@@ -43,7 +45,7 @@ export class Link {
    * @returns {Promise<T>} Rejects when the link ends, whatever the promise does.
    */
   async wait(promise) {
-    const timer = setTimeout(() => this.end(disconnected("the server has gone silent")), this.#silenceMs);
+    const timer = setTimeout(() => this.end(disconnected(SILENCE)), this.#silenceMs);
     try {
       return await unlessAborted(promise, this.signal);
     } finally {

@@ -13,7 +13,7 @@ import { parseMessage } from "./json.js";
 /** @typedef {new (url: string, protocols: string[], options: any) => WebSocketLike} WebSocketConstructor */
 
 // The package ws would refuse a batch of over 100 MiB. Browsers ignore this.
-const WS_OPTIONS = { maxPayload: 2 ** 30 };
+export const WS_OPTIONS = { maxPayload: 2 ** 30 };
 
 /** A watcher's WebSocket. It has one question out at a time, so it keeps no answers. */
 export class QueueSocket {

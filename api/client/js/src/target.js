@@ -1,6 +1,8 @@
 // Turns a URL and a request into where to connect, and what to ask for there.
 
-/** @typedef {string | number | bigint | boolean} Value */
+import { Condition } from "./condition.js";
+
+/** @typedef {string | number | bigint | boolean | Condition} Value */
 
 /**
  * A subscription under the protocol's names. The values of `where.NAME` are literal.
@@ -62,6 +64,7 @@ function parseURL(text) {
  * @param {unknown} value
  */
 function encodeValue(name, value) {
+  if (value instanceof Condition && name === "where") return String(value);
   if (value === null && name.startsWith("where.")) {
     throw new TypeError(`${name}: NULL matches nothing, so null cannot be a value; for the text, give the string "null"`);
   }

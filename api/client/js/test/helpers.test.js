@@ -87,7 +87,7 @@ test("a mirror tells of a stall, and of its end", async (t) => {
   await assert.rejects(async () => {
     for await (const { rows, rebuilt, changed } of mirror(base, { onRetry })) codes.push(`${[...rows.keys()]} ${rebuilt} ${changed.length}`);
   }, { code: "forbidden" });
-  assert.deepEqual(codes, ['["1","2"] true 0', "unavailable", '["1","2"] false 0', '["1","2"] false 0']);
+  assert.deepEqual(codes, ['["1","2"] true 0', "unavailable", '["1","2"] false 0', '["1","2"] false 0', " true 0"]);
 });
 
 test("a mirror that starts again still knows a gateway from a wrong URL", async (t) => {

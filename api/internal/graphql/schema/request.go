@@ -41,6 +41,8 @@ func requestOf(checked *graphql.OperationContext) (request params.Values, starts
 			if err := addWhere(request, value); err != nil {
 				return nil, false, err
 			}
+		case name == "condition":
+			request[params.NameCondition] = texts(value)
 		default:
 			request[snakeCase(name)] = texts(value)
 		}

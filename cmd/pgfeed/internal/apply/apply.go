@@ -15,6 +15,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/lib/pause"
 	"github.com/pgfeed/pgfeed/internal/lib/pgtx"
+	"github.com/pgfeed/pgfeed/internal/rules"
 )
 
 // Feed is what should be, and where.
@@ -29,6 +30,7 @@ type Feed struct {
 	// Queues is nil if the description leaves them open.
 	Queues       []Queue
 	QueueOptions queue.Options
+	Rules        *rules.Rules
 }
 
 // Run is the work on one feed.
@@ -89,10 +91,23 @@ func (r *Run) Apply(ctx context.Context, feed Feed) error {
 		streaming.Go(func() { streamer.Stream(life, func() {}) })
 	}
 	unlistedQueues, badQueues := r.alignQueues(ctx)
-	if err := errors.Join(badTables, badQueues); err != nil {
+	if err := errors.Join(badTables, badQueues, r.checkRules(ctx)); err != nil {
 		return err
 	}
 	return r.remove(append(unlistedQueues, unlistedTables...))
+}
+
+func (r *Run) checkRules(ctx context.Context) (failures error) {
+	if r.feed.Rules != nil && r.Check && (r.isBare || r.Differences > 0) {
+		r.say("its access rules can be checked only after these steps")
+		return nil
+	}
+	for _, found := range r.feed.Rules.Examine(ctx, r.feed.Source) {
+		if failures = errors.Join(failures, found.Err); found.IsWarning {
+			r.say("access: %s", found.Text)
+		}
+	}
+	return failures
 }
 
 // removal is a step that only Prune takes.

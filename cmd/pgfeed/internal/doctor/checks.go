@@ -32,13 +32,18 @@ var (
 
 // sourceChecks has the source examine itself, and returns checks that report what it found.
 func (p *Patient) sourceChecks(ctx context.Context) (checks []check) {
-	examiner, ok := p.Source.(driver.Examiner)
-	if !ok {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	for _, found := range examiner.Examine(ctx) {
+	var findings []driver.Finding
+	if examiner, ok := p.Source.(driver.Examiner); ok {
+		findings = examiner.Examine(ctx)
+	}
+	if findings = append(findings, p.Rules.Examine(ctx, p.Source)...); p.Rules != nil && p.TrustsAnyIssuer {
+		findings = append(findings, driver.Finding{
+			Check: "access", IsWarning: true, Text: "the rules apply to any token that the keys at jwks-url have signed, also for another application; set jwt-issuer and jwt-audience",
+		})
+	}
+	for _, found := range findings {
 		checks = append(checks, check{name: found.Check, run: func(*Patient, context.Context) finding {
 			if found.Err == nil && found.IsWarning {
 				return warning.because("%s", found.Text)

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
+	"github.com/pgfeed/pgfeed/internal/rules"
 	"github.com/pgfeed/pgfeed/listener"
 	"github.com/pgfeed/pgfeed/reader"
 )
@@ -25,6 +26,9 @@ type Patient struct {
 	Pooled bool
 	// Differences counts what `pgfeed apply` would do. It is nil without a file.
 	Differences func(context.Context) (int, error)
+	Rules       *rules.Rules
+	// TrustsAnyIssuer says that a token counts whoever has had the published keys sign it.
+	TrustsAnyIssuer bool
 
 	standby bool
 	status  reader.Status

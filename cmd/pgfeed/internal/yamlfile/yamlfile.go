@@ -77,6 +77,7 @@ var hints = []struct {
 	{regexp.MustCompile("(?m)^ *```"), "is the fence of a code block; remove it"},
 	{regexp.MustCompile(`(?m)^[^#"'\n]*(?:: +|- +|[\[,] *)(?:[@%` + "`" + `]|\*(?:[^\w\n]|\w*\.|$))`), "has a value that begins with a sign such as @ or *; put it in double quotes"},
 	{regexp.MustCompile(`(?m)^[^#\n]*(?:: +|- +)[\[{](?:[^#"'\n]|"[^"\n]*"|'[^'\n]*')*(?:\$\{|\?)`), "has ${…} or ? between braces or brackets; put that value in double quotes"},
+	{regexp.MustCompile(`(?m)^[ -]*(?:when|where): +(?:'[^'\n]*'|"[^"\n]*") *[^\s#'"]`), "has a condition that begins with a quote; write >- after the colon, and the condition on the next line"},
 	{regexp.MustCompile(`(?m)^[ -]*[\w-]+: +[^#"'\[{\s][^#\n]*: `), "has a second colon; put the value in double quotes"},
 }
 

@@ -2,19 +2,17 @@ package manual_test
 
 import (
 	"context"
-	"encoding/base64"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/test/harness"
-	"github.com/pgfeed/pgfeed/internal/test/launch"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
@@ -60,136 +58,166 @@ func newTap(t *testing.T, target string) tap {
 	return recorder
 }
 
-var (
-	chunkHead  = regexp.MustCompile(`\r\n[0-9a-f]+\r\n`)
-	cursorText = regexp.MustCompile(`(?:\nid: |"cursor":")([\w-]+)\.[\w-]+[\n"]`)
-)
-
-// received returns the bytes so far, with the chunks of each body joined, and the cursors among them decoded.
-func (r tap) received(t *testing.T) (sent string, cursors []string) {
+// received returns what the server has sent on each connection so far.
+func (r tap) received(t *testing.T) (connections []string) {
 	files, err := filepath.Glob(filepath.Join(r.folder, "*"))
 	must(t, err)
 	for _, file := range files {
 		recording, err := os.ReadFile(file)
 		must(t, err)
-		sent += chunkHead.ReplaceAllString(string(recording), "")
+		connections = append(connections, string(recording))
 	}
-	for _, match := range cursorText.FindAllStringSubmatch(sent, -1) {
-		decoded, err := base64.RawURLEncoding.DecodeString(match[1])
-		must(t, err)
-		cursors = append(cursors, string(decoded))
-	}
-	return sent, cursors
+	return connections
 }
 
-// tenant is a browser, with a tap and a backend of its own, so that its page can name that tap.
-type tenant struct {
+// user is a browser, with a tap and a backend of its own, so that the backend's proxy can name that tap.
+type user struct {
 	t       *testing.T
 	site    string
 	tap     tap
 	browser harness.Program
-	guide   *guide
 }
 
-func (n *tenant) signIn(user string, g *guide) {
-	t := n.t
-	// Each tenant has a folder of its own, since its page names its tap.
+// The page is in a frame, so that the script outlasts a reload. It logs what the page shows, and takes each notice for a command.
+const watchThePage = `
+	const frame = document.body.appendChild(Object.assign(document.createElement("iframe"), { src: "/login/%s" }));
+	const texts = (within, what) => [...within.querySelectorAll(what)].map((element) => element.textContent.trim());
+	const done = new Set();
+	let shown, wasAdding;
+	const look = () => {
+		const page = frame.contentDocument, input = page?.querySelector("input");
+		if (!input) return;
+		const now = [...page.querySelectorAll("section")].map((list) => texts(list, "h2") + ": " + texts(list, "li").filter((text) => !text.startsWith("!"))).join("; ");
+		if (wasAdding && !input.disabled) console.log("added, beside " + texts(input.form, "li"));
+		if (now !== shown) console.log(now);
+		[shown, wasAdding] = [now, input.disabled];
+		for (const command of texts(page, "li").filter((text) => text.startsWith("!") && !done.has(text))) {
+			done.add(command);
+			const [verb, argument] = command.slice(1).split(":");
+			if (verb === "choose") [...page.querySelectorAll("button")].find((button) => button.textContent === argument).click();
+			if (verb === "add") Object.assign(input, { value: argument }).form.requestSubmit();
+			if (verb === "reload") frame.contentWindow.location.reload();
+		}
+	};
+	frame.onload = () => {
+		console.log("loaded");
+		shown = "";
+		new MutationObserver(look).observe(frame.contentDocument, { childList: true, subtree: true, attributes: true, characterData: true });
+		look();
+	};`
+
+func (u *user) signIn(name string, g *guide) {
 	own := *g
-	own.folder, own.address, own.site = t.TempDir(), n.tap.address, n.site
-	n.guide = &own
+	own.folder, own.address, own.site = u.t.TempDir(), u.tap.address, u.site
 	own.write("env.sh", g.read("env.sh"))
-	own.save("backend.mjs", "TOKEN_SECONDS = 60", "TOKEN_SECONDS = 4")
-	own.save("index.html")
+	// The test has no registry, so it takes the other packages from where CI has put them.
+	own.shell(own.block("install.sh", " react react-dom vite pg", "") + "ln -s '" + harness.NodeFolder + "'/node_modules/react '" + harness.NodeFolder +
+		"'/node_modules/react-dom '" + harness.NodeFolder + "'/node_modules/vite '" + harness.NodeFolder + "'/node_modules/pg node_modules/")
+	for _, file := range []string{"backend.mjs", "index.html", "page.jsx"} {
+		own.save(file)
+	}
+	own.write("blank.html", "<!doctype html><body>")
 	own.awaitSite(own.start("backend.sh"))
-	n.browser = harness.InBrowser(t, "http://"+n.site+"/login/"+user, `
-		const log = () => console.log([state, ...orders.children].map((element) => element.textContent).join(", "));
-		new MutationObserver(log).observe(document.body, { childList: true, subtree: true });
-		log();`)
+	u.browser = harness.InBrowser(u.t, "http://"+u.site+"/blank.html", fmt.Sprintf(watchThePage, name))
 }
 
-func (n *tenant) sees(orders string) {
-	n.t.Helper()
+func (u *user) awaitOutput(what string, holds func(output string) bool) {
+	u.t.Helper()
 	defer func() {
-		if n.t.Failed() {
-			n.t.Logf("the page has shown:\n%.4000s", n.browser.Output())
+		if u.t.Failed() {
+			u.t.Logf("the page has shown:\n%.6000s", u.browser.Output())
 		}
 	}()
-	eventually(n.t, "the page shows "+orders, func() bool { return strings.HasSuffix("\n"+n.browser.Output(), "\nLive, "+orders+"\n") })
+	eventually(u.t, what, func() bool { return holds("\n" + u.browser.Output()) })
 }
 
-func (n *tenant) count(text string) int {
-	sent, _ := n.tap.received(n.t)
-	return strings.Count(sent, text)
+func (u *user) sees(projects, open, unread, due string) {
+	u.t.Helper()
+	want := fmt.Sprintf("\nProjects: %s; Open: %s; Unread: %s; This week: %s\n", projects, open, unread, due)
+	u.awaitOutput("the page shows"+want, func(output string) bool {
+		return strings.HasPrefix(output[max(0, strings.LastIndex(output, "\nProjects")):], want)
+	})
 }
 
-// hasHadOnly checks that the tap has seen each of the tenant's own words, and none of the other's.
-func (n *tenant) hasHadOnly(own, others []string) {
-	n.t.Helper()
-	sent, cursors := n.tap.received(n.t)
-	if len(cursors) == 0 {
-		n.t.Error("no cursor was recorded")
-	}
-	for _, word := range own {
-		if !strings.Contains(sent, word) {
-			n.t.Errorf("%s was not recorded", word)
-		}
-	}
-	for _, word := range others {
-		for _, text := range append(cursors, sent) {
-			if at := strings.Index(text, word); at >= 0 {
-				n.t.Errorf("the wrong tenant got %s in %.400q", word, text[max(0, at-200):])
-			}
-		}
-	}
+func (u *user) count(text string) int {
+	return strings.Count(strings.Join(u.tap.received(u.t), ""), text)
 }
 
-func TestTenantsSeeOnlyTheirOwnOrders(t *testing.T) {
+func TestTenantsSeeOnlyTheirOwnProjects(t *testing.T) {
 	t.Parallel()
-	g := followGuide(t, "tenants", "node", "curl")
-	ann := &tenant{t: t, site: g.site, tap: newTap(t, g.address)}
-	bob := &tenant{t: t, site: harness.FreeAddress(t), tap: newTap(t, g.address)}
-	// With a snapshot read row by row, its cursors stop beside the other tenant's rows.
-	g.env = append(g.env, "PGFEED_HISTORY_ROWS=1")
-	start := func() *launch.Process { return g.serve("serve.sh", ann.site, ann.site+",http://"+bob.site) }
+	g := followGuide(t, "tenants", "node", "npm")
+	ann := &user{t: t, site: g.site, tap: newTap(t, g.address)}
+	bob := &user{t: t, site: harness.FreeAddress(t), tap: newTap(t, g.address)}
+	tell := func(name, command string) {
+		g.psql("INSERT INTO notices (user_id, body) VALUES ('" + name + "', '!" + command + "')")
+	}
 
-	g.sql("orders.sql")
-	server := start()
+	g.sql("tables.sql")
+	g.save("pgfeed.yaml", ann.site, ann.site+",http://"+bob.site)
+	server := g.serve("serve.sh")
+	g.prints("explain.sh", "explained.txt")
 	ann.signIn("ann", g)
 	bob.signIn("bob", g)
-	ann.sees("order-1: turbine, order-3: conveyor")
-	bob.sees("order-2: stapler")
+	ann.sees("Apollo,Zephyr", "Order fuel $7100", "Audit soon", "Order fuel")
+	bob.sees("Apollo", "Order fuel", "Welcome", "Order fuel")
 
-	g.sql("move.sql")
-	ann.sees("order-1: turbine")
-	bob.sees("order-2: stapler, order-3: printer")
-
-	for _, n := range []*tenant{ann, bob} {
-		const expiry = `data: {"type":"error","code":"token_expired"`
-		before := n.count(expiry)
-		eventually(t, "a token expires", func() bool { return n.count(expiry) > before })
+	// The form is free again only once the task shows.
+	tell("bob", "add:Pack lunch")
+	bob.awaitOutput("the form is free", func(output string) bool { return strings.Contains(output, "\nadded, ") })
+	if !strings.Contains(bob.browser.Output(), "added, beside Order fuel,Pack lunch\n") {
+		t.Errorf("the form was free before its task showed:\n%s", bob.browser.Output())
 	}
-	g.psql("INSERT INTO orders VALUES ('order-4', 'globex', 'reactor'), ('order-5', 'initech', 'cubicle')")
-	ann.sees("order-1: turbine, order-4: reactor")
-	bob.sees("order-2: stapler, order-3: printer, order-5: cubicle")
+	ann.sees("Apollo,Zephyr", "Order fuel $7100,Pack lunch", "Audit soon", "Order fuel")
 
-	must(t, server.End(syscall.SIGTERM))
-	g.psql("DELETE FROM orders WHERE id IN ('order-1', 'order-2'); UPDATE orders SET tenant = 'globex', item = 'furnace' WHERE id = 'order-3'")
-	start()
-	ann.sees("order-3: furnace, order-4: reactor")
-	bob.sees("order-5: cubicle")
+	// Each write's title says whether Bob is a member of its project at that commit.
+	db := pgtest.Open(t, g.server.URL("pgfeed_tenants"))
+	stopWriting := pgtest.Run(t, func(ctx context.Context) error {
+		for ctx.Err() == nil {
+			db.Do(`LOCK members IN SHARE MODE; DELETE FROM tasks WHERE title LIKE 'busy%';
+				INSERT INTO tasks (project_id, title, due, budget) SELECT id, CASE WHEN id IN (SELECT project_id FROM members) THEN 'busy' ELSE 'busy secret' END, current_date + 1, 7300
+				FROM projects WHERE id = 1 OR id IN (SELECT project_id FROM members)`)
+		}
+		return nil
+	})
+	if bob.count("Zephyr")+bob.count("Raise sail") > 0 {
+		t.Error("Bob has had a project before he joined it")
+	}
+	g.sql("join.sql")
+	bob.awaitOutput("Bob has both projects", func(output string) bool {
+		return strings.Contains(output, "Projects: Apollo,Zephyr; Open: Order fuel,Pack lunch,busy;")
+	})
+	g.sql("leave.sql")
+	ann.awaitOutput("more is written", func(output string) bool { return strings.Contains(output, "busy secret") })
+	stopWriting()
+	g.psql("DELETE FROM tasks WHERE title LIKE 'busy%'")
+	bob.sees("Zephyr", "", "Welcome", "")
+	tell("bob", "choose:Zephyr")
+	bob.sees("Zephyr", "Raise sail", "Welcome", "")
+	ann.sees("Apollo,Zephyr", "Order fuel $7100,Pack lunch,Change the locks", "Audit soon", "Order fuel,Change the locks")
+	if sockets := ann.count("101 Switching"); sockets != ann.countLoads() || ann.count("text/event-stream") > 0 {
+		t.Errorf("%d loads of a page have made %d sockets", ann.countLoads(), sockets)
+	}
 
-	anns := []string{"globex", "order-1", "order-4", "turbine", "conveyor", "reactor", "furnace"}
-	bobs := []string{"initech", "order-2", "order-5", "stapler", "printer", "cubicle"}
-	ann.hasHadOnly(anns, bobs)
-	bob.hasHadOnly(bobs, anns)
 	const snapshotRow = `"op":"snapshot"`
-	if ann.count(snapshotRow) != 2 || bob.count(snapshotRow) != 1 {
-		t.Error("a page took a second snapshot, and did not resume")
+	snapshots := ann.count(snapshotRow) + bob.count(snapshotRow)
+	must(t, server.End(syscall.SIGTERM))
+	g.psql("UPDATE tasks SET done = true WHERE title = 'Order fuel'; UPDATE tasks SET due = current_date + 3 WHERE project_id = 2; UPDATE notices SET read_at = now()")
+	g.serve("serve.sh")
+	bob.sees("Zephyr", "Raise sail", "", "Raise sail")
+	ann.sees("Apollo,Zephyr", "Pack lunch,Change the locks", "", "Raise sail,Change the locks")
+	loads := ann.countLoads()
+	tell("ann", "reload")
+	ann.awaitOutput("the page is loaded again", func(string) bool { return ann.countLoads() > loads })
+	ann.sees("Apollo,Zephyr", "Pack lunch,Change the locks", "", "Raise sail,Change the locks")
+	if again := ann.count(snapshotRow) + bob.count(snapshotRow) - snapshots; again > 0 {
+		t.Errorf("after a restart and a reload, %d rows came in snapshots", again)
 	}
 
-	ann.guide.run("transfer.sh")
-	ann.sees("order-5: cubicle")
-	g.psql("INSERT INTO orders VALUES ('order-6', 'globex', 'crane'), ('order-7', 'initech', 'lamp')")
-	ann.sees("order-5: cubicle, order-7: lamp")
-	ann.hasHadOnly([]string{"lamp"}, []string{"crane", "stapler", "printer"})
+	for _, word := range []string{"budget", "secret", "Change the locks", "Audit soon"} {
+		if ann.count(word) == 0 || bob.count(word) > 0 {
+			t.Errorf("Ann has had %q %d times, and Bob %d", word, ann.count(word), bob.count(word))
+		}
+	}
 }
+
+func (u *user) countLoads() int { return strings.Count("\n"+u.browser.Output(), "\nloaded\n") }

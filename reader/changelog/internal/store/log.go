@@ -27,7 +27,10 @@ import (
 var Guard = schema.Of(migrations.Table).Guard()
 
 // Calls are the transactions that call pgfeed.sequence_changes. Each statement after the log's lock must see what its last holder did.
-var Calls = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED", time.Second, Guard)
+// guardedCalls are those whose first statement has the guard itself.
+var Calls, guardedCalls = pgtx.NewKind(beginCall, time.Second, Guard), pgtx.NewKind(beginCall, time.Second)
+
+const beginCall = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 // State is the log at one moment. It never changes. Its times are in microseconds.
 type State struct {
@@ -150,8 +153,8 @@ func (l *Log) send(ctx context.Context, call Call) ([]byte, error) {
 	}
 	var result, state []byte
 	// The transaction is sent at once, so that an instance that vanishes cannot leave the log's lock taken.
-	err = Calls.Send(ctx, l.Pool, func(batch *pgx.Batch) {
-		scanRow("SELECT * FROM pgfeed.sequence_changes($1, $2::text::jsonb, $3, $4) AS (result json, state json)",
+	err = guardedCalls.Send(ctx, l.Pool, func(batch *pgx.Batch) {
+		scanRow("SELECT * FROM pgfeed.sequence_changes($1, $2::text::jsonb, $3, $4) AS (result json, state json) WHERE "+Guard,
 			[]any{call.Action, string(arguments), call.Ranges.Array(), call.entries}, &result, &state).AddTo(batch)
 		for _, query := range call.Then {
 			query.AddTo(batch)

@@ -10,7 +10,7 @@ export async function useConsole({ browser, page, patienceMs, lines, print }) {
   page.on("pageerror", (error) => faults.push(`page error: ${error}`));
   page.on("console", (message) => {
     // Chromium logs each refusal, and the tests cause those on purpose.
-    if (message.type() === "error" && !message.text().startsWith("Failed to load resource")) faults.push(message.text());
+    if (message.type() === "error" && !/^(Failed to load resource|WebSocket connection to)/.test(message.text())) faults.push(message.text());
   });
   page.on("response", (response) => response.status() === 404 && faults.push(`not found: ${response.url()}`));
   page.on("request", (request) => {
