@@ -25,6 +25,9 @@ type QueueStatus struct {
 	Stalled bool   `json:"stalled"`
 	Error   *Error `json:"error,omitempty"`
 
+	// Forwarder is nil unless the answering server forwards the queue itself.
+	Forwarder *ForwarderStatus `json:"forwarder,omitempty"`
+
 	// Anonymous says that the server has made up its id.
 	Anonymous   bool   `json:"anonymous"`
 	Exclusive   bool   `json:"exclusive"`
@@ -39,4 +42,16 @@ type QueueStatus struct {
 	GroupBy string `json:"group_by"`
 	// Filter is the latest, in canonical form. In a list of queues it is nil if it is over 16 KiB.
 	Filter *url.Values `json:"filter,omitempty"`
+}
+
+// ForwarderStatus describes the forwarder inside one server.
+type ForwarderStatus struct {
+	// Destination has only its scheme and hosts.
+	Destination string `json:"destination"`
+	// IsUp is false while that takes no item.
+	IsUp bool `json:"up"`
+	// Delivered counts items since the forwarder began.
+	Delivered int64 `json:"delivered"`
+	// LastFailure is the reason of the last send that failed, unless one has succeeded since.
+	LastFailure string `json:"last_failure,omitempty"`
 }

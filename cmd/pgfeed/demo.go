@@ -82,7 +82,7 @@ func (c *demoCommand) perform(ctx context.Context, databaseURL secret) error {
 	}
 	show.Introduce(os.Stdout, demo.Where{
 		Base: scheme + s.clients.Addr().String() + "/" + s.feeds[0].name(), Metrics: s.scrapers.Addr().String(),
-		DatabaseURL: string(databaseURL), Program: invocation(), QueueToken: madeUpToken,
+		DatabaseURL: string(databaseURL), Program: invocation(), QueueToken: madeUpToken, NeedsToken: !c.Access.Public,
 	})
 	s.feeds[0].tasks = []func(context.Context, *fanout.Hub) error{
 		func(ctx context.Context, _ *fanout.Hub) error { return show.Write(ctx, os.Stdout) },

@@ -170,7 +170,9 @@ func (o *openFeed) serveClients(ctx context.Context, front *api.Server, onServin
 		if to := o.destinations[q.Name]; to != nil {
 			metrics := prometheus.WrapRegistererWith(prometheus.Labels{"queue": q.Name}, o.metrics)
 			group.Go(func() error {
-				return q.forward.forward(ctx, forward.Inside{Store: o.store, Name: q.Name}, to, o.logger.With("queue", q.Name), metrics)
+				return q.forward.forward(ctx, forward.Inside{Store: o.store, Name: q.Name}, to, forward.Options{
+					Logger: o.logger.With("queue", q.Name), Metrics: metrics, OnStart: func(status forwarderStatus) { o.forwarders.Store(q.Name, status) },
+				})
 			})
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -26,6 +27,8 @@ type openFeed struct {
 	hub     *fanout.Hub
 	// store is nil while queues are off.
 	store *queue.Store
+	// forwarders has a [forwarderStatus] under the name of each queue that is forwarded.
+	forwarders sync.Map
 }
 
 func (o *openFeed) open(ctx context.Context) error {
@@ -38,8 +41,17 @@ func (o *openFeed) open(ctx context.Context) error {
 		return fmt.Errorf("queues: %w", err)
 	}
 	options := o.queueOptions()
-	options.Logger, options.Metrics = o.logger, o.metrics
+	options.Logger, options.Metrics, options.Forwarder = o.logger, o.metrics, o.forwarderOf
 	o.pools, o.store = append(o.pools, pool), queue.New(pool, o.hub, options)
+	return nil
+}
+
+type forwarderStatus = func() *reader.ForwarderStatus
+
+func (o *openFeed) forwarderOf(queue string) *reader.ForwarderStatus {
+	if status, isForwarded := o.forwarders.Load(queue); isForwarded {
+		return status.(forwarderStatus)()
+	}
 	return nil
 }
 

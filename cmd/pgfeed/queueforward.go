@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"time"
 
@@ -79,15 +78,16 @@ func (c *queueForwardCommand) Run(ctx context.Context) error {
 		logger.Info("serving metrics", "metrics", scrapers.Addr().String())
 		tasks.Go(func() error { return serveMetrics(ctx, scrapers, registry) })
 	}
-	tasks.Go(func() error { return c.forward(ctx, from, to, logger, registry) })
+	tasks.Go(func() error { return c.forward(ctx, from, to, forward.Options{Logger: logger, Metrics: registry}) })
 	return tasks.Wait()
 }
 
-func (c *forwardFlags) forward(ctx context.Context, from forward.Queue, to destination.Destination, logger *slog.Logger, metrics prometheus.Registerer) error {
+func (c *forwardFlags) forward(ctx context.Context, from forward.Queue, to destination.Destination, options forward.Options) error {
 	if to.Limits().IsAtomic && c.Secret == nil {
-		logger.Warn("without --secret, the requests are not signed")
+		options.Logger.Warn("without --secret, the requests are not signed")
 	}
-	return forward.Run(ctx, from, to, forward.Options{Timeout: time.Duration(c.Timeout), Logger: logger, Metrics: metrics})
+	options.Timeout = time.Duration(c.Timeout)
+	return forward.Run(ctx, from, to, options)
 }
 
 func (c *forwardFlags) open(url secret) (destination.Destination, error) {

@@ -97,7 +97,9 @@ func (s *Store) statuses(ctx context.Context, which selector) ([]Status, error) 
 				*q.Filter = url.Values(selection.Lists().Values())
 			}
 		}
-		q.MaxBatch = s.options.MaxBatch
+		if q.MaxBatch = s.options.MaxBatch; s.options.Forwarder != nil {
+			q.Forwarder = s.options.Forwarder(q.ID)
+		}
 		statuses[i] = q.Status
 	}
 	return statuses, nil

@@ -32,6 +32,8 @@ type Options struct {
 	MaxDepth int64
 	// MaxBatch caps the items of one pull. Defaults to 10,000.
 	MaxBatch int
+	// Forwarder, unless it is nil, gives a status its field of that name.
+	Forwarder func(queue string) *reader.ForwarderStatus
 	// Logger hears of failures. Defaults to [slog.Default].
 	Logger *slog.Logger
 	// Metrics takes the store's collectors. By default they are not registered.

@@ -66,10 +66,8 @@ type Selection struct {
 // Lists returns the selection in canonical form, which is the same for two that were only typed differently.
 func (s Selection) Lists() params.Lists {
 	lists := s.Filter.Lists()
-	for bit, name := range includeNames {
-		if s.Include.Has(1 << bit) {
-			lists[NameInclude] = append(lists[NameInclude], name)
-		}
+	if s.Include != 0 {
+		lists[NameInclude] = s.Include.names()
 	}
 	if s.Confirmations > 0 {
 		lists[NameConfirmations] = []string{strconv.FormatInt(s.Confirmations, 10)}
@@ -87,10 +85,19 @@ const (
 	IncludeOld
 	IncludeResets
 	IncludeSchema
+	IncludeMatches
 )
 
-// includeNames are sorted.
-var includeNames = []string{"commits", "context", "old", "resets", "schema"}
+var includeNames = []string{"commits", "context", "old", "resets", "schema", "matches"}
 
 // Has reports whether the set has any of some words.
 func (i Include) Has(wanted Include) bool { return i&wanted != 0 }
+
+func (i Include) names() (names []string) {
+	for bit, name := range includeNames {
+		if i.Has(1 << bit) {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -31,7 +31,9 @@ type Syntax struct {
 	CursorSource byte
 	// HasForks adds "irreversible" and "confirmations".
 	HasForks bool
-	// HasTables adds "include", "generation" and from=snapshot, for a source whose rows change.
+	// Includes are the words that "include" takes, if any.
+	Includes Include
+	// HasTables adds "generation" and from=snapshot, for a source whose rows change.
 	HasTables bool
 }
 
@@ -72,7 +74,10 @@ func (s Syntax) CheckNames(values params.Values) error {
 		known = append(known, start.Name)
 	}
 	if s.HasTables {
-		known = append(known, nameGeneration, NameInclude)
+		known = append(known, nameGeneration)
+	}
+	if s.Includes != 0 {
+		known = append(known, NameInclude)
 	}
 	known = append(known, nameCursor, nameFrom, NameEndAt, NameOrder, NameProgress)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -85,7 +90,7 @@ func (s Syntax) CheckNames(values params.Values) error {
 
 // Selects reports whether a name belongs to a [Selection].
 func (s Syntax) Selects(name string) bool {
-	return s.Fields.Takes(name) || s.HasTables && name == NameInclude || s.HasForks && name == NameConfirmations
+	return s.Fields.Takes(name) || s.Includes != 0 && name == NameInclude || s.HasForks && name == NameConfirmations
 }
 
 // ParseSelection reads the names of a selection, and passes over any other.
@@ -97,7 +102,7 @@ func (s Syntax) ParseSelection(values params.Values) (selection Selection, err e
 	if selection.Filter, err = s.Fields.Parse(lists); err != nil {
 		return Selection{}, err
 	}
-	if selection.Include, err = parseInclude(values); err != nil {
+	if selection.Include, err = s.parseInclude(values); err != nil {
 		return Selection{}, err
 	}
 	const maxConfirmations = 10_000
@@ -107,12 +112,12 @@ func (s Syntax) ParseSelection(values params.Values) (selection Selection, err e
 	return selection, nil
 }
 
-func parseInclude(values params.Values) (include Include, err error) {
+func (s Syntax) parseInclude(values params.Values) (include Include, err error) {
 	words, err := values.List(NameInclude)
 	for _, word := range words {
 		bit := slices.Index(includeNames, strings.ToLower(word))
-		if bit < 0 {
-			return 0, params.BadRequest(NameInclude, "%.64q is not one of %s", word, strings.Join(includeNames, ", "))
+		if bit < 0 || !s.Includes.Has(1<<bit) {
+			return 0, params.BadRequest(NameInclude, "%.64q is not one of %s", word, strings.Join(s.Includes.names(), ", "))
 		}
 		include |= 1 << bit
 	}

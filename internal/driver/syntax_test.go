@@ -14,7 +14,7 @@ import (
 var (
 	accounts = &filter.Field{Name: "accounts", Parse: func(typed string) (filter.Path, bool) { return filter.Path{typed}, true }}
 	chain    = Syntax{Fields: filter.Fields{accounts}, Starts: []StartName{StartBlock}, CursorSource: 'm', HasForks: true}
-	tables   = Syntax{Fields: filter.Fields{filter.AnyWhere}, Starts: []StartName{PositionStart("after_seq", AfterPosition)}, CursorSource: 't', HasTables: true}
+	tables   = Syntax{Fields: filter.Fields{filter.AnyWhere}, Starts: []StartName{PositionStart("after_seq", AfterPosition)}, CursorSource: 't', HasTables: true, Includes: IncludeMatches - 1}
 
 	cursor   = reader.Cursor{Source: 'm', Place: reader.EndOf(7), Final: 7}
 	place    = reader.Place{Block: 3, Seq: 1}

@@ -41,6 +41,6 @@ func describe(err error) *reader.Error {
 	}
 	return &reader.Error{
 		Code: reader.CodeUnavailable, Retry: true, IsBlocked: pgcode.Is(err, pgcode.NoPrivilege, pgcode.ReadOnlyTransaction),
-		Message: "the database " + pgcode.Summary(err) + "; try again with your last cursor",
+		Message: "the database " + pgcode.Summary(err) + "; try again",
 	}
 }

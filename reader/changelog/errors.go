@@ -33,7 +33,10 @@ func generationChanged(state *store.State, cause string) *reader.Error {
 // lost is the error for a stream that has reached a loss of one of its tables.
 func lost(state *store.State, table, reason string, at int64) error {
 	err := generationChanged(state, fmt.Sprintf("rows of %s may have come or gone unlogged, because %s", cmp.Or(table, "any table"), reason))
-	err.Table, err.Message = table, err.Message+"; otherwise add include=resets, to go on past it"
+	if t := state.Catalog.Among([]string{table}); len(t) == 1 && t[0].Relation == 0 {
+		err.Message = err.Reason + "; if you keep a copy, drop it, and take a new snapshot once such a table is tracked again"
+	}
+	err.Table, err.Message = table, err.Message+"; otherwise resume from your cursor with include=resets, to go on past it"
 	err.Reason += ", so any copy of it, and any snapshot of it that was under way, must begin again with from=snapshot"
 	return resumableAfter(at, err)
 }
@@ -43,7 +46,7 @@ const alteredReason = "it was altered in a way that changed its rows, which are 
 // altered is the error for a copy that has reached DDL which changed its rows.
 func altered(state *store.State, notice *segment.Entry) error {
 	err := generationChanged(state, notice.Table+" was altered in a way that changed its rows, which are not sent again")
-	err.Table, err.Message = notice.Table, err.Message+"; otherwise add include=schema, to go on past it"
+	err.Table, err.Message = notice.Table, err.Message+"; otherwise resume from your cursor with include=schema, to go on past it"
 	return resumableAfter(notice.At, err)
 }
 

@@ -39,7 +39,8 @@ var (
 var starts = []driver.StartName{driver.PositionStart("after_seq", driver.AfterPosition), {Name: "after_time", Parse: parseTime}}
 
 func (*source) Syntax() driver.Syntax {
-	return driver.Syntax{Fields: fields, Starts: starts, CursorSource: cursorSource, HasTables: true}
+	const includes = driver.IncludeCommits | driver.IncludeContext | driver.IncludeOld | driver.IncludeResets | driver.IncludeSchema
+	return driver.Syntax{Fields: fields, Starts: starts, CursorSource: cursorSource, HasTables: true, Includes: includes}
 }
 
 // parseTime takes RFC 3339, also as psql prints it, and with the "+" that a URL turns into a space.

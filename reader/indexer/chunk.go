@@ -27,7 +27,7 @@ type Row struct {
 	// Malformed says that the row nests too deep, and Data is a string of it.
 	Malformed bool
 
-	// whole is the row with all its columns, and views has its events for the streams that want only some.
+	// whole is nil unless its event has only some columns, and then has all. views has its events for the streams that want only some.
 	whole []byte
 	views columns.Views[*driver.Event]
 }
@@ -98,7 +98,7 @@ func (c *chunk) add(place reader.Place, source int, mark int32, counted int, sto
 	}
 	row := &Row{Table: name, BlockNum: place.Block, Seq: place.Seq, Malformed: !wellFormed}
 	event := row.event(withMark(c.at, c.mark), c.fields[source], data)
-	if row.whole = event.Data; s.isTail {
+	if s.isTail {
 		event.Keys = []string{name}
 	}
 	if s.rows != nil && s.columnsOf(name) != nil {

@@ -144,5 +144,5 @@ func project(event *driver.Event, only *filter.Columns) *driver.Event {
 		return nil
 	}
 	data, wellFormed := jsonscan.Clean(data)
-	return (&Row{Table: row.Table, BlockNum: row.BlockNum, Seq: row.Seq, Malformed: !wellFormed, whole: row.whole}).event(event.Cursor, tableField(row.Table), data)
+	return (&Row{Table: row.Table, BlockNum: row.BlockNum, Seq: row.Seq, Malformed: !wellFormed, whole: event.Data}).event(event.Cursor, tableField(row.Table), data)
 }

@@ -170,7 +170,11 @@ func (s *source) Open(query driver.Query) (driver.Reader, error) {
 func (*source) AppendIdentity(text []byte, event *driver.Event) []byte {
 	row := event.Value.(*Row)
 	table, _ := json.Marshal(row.Table) // A string always marshals.
-	return fmt.Appendf(text, "block_num=%d\nseq=%d\ntable=%s\n%s", row.BlockNum, row.Seq, table, row.whole)
+	data := row.whole
+	if data == nil {
+		data = event.Data
+	}
+	return fmt.Appendf(text, "block_num=%d\nseq=%d\ntable=%s\n%s", row.BlockNum, row.Seq, table, data)
 }
 
 func (s *source) Tail(reversible bool) driver.Tail {

@@ -43,7 +43,7 @@ func (s *stream) ChunkBack(ctx context.Context, db *pgtx.Tx, v view, before read
 		return driver.Past{}, err
 	}
 
-	past := driver.Past{Events: s.dropUnmatched(c.events), Oldest: oldest, Rest: reader.EndOf(first - 1)}
+	past := driver.Past{Events: s.finishMatching(c.events), Oldest: oldest, Rest: reader.EndOf(first - 1)}
 	if len(past.Events) > limit {
 		past.Events, past.Rest = past.Events[:limit], past.Events[limit-1].Cursor.Place
 	} else if c.full() {

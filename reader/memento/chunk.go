@@ -103,6 +103,6 @@ func (c *chunk) finish(block int64, anchor traceID) driver.Batch {
 		state = c.stream.stateAt(c.view, c.at)
 	}
 	batch := c.view.batch(c.at, state)
-	batch.Events = c.stream.dropUnmatched(c.events)
+	batch.Events = c.stream.finishMatching(c.events)
 	return batch
 }

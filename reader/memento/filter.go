@@ -3,10 +3,12 @@ package memento
 import (
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 // A trace passes if one of its actions passes every filter. The fields' columns are
@@ -62,6 +64,11 @@ func (s *stream) Matcher() driver.Matcher {
 	if len(f) > 1 {
 		m.Match = func(event *driver.Event) bool { return matches(f, event) }
 	}
+	if s.tellsMatches {
+		m.Present = func(_, to reader.Cursor, picked []*driver.Event) ([]*driver.Event, reader.Cursor, bool) {
+			return s.withMatches(picked), to, true
+		}
+	}
 	if f.ReadsData() {
 		m.Index = driver.NewIndex([]filter.Filter{f}, nil, func(keys []string, event *driver.Event, maker *filter.KeyMaker) []string {
 			for action := range actionsOf(event, true) {
@@ -81,6 +88,25 @@ func matches(f filter.Filter, event *driver.Event) bool {
 		}
 	}
 	return false
+}
+
+// withMatches replaces each trace by one that lists the actions which pass the filter, if the stream includes those.
+func (s *stream) withMatches(events []*driver.Event) []*driver.Event {
+	for i := 0; s.tellsMatches && i < len(events); i++ {
+		trace, isTrace := events[i].Value.(*Trace)
+		if !isTrace {
+			continue
+		}
+		own := *trace
+		own.Matches = []int{}
+		for n, action := range slices.Collect(actionsOf(events[i], s.filter.ReadsData())) {
+			if trace.data != nil && s.filter.Match(action) {
+				own.Matches = append(own.Matches, n)
+			}
+		}
+		events[i] = own.encode(events[i].Cursor, events[i].Data)
+	}
+	return events
 }
 
 // actionsOf yields a row for each receipt of a trace, and none for any other event.

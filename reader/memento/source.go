@@ -112,12 +112,13 @@ func (s *source) Channels(ctx context.Context) ([]string, error) {
 }
 
 func (*source) Syntax() driver.Syntax {
-	return driver.Syntax{Fields: fields, Starts: []driver.StartName{driver.StartBlock}, CursorSource: cursorSource, HasForks: true}
+	return driver.Syntax{Fields: fields, Starts: []driver.StartName{driver.StartBlock}, CursorSource: cursorSource, HasForks: true, Includes: driver.IncludeMatches}
 }
 
 func (s *source) Open(query driver.Query) (driver.Reader, error) {
 	opened := s.newStream()
 	opened.filter, opened.start, opened.reversible, opened.confirmations = query.Filter, query.Start, query.IsReversible(), query.Confirmations
+	opened.tellsMatches = query.Include.Has(driver.IncludeMatches)
 	return opened, cmp.Or(checkWhere(query.Filter), opened.Resume(query.Start))
 }
 

@@ -21,6 +21,7 @@ type stream struct {
 	start         driver.Start
 	reversible    bool
 	confirmations int64
+	tellsMatches  bool
 
 	source *source
 	// tail is nil for a subscriber.
@@ -60,7 +61,7 @@ func (s *stream) keyMaker() *keyMaker {
 	switch {
 	case s.tail != nil:
 		return &s.tail.keys
-	case s.filter.ReadsData():
+	case s.filter.ReadsData() || s.tellsMatches:
 		return &keyMaker{}
 	}
 	return nil

@@ -1,12 +1,14 @@
 package memento
 
 import (
+	"encoding/json"
 	"strconv"
 	"strings"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/internal/lib/jsonscan"
+	"github.com/pgfeed/pgfeed/reader"
 )
 
 // Trace is the Value, as a pointer, of an event of type "trace".
@@ -17,6 +19,8 @@ type Trace struct {
 	Seq int64
 	// Malformed says that what is stored is not JSON, and Data is a string of it.
 	Malformed bool
+	// Matches are the indexes in action_traces of those that pass the filter. It is nil unless the stream includes "matches".
+	Matches []int
 
 	receipts []receipt
 	// data is nil unless the receipts come from the trace itself.
@@ -138,10 +142,18 @@ func newTraceEvent(at position, stored []byte, keys *keyMaker) *driver.Event {
 }
 
 func encodeTrace(at position, data []byte, malformed bool) *driver.Event {
-	fields := strconv.AppendInt(append(make([]byte, 0, 80), `,"block_num":`...), at.Block, 10)
-	fields = strconv.AppendInt(append(fields, `,"seq":`...), at.Seq, 10)
-	if malformed {
+	return (&Trace{BlockNum: at.Block, Seq: at.Seq, Malformed: malformed}).encode(at.cursor(), data)
+}
+
+func (t *Trace) encode(cursor reader.Cursor, data []byte) *driver.Event {
+	fields := strconv.AppendInt(append(make([]byte, 0, 80), `,"block_num":`...), t.BlockNum, 10)
+	fields = strconv.AppendInt(append(fields, `,"seq":`...), t.Seq, 10)
+	if t.Malformed {
 		fields = append(fields, `,"malformed":true`...)
 	}
-	return driver.NewEvent("trace", at.cursor(), &Trace{BlockNum: at.Block, Seq: at.Seq, Malformed: malformed}, fields, data)
+	if t.Matches != nil {
+		list, _ := json.Marshal(t.Matches) // Numbers always marshal.
+		fields = append(append(fields, `,"matches":`...), list...)
+	}
+	return driver.NewEvent("trace", cursor, t, fields, data)
 }

@@ -59,10 +59,10 @@ func (d *actionData) find(trace []byte) []string {
 	return d.objects
 }
 
-// dropUnmatched finishes for a subscriber's own read what SQL has begun, which cannot look into a trace.
-func (s *stream) dropUnmatched(events []*driver.Event) []*driver.Event {
-	if !s.filter.ReadsData() {
-		return events
+// finishMatching finishes for a subscriber's own read what SQL has begun, which cannot look into a trace.
+func (s *stream) finishMatching(events []*driver.Event) []*driver.Event {
+	if s.filter.ReadsData() {
+		events = slices.DeleteFunc(events, func(event *driver.Event) bool { return event.Type != reader.TypeFork && !matches(s.filter, event) })
 	}
-	return slices.DeleteFunc(events, func(event *driver.Event) bool { return event.Type != reader.TypeFork && !matches(s.filter, event) })
+	return s.withMatches(events)
 }

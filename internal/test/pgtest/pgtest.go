@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -61,6 +62,12 @@ func Main(m *testing.M) { MainWith(m, 6) }
 func MainWith(m *testing.M, surplus int) {
 	// The command line still has the last word.
 	_ = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+surplus))
+	// The guides and the demo have their users export settings, which the tests' servers would take.
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PGFEED_") && !strings.HasPrefix(name, "PGFEED_TEST_") && name != "PGFEED_POSTGRES_BIN" {
+			_ = os.Unsetenv(name)
+		}
+	}
 	code := m.Run()
 	for _, cleanup := range slices.Backward(exit.cleanups) {
 		cleanup()

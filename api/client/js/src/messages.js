@@ -12,7 +12,7 @@
  * @property {true} [malformed] What was stored is not JSON, so `data` is its text.
  */
 
-/** @typedef {Common & Payload & {type: "trace", block_num: number, seq: number | string}} Trace */
+/** @typedef {Common & Payload & {type: "trace", block_num: number, seq: number | string, matches?: number[]}} Trace */
 /** @typedef {Common & Payload & {type: "row", table: string, block_num: number, seq: number}} Row */
 /** @typedef {Common & Payload & {type: "transaction", checkpoint: number, tx_seq: number, digest: string}} Transaction */
 /** @typedef {Common & Payload & {type: "event", checkpoint: number, tx_seq: number, event_seq: number, digest: string}} MoveEvent */

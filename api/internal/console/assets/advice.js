@@ -9,7 +9,8 @@ export function adviceOn(request, head) {
   const mayHaveSnapshot = has("from", "snapshot") || request.has("cursor");
   if (has("ops", "snapshot") && !mayHaveSnapshot) return "Snapshot rows come only if the start is “With a snapshot”.";
 
-  if (startsNow(request) && has("end_at", "now")) return "This starts and ends now, so it brings nothing. Choose an earlier start.";
+  // A stream of final blocks starts below the head.
+  if (startsNow(request) && has("end_at", "now") && !isFinalOnly(request)) return "This starts and ends now, so it brings nothing. Choose an earlier start.";
 
   const start = Number(request.get("start_block") ?? request.get("start_checkpoint"));
   if (head !== undefined && start > Math.max(head, 0)) return `The head is at ${head}, so nothing comes until it reaches ${start}.`;
@@ -20,4 +21,9 @@ export function adviceOn(request, head) {
 export function startsNow(request) {
   const from = request.get("from") ?? "now";
   return from === "now" && !["cursor", "start_block", "start_checkpoint", "start_after", "after_seq", "after_time"].some((name) => request.has(name));
+}
+
+/** @param {URLSearchParams} request */
+export function isFinalOnly(request) {
+  return request.has("irreversible") || request.has("confirmations");
 }

@@ -2,12 +2,16 @@
 
 import { shorten } from "./format.js";
 import { members, textOf, valueAt } from "./json-text.js";
-import { matchingAction } from "./matching-action.js";
 
 /** @typedef {Record<string, string | undefined>} Parts The members of a message, each as JSON. */
 /** @typedef {[title: string, detail: string]} Summary */
 
-/** @type {Record<string, (parts: Parts, request: URLSearchParams) => Summary>} */
+// Indexers put these first, though they only say where a row is.
+const PLACE_COLUMNS = /^_?id$|block|chain_?id|(index|idx|hash)$|^(ig|src)_name$/i;
+// One long value must leave room for the others.
+const MAX_VALUE_CHARACTERS = 48;
+
+/** @type {Record<string, (parts: Parts) => Summary>} */
 const summaries = {
   fork: ({ block_num, exact }) =>
     exact === "true"
@@ -23,9 +27,10 @@ const summaries = {
     const contents = decode_error ? `not decoded: ${textOf(decode_error)}` : fields(json);
     return ["event", shortenAddresses(phrase(textOf(type).replace(/<.*/, "<…>"), contents))];
   },
-  row: ({ table, data }) => [textOf(table), fields(data)],
+  row: ({ table, data }) => [textOf(table), fields(data, undefined, (name) => (PLACE_COLUMNS.test(name) ? 1 : 0))],
   change: ({ op, table, key, data, old, context }) => {
-    const row = isPresent(data) ? fields(data, old) : fields(isPresent(old) ? old : key);
+    const keys = partsOf(key);
+    const row = fields([data, old, key].find(isPresent), old, (name, hasChanged) => (Object.hasOwn(keys, name) ? 0 : hasChanged ? 1 : 2));
     return [`${textOf(op)} ${textOf(table)}`, phrase(row, isPresent(context) ? `context ${context}` : "")];
   },
   commit: ({ tx }) => ["commit", `Transaction ${tx} is complete`],
@@ -41,27 +46,30 @@ const summaries = {
 
 /**
  * @param {string} json
- * @param {URLSearchParams} request What it was delivered for.
  * @returns {string[]} A title and a detail, each short.
  */
-export function summarize(json, request) {
+export function summarize(json) {
   const parts = partsOf(json);
   const type = textOf(parts.type);
-  const [title, detail] = summaries[type]?.(parts, request) ?? [type, fields(parts.data)];
+  const [title, detail] = summaries[type]?.(parts) ?? [type, fields(parts.data)];
   return [title, parts.malformed ? `not JSON: ${textOf(parts.data)}` : detail].map(shorten);
 }
 
 /**
+ * Shows the first action that has passed the filter, if the server has said which.
  * @param {Parts} parts
- * @param {URLSearchParams} request
  * @returns {Summary}
  */
-function describeTrace({ data }, request) {
-  const { action, others } = matchingAction(data, request);
-  if (!action) return ["trace", ""];
-  const { from, to, quantity, memo } = partsOf(action.data);
-  const detail = from && to && quantity ? phrase(`${textOf(from)} → ${textOf(to)}`, textOf(quantity), textOf(memo)) : fields(action.data);
-  return [`${action.contract}:${action.name}`, phrase(detail, others ? `with ${others} other action${others > 1 ? "s" : ""}` : "")];
+function describeTrace({ data, matches }) {
+  const actions = members(valueAt(data, "trace", "action_traces")).map(([, json]) => partsOf(json));
+  const shown = actions[Number(valueAt(matches, "0") ?? 0)];
+  if (!shown) return ["trace", ""];
+  const act = partsOf(shown.act);
+  const { from, to, quantity, memo } = partsOf(act.data);
+  const detail = from && to && quantity ? phrase(`${textOf(from)} → ${textOf(to)}`, textOf(quantity), textOf(memo)) : fields(act.data);
+  // The other receivers are only notified of an action.
+  const others = actions.filter((action) => valueAt(action.receipt, "receiver") === valueAt(action.act, "account")).length - 1;
+  return [`${textOf(act.account)}:${textOf(act.name)}`, phrase(detail, others > 0 ? `with ${others} other action${others > 1 ? "s" : ""}` : "")];
 }
 
 /**
@@ -85,16 +93,17 @@ function phrase(...parts) {
 /**
  * @param {string | undefined} json
  * @param {string} [old] The same row before a change.
+ * @param {(name: string, hasChanged: boolean) => number} [rank] Puts first what matters most, since a wide row is cut short.
  * @returns {string}
  */
-function fields(json, old) {
+function fields(json, old, rank = () => 0) {
   if (!json?.startsWith("{")) return textOf(json);
   const before = new Map(members(old));
   const described = members(json).map(([name, value]) => {
     const was = before.get(name) ?? value;
-    return `${name}: ${was === value ? "" : `${fieldText(was)} → `}${fieldText(value)}`;
+    return { rank: rank(name, was !== value), text: `${name}: ${was === value ? "" : `${fieldText(was)} → `}${fieldText(value)}` };
   });
-  return described.join(" · ");
+  return phrase(...described.sort((a, b) => a.rank - b.rank).map(({ text }) => text));
 }
 
 /**
@@ -102,7 +111,8 @@ function fields(json, old) {
  * @param {string} json
  */
 function fieldText(json) {
-  return json === '""' || json === '"null"' ? json : textOf(json);
+  const text = json === '""' || json === '"null"' ? json : shortenAddresses(textOf(json));
+  return text.length > MAX_VALUE_CHARACTERS ? `${text.slice(0, MAX_VALUE_CHARACTERS - 12)}…${text.slice(-8)}` : text;
 }
 
 /** @param {string} text */

@@ -7,14 +7,15 @@ const MAX_CHARACTERS = 16_000_000;
 
 /**
  * An event is "rechecking" from a fork that may lie above it, until the stream brings it again or passes it by.
- * A "notice" is any message but an event.
- * @typedef {"pending" | "final" | "rechecking" | "orphaned" | "notice"} Standing
+ * A row of a copy is "stale" once its table may have changed without a message. A "notice" is any message but an event.
+ * @typedef {"pending" | "final" | "rechecking" | "orphaned" | "stale" | "notice"} Standing
  */
 
 /**
  * @typedef {object} Entry
  * @property {string} type
  * @property {number} [position] Its block, checkpoint or local_seq.
+ * @property {string} [table] That of a change.
  * @property {number} [tx] The transaction of a table's change.
  * @property {Standing} standing
  * @property {string} json The message as it came.
@@ -28,11 +29,27 @@ export class EventLog {
   received = 0;
   hasDropped = false;
   #characters = 0;
-  #irreversible;
+  /** Events up to this block are final as they come. */
+  #final;
+  #isCopy;
 
-  /** @param {boolean} irreversible Whether the subscription asks for final blocks only. */
-  constructor(irreversible) {
-    this.#irreversible = irreversible;
+  /**
+   * @param {boolean} irreversible Whether the subscription asks for final blocks only.
+   * @param {boolean} isCopy Whether it begins with a snapshot.
+   */
+  constructor(irreversible, isCopy) {
+    this.#final = irreversible ? Infinity : -1;
+    this.#isCopy = isCopy;
+  }
+
+  /**
+   * Notes that a table's rows may have changed without a message.
+   * @param {string} [table] Left out for every table.
+   */
+  outdate(table) {
+    for (const entry of this.entries) {
+      if (this.#isCopy && entry.table && (!table || entry.table === table)) entry.standing = "stale";
+    }
   }
 
   /** @param {Message} message */
@@ -40,6 +57,7 @@ export class EventLog {
     const { type, json } = message;
     switch (type) {
       case "subscribed":
+        this.#final = Math.max(this.#final, message.final);
         break;
       case "progress":
         this.#change("pending", "final", (block) => block <= message.final);
@@ -59,7 +77,7 @@ export class EventLog {
       case "row":
         this.#change("rechecking", "orphaned", (block) => block < message.block_num);
         if (!this.#dropEarlierCopy(message.block_num, json)) this.received++;
-        this.#add({ type, position: message.block_num, standing: this.#irreversible ? "final" : "pending", json });
+        this.#add({ type, position: message.block_num, standing: message.block_num <= this.#final ? "final" : "pending", json });
         break;
       case "transaction":
       case "event":
@@ -68,7 +86,12 @@ export class EventLog {
         break;
       case "change":
         this.received++;
-        this.#add({ type, position: message.local_seq, tx: message.tx, standing: "final", json });
+        this.#add({ type, position: message.local_seq, table: message.table, tx: message.tx, standing: "final", json });
+        break;
+      case "schema":
+      case "reset":
+        this.outdate(message.table);
+        this.#add({ type, standing: "notice", json });
         break;
       default:
         this.#add({ type, standing: "notice", json });

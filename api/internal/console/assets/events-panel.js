@@ -1,5 +1,5 @@
-import { startsNow } from "./advice.js";
-import { stream } from "./client/index.js";
+import { isFinalOnly, startsNow } from "./advice.js";
+import { PgfeedError, stream } from "./client/index.js";
 import { copyOnClick } from "./copy-button.js";
 import { byId, passFocus, setText } from "./dom.js";
 import { EventList } from "./event-list.js";
@@ -28,13 +28,25 @@ export class EventsPanel {
   #cursorToken = "";
   /** @type {AbortController | undefined} */
   #running;
-  #log = new EventLog(false);
+  #log = new EventLog(false, false);
+  /** Whether the log is still that of an earlier subscription, which stays until the server has accepted this one. */
+  #isLogOld = false;
+  #included;
+  #goOnButton = byId("go-on");
   #state = new StreamState();
   #paintIsDue = false;
   #paintedAt = 0;
 
-  /** @param {import("./token-prompt.js").TokenPrompt} access */
-  constructor(access) {
+  /**
+   * @param {import("./token-prompt.js").TokenPrompt} access
+   * @param {string[]} included What the list itself needs of each message.
+   */
+  constructor(access, included) {
+    this.#included = included;
+    this.#goOnButton.addEventListener("click", () => {
+      this.#request.append("include", "resets");
+      this.#run();
+    });
     this.#access = access;
     this.#pauseButton.addEventListener("click", () => (this.#state.current.name === "Paused" ? this.#run() : this.#pause()));
     copyOnClick(byId("copy-json"), byId("json"));
@@ -58,23 +70,33 @@ export class EventsPanel {
    */
   noteStatus(status, trouble) {
     if (!this.#running) return;
-    const isFinalOnly = this.#request.has("irreversible") || this.#request.has("confirmations");
-    this.#state.noteStatus(trouble, status && isFinalOnly ? Math.min(status.final, status.head - Number(this.#request.get("confirmations"))) : status?.head);
+    const final = status && Math.min(status.final, status.head - Number(this.#request.get("confirmations")));
+    this.#state.noteStatus(trouble, isFinalOnly(this.#request) ? final : status?.head);
     this.#paintSoon();
   }
 
   /** @returns {void} */
   #restart() {
     this.#running?.abort();
-    this.#log = new EventLog(this.#asked.has("irreversible") || this.#asked.has("confirmations"));
+    this.#isLogOld = true;
     this.#state = new StreamState();
     this.#request = new URLSearchParams(this.#asked);
+    for (const word of this.#included) this.#request.append("include", word);
     this.#cursor = "";
     this.#run();
   }
 
+  /** @returns {void} */
+  #clear() {
+    this.#log = new EventLog(isFinalOnly(this.#asked), this.#asked.get("from") === "snapshot");
+    this.#isLogOld = false;
+    this.#list.clear();
+  }
+
   /** @returns {Promise<void>} */
   async #run() {
+    passFocus(this.#goOnButton, byId("events"));
+    this.#goOnButton.hidden = true;
     this.#running = new AbortController();
     const { signal } = this.#running;
     const onRetry = (/** @type {unknown} */ error) => {
@@ -98,9 +120,23 @@ export class EventsPanel {
       if (signal.aborted) return;
       // The new token has another grant, so the events that are shown are not its user's.
       const hasOtherGrant = this.#cursor !== "" && lastToken !== this.#cursorToken && ["generation_changed", "forbidden"].includes(codeOf(error));
-      if (hasOtherGrant) this.#restart();
-      else this.#enter("Stopped", error instanceof TypeError ? error.message : explain(error));
+      if (hasOtherGrant) {
+        this.#clear();
+        this.#restart();
+      } else {
+        this.#stop(error);
+      }
     }
+  }
+
+  /** @param {unknown} error */
+  #stop(error) {
+    const table = error instanceof PgfeedError && error.code === "generation_changed" ? error.table : undefined;
+    if (table && !this.#isLogOld) {
+      this.#log.outdate(table);
+      this.#goOnButton.hidden = false;
+    }
+    this.#enter("Stopped", error instanceof TypeError ? error.message : explain(error));
   }
 
   /**
@@ -114,6 +150,7 @@ export class EventsPanel {
 
   /** @param {import("./client/index.js").Message} message */
   #receive(message) {
+    if (this.#isLogOld) this.#clear();
     this.#cursor = message.cursor;
     // After a pause, "now" would mean a later position.
     if (message.type === "subscribed" && message.end_at !== undefined) this.#request.set("end_at", String(message.end_at));
@@ -146,8 +183,10 @@ export class EventsPanel {
     const { entries, received, hasDropped } = this.#log;
     const { name, reason } = this.#state.current;
     const isOver = name === "Stopped" || name === "Ended";
-    this.#list.paint(entries, this.#request);
-    setText(byId("event-count"), `${formatCount(received)} received${hasDropped ? `, the latest ${entries.length} shown` : ""}`);
+    const heldBack = this.#list.paint(entries);
+    if (heldBack > 0) this.#paintSoon();
+    const shown = heldBack > 0 ? ", held still while you choose one" : hasDropped ? `, the latest ${entries.length} shown` : "";
+    setText(byId("event-count"), `${formatCount(received)} received${this.#isLogOld && received > 0 ? " by the last subscription" : shown}`);
     setText(byId("no-events"), isOver ? "No events came." : "No events yet.");
 
     byId("stream-state").dataset.state = name;

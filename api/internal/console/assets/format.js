@@ -25,6 +25,15 @@ export function formatAge(seconds) {
 }
 
 /**
+ * @param {number} bytes
+ * @returns {string}
+ */
+export function formatBytes(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${compact.format(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/**
  * @param {string} text
  * @returns {string}
  */

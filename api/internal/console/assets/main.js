@@ -12,7 +12,7 @@ import { TokenPrompt } from "./token-prompt.js";
 const source = sourceOf(document.body.dataset.source ?? "");
 const snippets = new SnippetPanel(source.isPrivate);
 const access = new TokenPrompt(byId("token-prompt"), byId("subscription"));
-const events = new EventsPanel(access);
+const events = new EventsPanel(access, source.included);
 const form = new SubscriptionForm(source, {
   onChange: (request) => snippets.show(request),
   onSubmit: (request) => events.subscribe(request),

@@ -1,81 +1,146 @@
 import { summarize } from "./describe.js";
 import { byId, element, passFocus, setText } from "./dom.js";
 import { indent, members, valueAt } from "./json-text.js";
-import { explain, get } from "./server.js";
-
-/** @import { Queue } from "./queue-card.js" */
+import { ask, explain } from "./server.js";
 
 const PAGE_ITEMS = 100;
 
-/** Lists a queue's parked items with their reasons, a page at a time. */
+/**
+ * @typedef {object} Listing
+ * @property {string} queue
+ * @property {number} pages How many its user has asked for.
+ * @property {Map<number, HTMLElement>} rows By the items' ids.
+ * @property {() => void} onClose
+ */
+
+/** Lists a queue's parked items with their reasons, and retries or discards them. */
 export class ParkedDialog {
   #access;
+  #dialog = /** @type {HTMLDialogElement} */ (byId("parked-dialog"));
   #list = byId("parked-items");
   #more = byId("more-parked");
-  /** @type {{queue: Queue, after: number, isLoading: boolean} | undefined} */
+  /** @type {Listing | undefined} */
   #listing;
+  /** Only the latest reading is shown. */
+  #readings = 0;
+  #isReading = false;
 
   /** @param {import("./token-prompt.js").TokenPrompt} access */
   constructor(access) {
     this.#access = access;
-    this.#more.addEventListener("click", () => this.#loadPage());
+    this.#more.addEventListener("click", () => this.#read(1));
+    byId("retry-all").addEventListener("click", () => this.#act("POST", "/retry", "All are back in the queue."));
+    this.#dialog.addEventListener("close", () => {
+      this.#listing?.onClose();
+      this.#listing = undefined;
+    });
   }
 
-  /** @param {Queue} queue */
-  open(queue) {
-    this.#listing = { queue, after: 0, isLoading: false };
+  /**
+   * @param {string} queue
+   * @param {() => void} onClose
+   */
+  open(queue, onClose) {
+    this.#listing = { queue, pages: 1, rows: new Map(), onClose };
     this.#list.replaceChildren();
     this.#more.hidden = true;
-    setText(byId("parked-title"), `Parked in ${queue.id}`);
-    /** @type {HTMLDialogElement} */ (byId("parked-dialog")).showModal();
-    this.#loadPage();
+    setText(byId("parked-title"), `Parked in ${queue}`);
+    setText(byId("parked-note"), "Loading…");
+    setText(byId("parked-outcome"), "");
+    this.#dialog.showModal();
+    this.#read();
   }
 
-  async #loadPage() {
+  /** Others may have parked or retried items meanwhile. */
+  refresh() {
+    if (!this.#isReading) this.#read();
+  }
+
+  /** @param {number} [morePages] */
+  async #read(morePages = 0) {
     const listing = this.#listing;
-    if (!listing || listing.isLoading) return;
-    listing.isLoading = true;
-    setText(byId("parked-problem"), "");
-    setText(byId("parked-note"), "Loading…");
+    if (!listing) return;
+    const reading = ++this.#readings;
+    listing.pages += morePages;
+    this.#isReading = true;
+    /** @type {string[]} */
+    const items = [];
+    let problem = "";
     try {
-      const page = await this.#access.attempt((token) => get(`_queue/${listing.queue.id}/parked?after=${listing.after}`, token));
-      if (listing !== this.#listing) return;
-      const items = members(valueAt(page, "items")).map(([, json]) => json);
-      const filter = new URLSearchParams(Object.entries(listing.queue.filter ?? {}).map(([name, values]) => [name, values.join(",")]));
-      this.#list.append(...items.map((json) => itemRow(json, filter)));
-      listing.after = Number(valueAt(items.at(-1), "id") ?? listing.after);
-      const shown = this.#list.children.length;
-      // More may have been parked since the dialog was opened.
-      this.#offerMore(items.length === PAGE_ITEMS || (items.length > 0 && shown < listing.queue.parked));
-      setText(byId("parked-note"), shown === 0 ? "Nothing is parked any more." : "");
+      for (let page = 0; page < listing.pages && items.length === page * PAGE_ITEMS; page++) {
+        const route = `_queue/${listing.queue}/parked?after=${valueAt(items.at(-1), "id") ?? 0}`;
+        const body = await this.#access.attempt((token) => ask("GET", route, token));
+        items.push(...members(valueAt(body, "items")).map(([, json]) => json));
+      }
     } catch (error) {
-      if (listing !== this.#listing) return;
-      this.#offerMore(true);
-      setText(byId("parked-note"), "");
-      setText(byId("parked-problem"), explain(error));
-    } finally {
-      listing.isLoading = false;
+      problem = explain(error);
+    }
+    if (reading !== this.#readings) return;
+    this.#isReading = false;
+    setText(byId("parked-problem"), problem);
+    setText(byId("parked-note"), problem || items.length > 0 ? "" : "Nothing is parked any more.");
+    if (!problem) this.#show(listing, items);
+  }
+
+  /**
+   * Rows that stay keep their focus, and stay open.
+   * @param {Listing} listing
+   * @param {string[]} items
+   */
+  #show({ rows, pages }, items) {
+    const byItem = new Map(items.map((json) => [Number(valueAt(json, "id")), json]));
+    for (const [id, row] of rows) {
+      if (row.dataset.attempt === valueAt(byItem.get(id), "attempt")) continue;
+      passFocus(row, this.#list);
+      row.remove();
+      rows.delete(id);
+    }
+    for (const [i, [id, json]] of [...byItem].entries()) {
+      if (!rows.has(id)) rows.set(id, this.#list.insertBefore(this.#row(json), this.#list.children[i] ?? null));
+    }
+    for (const [button, isOffered] of /** @type {const} */ ([[this.#more, items.length === pages * PAGE_ITEMS], [byId("retry-all"), items.length > 0]])) {
+      if (!isOffered) passFocus(button, this.#list);
+      button.hidden = !isOffered;
     }
   }
 
-  /** @param {boolean} isOffered */
-  #offerMore(isOffered) {
-    if (!isOffered) passFocus(this.#more, this.#list);
-    this.#more.hidden = !isOffered;
+  /**
+   * @param {string} json
+   * @returns {HTMLElement}
+   */
+  #row(json) {
+    const { id, attempt, type, reason, failure } = JSON.parse(json);
+    // The reason of a reset is that of the loss, and not the worker's.
+    const why = (type === "reset" ? failure : reason) ?? "no reason was given";
+    const message = element("pre", {});
+    const details = element("details", {}, element("summary", {}, summarize(json).filter(Boolean).join(" · ")), message);
+    details.addEventListener("toggle", () => setText(message, indent(json)), { once: true });
+    const retry = () => this.#act("POST", `/retry?ids=${id}`, `Item ${id} is back in the queue.`);
+    const discard = () => confirm(`Discard item ${id}? No worker will ever get it.`) && this.#act("DELETE", `?ids=${id}`, `Item ${id} is discarded.`);
+    const head = element(
+      "div",
+      { className: "queue-head" },
+      element("p", {}, element("b", {}, `Item ${id}`), `, after attempt ${attempt}: `, element("bdi", {}, why)),
+      element("button", { type: "button", ariaLabel: `Retry item ${id}`, onclick: retry }, "Retry"),
+      element("button", { type: "button", ariaLabel: `Discard item ${id}`, onclick: discard }, "Discard"),
+    );
+    const row = element("li", {}, head, details);
+    row.dataset.attempt = String(attempt);
+    return row;
   }
-}
 
-/**
- * @param {string} json
- * @param {URLSearchParams} filter
- * @returns {HTMLElement}
- */
-function itemRow(json, filter) {
-  const { id, attempt, type, reason, failure } = JSON.parse(json);
-  // The reason of a reset is that of the loss, and not the worker's.
-  const why = (type === "reset" ? failure : reason) ?? "no reason was given";
-  const message = element("pre", {});
-  const details = element("details", {}, element("summary", {}, summarize(json, filter).filter(Boolean).join(" · ")), message);
-  details.addEventListener("toggle", () => setText(message, indent(json)), { once: true });
-  return element("li", {}, element("p", {}, element("b", {}, `Item ${id}`), `, after attempt ${attempt}: `, element("bdi", {}, why)), details);
+  /**
+   * @param {string} method
+   * @param {string} route What follows that of the parked items.
+   * @param {string} success
+   */
+  async #act(method, route, success) {
+    const queue = this.#listing?.queue;
+    const outcome = await this.#access.attempt((token) => ask(method, `_queue/${queue}/parked${route}`, token)).then(
+      (body) => (Object.values(JSON.parse(body)).includes(0) ? "That is not parked any more." : success),
+      (error) => `That may not have been done: ${explain(error)}`,
+    );
+    setText(byId("parked-outcome"), outcome);
+    await this.#read();
+  }
 }

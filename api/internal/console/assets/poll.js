@@ -1,4 +1,4 @@
-import { get } from "./server.js";
+import { ask } from "./server.js";
 
 /**
  * Reads a route over and over, one request at a time, while the tab is visible.
@@ -15,7 +15,7 @@ import { get } from "./server.js";
 export async function poll({ route, access, pauseMs, timeoutMs, onAnswer, onError }) {
   for (;;) {
     await access
-      .attempt((token) => get(route, token, timeoutMs))
+      .attempt((token) => ask("GET", route, token, timeoutMs))
       .then(JSON.parse)
       .then(onAnswer, onError);
     await access.closing(pauseMs);

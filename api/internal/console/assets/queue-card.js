@@ -5,6 +5,7 @@ import { formatAge, formatCount, shorten } from "./format.js";
  * @typedef {object} Queue A figure is -1 while it cannot be read.
  * @property {string} id
  * @property {number} depth
+ * @property {number} position
  * @property {number} lag
  * @property {number} leases
  * @property {number} delayed
@@ -14,6 +15,7 @@ import { formatAge, formatCount, shorten } from "./format.js";
  * @property {boolean} full
  * @property {boolean} stalled
  * @property {{message: string}} [error]
+ * @property {{destination: string, up: boolean, delivered: number, last_failure?: string}} [forwarder]
  * @property {boolean} exclusive
  * @property {number} max_attempts
  * @property {string} backoff
@@ -21,10 +23,13 @@ import { formatAge, formatCount, shorten } from "./format.js";
  * @property {Record<string, string[]>} [filter] It is left out if it is large.
  */
 
-/** @type {Record<string, (queue: Queue) => string>} */
+// A queue that gets no items records its position only now and then, and at least this often.
+const RECORDING_MS = 10_000;
+
+/** @type {Record<string, (queue: Queue, lag: string) => string>} */
 const figures = {
   Depth: ({ depth }) => count(depth),
-  Lag: ({ lag }) => count(lag),
+  Lag: (_, lag) => lag,
   Leased: ({ leases }) => count(leases),
   Delayed: ({ delayed }) => count(delayed),
   Parked: ({ parked }) => count(parked),
@@ -35,6 +40,8 @@ const figures = {
 /** One queue. Its elements last, and with them the focus, a selection and a screen reader's place. */
 export class QueueCard {
   element;
+  /** @type {{time: number, newest: number}[]} Where the source stood, oldest first. */
+  #sightings = [];
 
   /**
    * @param {string} id
@@ -50,20 +57,44 @@ export class QueueCard {
       element("p", { className: "reason" }),
       element("p", { className: "filter" }),
       element("p", { className: "hint settings" }),
+      element("p", { className: "hint forwarder" }),
       element("dl", {}, ...cells),
     );
+  }
+
+  /** @returns {void} */
+  focus() {
+    const button = within(this.element, "button");
+    (button.hidden ? this.element : button).focus();
+  }
+
+  /**
+   * Counts only what a drained queue would have recorded by now if it had looked at it.
+   * @param {Queue} queue
+   * @returns {string}
+   */
+  #lagOf(queue) {
+    const { position, lag, depth } = queue;
+    const now = performance.now();
+    if (lag >= 0) this.#sightings.push({ time: now, newest: position + lag });
+    const due = this.#sightings.findLastIndex(({ time }) => now - time >= RECORDING_MS);
+    this.#sightings.splice(0, due);
+    if (lag <= 0 || depth > 0 || troubleOf(queue)) return count(lag);
+    return due < 0 ? "–" : count(position >= this.#sightings[0].newest ? 0 : lag);
   }
 
   /** @param {Queue} queue */
   show(queue) {
     const card = this.element;
+    const lag = this.#lagOf(queue);
     const [state, reason] = troubleOf(queue) ?? ["Running", ""];
     within(card, ".state").dataset.state = state;
     setText(within(card, ".state"), state);
     setText(within(card, ".reason"), reason);
     setText(within(card, ".filter"), describeFilter(queue.filter));
     setText(within(card, ".settings"), describeSettings(queue));
-    for (const [name, read] of Object.entries(figures)) setText(within(card, `.${name.toLowerCase()} dd`), read(queue));
+    setText(within(card, ".forwarder"), describeForwarder(queue.forwarder));
+    for (const [name, read] of Object.entries(figures)) setText(within(card, `.${name.toLowerCase()} dd`), read(queue, lag));
     if (queue.parked === 0) passFocus(within(card, "button"), card);
     within(card, "button").hidden = queue.parked === 0;
   }
@@ -73,9 +104,10 @@ export class QueueCard {
  * @param {Queue} queue
  * @returns {[state: string, reason: string] | undefined}
  */
-export function troubleOf({ error, stalled, full, exclusive, delayed }) {
+export function troubleOf({ error, stalled, forwarder, full, exclusive, delayed }) {
   if (error && stalled) return ["Stalled", error.message];
   if (error) return ["Position lost", `It gets no more items until you run “pgfeed queue resume”: ${error.message}`];
+  if (forwarder && !forwarder.up) return ["Destination down", "Its items wait, and use up no attempts."];
   if (exclusive && delayed > 0) return ["Blocked", `An item waits out a delay, and holds back all after it.${full ? " The queue is also full." : ""}`];
   return full ? ["Full", "It has stopped filling until it has room."] : undefined;
 }
@@ -90,6 +122,13 @@ function describeFilter(filter) {
   if (!filter) return "a filter that is too large to list";
   const lists = Object.entries(filter).map(([name, values]) => `${name}=${values.join(",")}`);
   return shorten(lists.join(" & ")) || "every event";
+}
+
+/** @param {Queue["forwarder"]} forwarder */
+function describeForwarder(forwarder) {
+  if (!forwarder) return "";
+  const { destination, delivered, last_failure } = forwarder;
+  return `This server has forwarded ${formatCount(delivered)} to ${destination}.${last_failure ? ` The last send failed: ${shorten(last_failure)}` : ""}`;
 }
 
 /** @param {Queue} queue */

@@ -17,12 +17,12 @@ export function watchQueues(access) {
   const parked = new ParkedDialog(access);
   /** @type {Map<string, QueueCard>} */
   const cards = new Map();
-  /** @type {Map<string, Queue>} */
-  let shown = new Map();
 
   /** @param {string} id */
   const addCard = (id) => {
-    const card = new QueueCard(id, () => parked.open(/** @type {Queue} */ (shown.get(id))));
+    // The button that opened the dialog may be gone by the time that it closes.
+    const refocus = () => (cards.get(id) ?? byId("queues-panel")).focus();
+    const card = new QueueCard(id, () => parked.open(id, refocus));
     cards.set(id, card);
     return card;
   };
@@ -34,7 +34,7 @@ export function watchQueues(access) {
    */
   const show = (queues, note, problem) => {
     const list = byId("queues");
-    shown = new Map(mostPressing(queues).map((queue) => [queue.id, queue]));
+    const shown = new Map(mostPressing(queues).map((queue) => [queue.id, queue]));
     for (const [id, { element }] of cards) {
       if (shown.has(id)) continue;
       passFocus(element, byId("queues-panel"));
@@ -50,6 +50,7 @@ export function watchQueues(access) {
     list.hidden = shown.size === 0;
     setText(byId("queues-note"), note);
     setText(byId("queues-problem"), problem);
+    parked.refresh();
   };
 
   poll({
@@ -80,6 +81,6 @@ function mostPressing(queues) {
  * @returns {string}
  */
 function noteOn(count) {
-  if (count === 0) return "There are no queues yet. Make one with “pgfeed queue create”.";
+  if (count === 0) return "There are no queues yet. With the token in PGFEED_QUEUE_TOKEN, “pgfeed queue create” makes one.";
   return count > MAX_CARDS ? `${MAX_CARDS} of ${formatCount(count)} queues: those in trouble, and then the deepest.` : "";
 }

@@ -19,12 +19,17 @@
  * @property {{label: string, name: string, values: string}} where What its names are called, and an example.
  * @property {Field[]} [options]
  * @property {Start[]} starts
+ * @property {string[]} [included] What the list of events needs of each message.
  * @property {boolean} [isPrivate] Whether it refuses the pages of other origins by default.
  */
 
 const finality = [
   { name: "irreversible", label: "Final blocks only", isSwitch: true },
   { name: "confirmations", label: "Confirmations", example: "12", numeric: true },
+];
+const ofRows = [
+  { name: "where", label: "Condition", example: "id > 7 AND note IS NULL" },
+  { name: "columns", label: "Columns", example: "id, note" },
 ];
 const atBlock = { label: "At a block", fields: [{ name: "start_block", label: "Block", numeric: true }] };
 
@@ -35,6 +40,7 @@ const sources = {
       { name: "accounts", label: "Accounts", example: "alice, bob" },
       { name: "actions", label: "Actions", example: "eosio.token:transfer, market:*" },
     ],
+    included: ["matches"],
     where: { label: "Field", name: "to", values: "alice" },
     options: finality,
     starts: [atBlock],
@@ -59,7 +65,7 @@ const sources = {
   },
   indexer: {
     isPrivate: true,
-    filters: [{ name: "tables", label: "Tables", example: "transfers" }],
+    filters: [{ name: "tables", label: "Tables", example: "transfers" }, ...ofRows],
     where: { label: "Column", name: "sender", values: "alice" },
     options: finality,
     starts: [atBlock],
@@ -69,6 +75,7 @@ const sources = {
     filters: [
       { name: "tables", label: "Tables", example: "docs, shop.orders" },
       { name: "ops", label: "Operations", choices: ["insert", "update", "delete", "snapshot"] },
+      ...ofRows,
     ],
     where: { label: "Column", name: "id", values: "7, 8" },
     options: [{ name: "include", label: "Include", choices: ["old", "context", "commits", "schema", "resets"] }],
@@ -91,9 +98,10 @@ const sources = {
  * @returns {Required<Source>}
  */
 export function sourceOf(kind) {
-  const { filters = [], where = { label: "Field", name: "id", values: "7" }, options = [], starts = [], isPrivate = false } = sources[kind] ?? {};
+  const { filters = [], where = { label: "Field", name: "id", values: "7" }, options = [], starts = [], included = [], isPrivate = false } = sources[kind] ?? {};
   return {
     isPrivate,
+    included,
     filters,
     where,
     options: [...options, { name: "end_at", label: "End at", example: "now" }],

@@ -1,6 +1,6 @@
 import { Chart } from "./chart.js";
 import { byId, setText } from "./dom.js";
-import { formatAge } from "./format.js";
+import { formatAge, formatBytes, formatCount } from "./format.js";
 import { poll } from "./poll.js";
 import { codeOf, explain, needsToken } from "./server.js";
 
@@ -17,6 +17,10 @@ const LONGEST_GAP_MS = 2 * TIMEOUT_MS;
  * @property {string} generation
  * @property {number | null} lag
  * @property {string} wake
+ * @property {number} backlog
+ * @property {number} backlog_age
+ * @property {string} [capture]
+ * @property {{active: boolean, held_bytes: number, limit_bytes: number}} [slot]
  * @property {{message: string}} [error] Why it is stalled.
  * @property {number} subscribers
  * @property {number} delivered
@@ -39,6 +43,11 @@ export function watchStatus(access, onOutcome) {
   const show = (status) => {
     for (const name of /** @type {const} */ (["head", "final", "oldest", "wake"])) setText(byId(name), String(status?.[name] ?? "–"));
     setText(byId("lag"), !status ? "–" : status.lag === null ? "unknown" : formatAge(status.lag));
+    for (const [name, text] of Object.entries(captureFigures(status))) {
+      setText(byId(name), text ?? "–");
+      // A figure keeps its place while the status is not known.
+      if (status) byId(name).parentElement?.toggleAttribute("hidden", text === undefined);
+    }
 
     const now = performance.now();
     if (previous && now - previous.time > LONGEST_GAP_MS) {
@@ -78,4 +87,18 @@ export function watchStatus(access, onOutcome) {
 function troubleIn(error) {
   if (codeOf(error) === "unavailable") return { name: "Stalled", reason: explain(error) };
   return codeOf(error) === "disconnected" ? { name: "No answer", reason: explain(error) } : undefined;
+}
+
+/**
+ * @param {Status} [status]
+ * @returns {Record<string, string | undefined>} Those that a source does not have are undefined.
+ */
+function captureFigures(status) {
+  const { capture, backlog = 0, backlog_age = 0, slot } = status ?? {};
+  const limit = slot && slot.limit_bytes >= 0 ? ` of ${formatBytes(slot.limit_bytes)}` : "";
+  return {
+    capture,
+    backlog: capture && (backlog > 0 ? `about ${formatCount(backlog)}, for ${formatAge(backlog_age)}` : "none"),
+    slot: slot && `holds ${formatBytes(slot.held_bytes)}${limit}${slot.active ? "" : ", and is not being read"}`,
+  };
 }

@@ -84,6 +84,8 @@ export class StreamState {
     if ("block_num" in message) this.#reached = message.block_num - (message.type === "fork" ? 1 : 0);
     else if ("checkpoint" in message) this.#reached = message.checkpoint;
     else if ("local_seq" in message) this.#reached = message.local_seq;
+    // The positions that the status had are gone with the branch.
+    if (message.type === "fork") this.#newest = this.#overdue = -1;
     this.#doubt = undefined;
     this.#hasMovedSinceStatus = true;
     if (this.#own.name !== "Live") this.enter("Catching up");

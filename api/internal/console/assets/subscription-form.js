@@ -103,7 +103,7 @@ export class SubscriptionForm {
     const request = new URLSearchParams();
     for (const [name, typed] of [...inputs.map((input) => [input.name, input.value]), ...where]) {
       // A space after a comma only clutters the URL, unless it is within quotes.
-      const value = typed.includes('"') ? typed.trim() : typed.trim().replace(/,\s+/g, ",");
+      const value = /["']/.test(typed) ? typed.trim() : typed.trim().replace(/,\s+/g, ",");
       if (value) request.set(name, [...request.getAll(name), value].join(","));
     }
     const { from } = this.#starts[this.#start.selectedIndex];

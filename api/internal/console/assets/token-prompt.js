@@ -94,7 +94,9 @@ export class TokenPrompt {
     const appears = this.#form.hidden;
     this.#form.hidden = false;
     setText(within(this.#form, ".problem"), problem);
-    if (appears && (problem || "autofocus" in this.#input.dataset)) this.#input.focus();
+    // The user may be typing elsewhere, and the rest of their text must not become the token.
+    const isTyping = document.activeElement?.matches("input, select");
+    if (appears && !isTyping && (problem || "autofocus" in this.#input.dataset)) this.#input.focus();
   }
 
   #close() {

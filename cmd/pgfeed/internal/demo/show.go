@@ -2,6 +2,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -41,20 +42,25 @@ type Where struct {
 	Program string
 	// QueueToken is empty if the user has chosen it.
 	QueueToken string
+	// NeedsToken says that the user has closed the streams with a token.
+	NeedsToken bool
 }
 
 // Introduce prints what to try.
 func (s Show) Introduce(out io.Writer, at Where) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "\npgfeed is running. Open %s/ in a browser, or try in another terminal:\n\n", at.Base)
+	curl := "curl"
+	if at.NeedsToken {
+		curl += ` -H "Authorization: Bearer $PGFEED_TOKEN"`
+		text.WriteString("  export PGFEED_TOKEN=YOUR_TOKEN\n")
+	}
 	for _, example := range s.examples {
-		fmt.Fprintf(&text, "  curl -N '%s/stream?%s'\n", at.Base, example)
+		fmt.Fprintf(&text, "  %s -N '%s/stream?%s'\n", curl, at.Base, example)
 	}
-	fmt.Fprintf(&text, "  curl '%s/events?from=oldest&limit=2'\n  curl %[1]s/status\n  curl http://%s/metrics\n", at.Base, at.Metrics)
+	fmt.Fprintf(&text, "  %s '%s/events?from=oldest&limit=2'\n  %[1]s %[2]s/status\n  curl http://%s/metrics\n", curl, at.Base, at.Metrics)
 	fmt.Fprintf(&text, "  %s tail '%s/stream?%s'\n\nAnd a work queue:\n\n", at.Program, at.Base, s.examples[0])
-	if at.QueueToken != "" {
-		fmt.Fprintf(&text, "  export PGFEED_QUEUE_TOKEN=%s\n", at.QueueToken)
-	}
+	fmt.Fprintf(&text, "  export PGFEED_QUEUE_TOKEN=%s\n", cmp.Or(at.QueueToken, "YOUR_QUEUE_TOKEN"))
 	fmt.Fprintf(&text, "  %s queue create '%s/_queue/work?%s'\n  %[1]s queue watch %[2]s/_queue/work\n", at.Program, at.Base, s.examples[0])
 	fmt.Fprintf(&text, "\nIts database, for psql, doctor or a program of yours:\n\n  export PGFEED_DATABASE_URL='%s'\n", at.DatabaseURL)
 	watched, _ := url.QueryUnescape(s.watched.Encode()) // What was just escaped unescapes.

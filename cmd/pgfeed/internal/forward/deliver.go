@@ -93,7 +93,8 @@ func (f *forwarder) send(ctx context.Context, items []Item) (results []error, to
 func (p *pipeline) judge(leased context.Context, item Item, result error, took time.Duration) (how verdict, pause time.Duration) {
 	if result == nil {
 		p.waiting.forget(item.Number)
-		p.metrics.delivered.Inc()
+		p.delivered.Add(1)
+		p.lastFailure.Store(nil)
 		return verdict{isDelivered: true}, 0
 	}
 	if leased.Err() != nil {
@@ -126,6 +127,7 @@ func (p *pipeline) backOff(number int64, failed destination.Failure, took time.D
 }
 
 func (f *forwarder) reportFailure(item Item, failed destination.Failure) {
+	f.lastFailure.Store(&failed.Reason)
 	f.metrics.failed.WithLabelValues(strconv.FormatBool(failed.IsRejected)).Inc()
 	details := []any{"item", item.Number, "event", item.ID, "attempt", item.Attempt, "counted", failed.IsRejected, "reason", failed.Reason}
 	switch {

@@ -30,6 +30,8 @@ type Options struct {
 	Timeout time.Duration
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
+	// OnStart, unless it is nil, gets the way to ask how the forwarder is doing.
+	OnStart func(status func() *reader.ForwarderStatus)
 }
 
 type forwarder struct {
@@ -46,6 +48,10 @@ type forwarder struct {
 	// watchFailsUntil is when the last failure of a watcher stops counting against the queue.
 	watchFailsUntil atomic.Pointer[time.Time]
 
+	delivered atomic.Int64
+	// lastFailure is nil after a delivery.
+	lastFailure atomic.Pointer[string]
+
 	// These keep a flood of failures from flooding the log.
 	itemLog, outageLog, queueLog, standbyLog rate.Sometimes
 }
@@ -61,7 +67,9 @@ func Run(ctx context.Context, from Queue, to destination.Destination, options Op
 		queueLog:   rate.Sometimes{Interval: 5 * time.Second},
 		standbyLog: rate.Sometimes{Interval: time.Minute},
 	}
-	f.metrics = newMetrics(options.Metrics, f)
+	if f.metrics = newMetrics(options.Metrics, f); f.OnStart != nil {
+		f.OnStart(f.status)
+	}
 	defer context.AfterFunc(ctx, func() { f.Logger.Info("stopping; the items in flight are finished or given back") })()
 
 	err := f.awaitStatus(ctx)

@@ -47,7 +47,7 @@ func checkTableRows(db *pgtest.Database, s *harness.Server, page consolePage) {
 		UPDATE prices SET price = 20.00 WHERE id = 1; COMMIT`)
 	const rest = ` · 2024: 0.00000001 · note: {"a": [1, · context {"user":1}`
 	page.see("#events .detail", "id: 1 · shop: 7 · price: 19.90"+rest)
-	page.see("#events .detail", "id: 1 · shop: 7 · price: 19.90 → 20.00"+rest)
+	page.see("#events .detail", "id: 1 · price: 19.90 → 20.00 · shop: 7"+rest)
 	page.awaitRows("title", "insert public.prices", "update public.prices", "commit")
 	tx := page.do("evaluate", `events.lastChild.querySelector(".position").textContent`)
 	page.awaitRows("standing", "tx "+tx, "tx "+tx, "")
@@ -62,6 +62,7 @@ func checkTableRows(db *pgtest.Database, s *harness.Server, page consolePage) {
     "note": "{\"a\": [1,"
   }`)
 	page.do("click", "Close")
+	page.do("press", "#events", "Escape")
 
 	db.Do(`ALTER TABLE prices DROP note; UPDATE prices SET shop = 9`)
 	page.see("#events .detail", "The columns are now id integer, shop integer, price numeric, 2024 numeric")

@@ -94,7 +94,7 @@ func (p consolePage) expectFitsAPhone() {
 	p.t.Helper()
 	p.do("resize", "320")
 	p.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
-	p.expect(`[...document.querySelectorAll("dt, dd")].filter((figure) => !figure.checkVisibility() ||
+	p.expect(`[...document.querySelectorAll("div:not([hidden]) > :is(dt, dd)")].filter((figure) => !figure.checkVisibility() ||
 		figure.scrollWidth > figure.clientWidth || figure.getBoundingClientRect().right > innerWidth).map((figure) => figure.textContent)`, "")
 	p.expect(`[...document.querySelectorAll(".chart")].every((chart) => {
 		const [value, caption] = ["b", "small"].map((part) => chart.querySelector(part).getBoundingClientRect());

@@ -38,6 +38,12 @@ func checkQueues(j *harness.Jobs, s *harness.Server, page consolePage) {
 	page.do("click", "Show more")
 	page.see("#parked-items li", "Item 101, after attempt 1")
 	page.expect(`document.activeElement.id + document.querySelectorAll("#parked-items li").length`, "parked-items101")
+	page.do("click", "Discard item 2")
+	page.see("#parked-outcome", "Item 2 is discarded")
+	page.do("click", "Retry item 3")
+	s.AwaitQueue("work", "has one item back", func(q client.QueueStatus) bool { return q.Parked == items-2 && q.Depth == 1 })
+	s.Manage(http.StatusOK, http.MethodDelete, "/work/parked?ids=1", "")
+	page.awaitTexts("#parked-items li:first-child b", "Item 4")
 	page.do("click", "Close")
 
 	// The figures change under the button that has the focus.
@@ -52,4 +58,11 @@ func checkQueues(j *harness.Jobs, s *harness.Server, page consolePage) {
 	page.see(card("small")+" .leased dd", "unknown")
 	page.expectFitsAPhone()
 	release()
+
+	page.do("click", "Show the parked items of work")
+	page.do("click", "Retry all")
+	page.see("#parked-note", "Nothing is parked any more")
+	page.see(card("work")+" .depth dd", "99")
+	page.do("click", "Close")
+	page.await(`document.activeElement.querySelector("h3")?.textContent`, "work")
 }

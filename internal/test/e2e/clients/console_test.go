@@ -37,6 +37,7 @@ func TestConsoleFollowsAChain(t *testing.T) {
 	page.do("press", "#events", "End", "Enter")
 	page.see("#json", `"memo": "`+markup)
 	page.do("click", "Close")
+	page.do("press", "#events", "Escape")
 	page.expect(`document.querySelectorAll(":is(#events, #json) :is(img, b)").length`, "0")
 
 	c.ForkAt(1002)
@@ -67,6 +68,10 @@ func TestConsoleFollowsAChain(t *testing.T) {
 	page.do("fill", "Block", "1001")
 	page.do("click", "Subscribe")
 	page.awaitRows("standing", "final", "final")
+	page.do("choose", "Start", "Now")
+	page.do("fill", "End at", "now")
+	page.awaitTexts("#advice", "")
+	page.do("choose", "Start", "At a block")
 	page.do("fill", "End at", "1001")
 	page.do("click", "Subscribe")
 	page.see("#stream-state", "Ended")
@@ -171,10 +176,12 @@ func checkStreamStates(page consolePage) {
 		state.noteStatus(undefined, 900);
 		message({ type: "change", local_seq: 3 });
 		message({ type: "change", local_seq: 900 });
+		state.noteStatus(undefined, 900);
+		message({ type: "fork", block_num: 890 });
 		message({ type: "progress", stalled: true });
 		message({ type: "subscribed", head: 900 });
 		return names.join();
-	})`, "Live,Live,Catching up,Live,Stalled,Stalled")
+	})`, "Live,Live,Catching up,Live,Live,Stalled,Stalled")
 }
 
 func TestConsoleAsksForTokensAndItsCodeRuns(t *testing.T) {
@@ -250,7 +257,9 @@ func TestConsoleAsksAgainWhenItsTokenExpires(t *testing.T) {
 	page.do("choose", "Start", "At the oldest held")
 	page.do("click", "Subscribe")
 	unlock("2", "2s")
-	page.see("#token-prompt .problem", "expired")
+	page.do("press", "#field-tables")
+	page.see("#token-prompt .problem", "expired; enter a new one")
+	page.expect(`document.activeElement.id`, "field-tables")
 	page.see("#stream-state", "Needs a token")
 	page.awaitTexts("#stream-problem, #status-problem", "", "")
 	j.DB.Do("DELETE FROM jobs")

@@ -59,7 +59,7 @@ func TestBadCommandLinesNameTheirCause(t *testing.T) {
 		"percent-encoded":        {"--database-url", "postgres://user:not-for-logs%@127.0.0.1:port/db"},
 		"not a Memento database": nil,
 	} {
-		output := harness.MustFail(t, mentions, append([]string{"serve", "--source", "memento", "--database-url", empty}, args...)...)
+		output := harness.MustFail(t, mentions, append([]string{"serve", "--source", "memento", "--database-url", empty, "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"}, args...)...)
 		if strings.Contains(output, "not-for-logs") {
 			t.Errorf("the password is in %q", output)
 		}

@@ -13,8 +13,8 @@ async function serve(test, print) {
   const lines = createInterface({ input: test }).on("error", () => {})[Symbol.asyncIterator]();
   const closed = new Promise((resolve) => test.on("close", resolve));
   const { url, script, patienceMs } = JSON.parse((await lines.next()).value);
-  const page = await browser.newPage();
-  closed.then(() => page.close()).catch(() => {});
+  const page = await (await browser.newContext()).newPage();
+  closed.then(() => page.context().close()).catch(() => {});
   if (!url) return useConsole({ browser, page, patienceMs, lines, print });
 
   page.on("console", (message) => print(message.text()));

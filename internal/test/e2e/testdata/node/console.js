@@ -7,6 +7,7 @@ export async function useConsole({ browser, page, patienceMs, lines, print }) {
   // The page that was opened last. Requests may go only to it and to its prefix.
   let home = "";
   const faults = [];
+  page.on("dialog", (dialog) => dialog.accept());
   page.on("pageerror", (error) => faults.push(`page error: ${error}`));
   page.on("console", (message) => {
     // Chromium logs each refusal, and the tests cause those on purpose.
@@ -41,6 +42,20 @@ export async function useConsole({ browser, page, patienceMs, lines, print }) {
       await other.close();
       return outcome;
     },
+    // Opens further tabs, each of which subscribes, and returns the head that the last shows.
+    openTabs: async (count) => {
+      const tabs = [];
+      for (let i = 0; i < Number(count); i++) {
+        tabs.push(await page.context().newPage());
+        await tabs[i].goto(home);
+        await tabs[i].getByRole("button", { name: "Subscribe" }).click();
+        await tabs[i].locator('#stream-state:text-is("Live")').waitFor({ timeout: patienceMs });
+      }
+      const head = await tabs.at(-1).locator('#head:not(:text-is("–"))').textContent();
+      await Promise.all(tabs.map((tab) => tab.close()));
+      return head;
+    },
+    hover: (selector) => page.hover(selector),
     fill: (label, text) => field(label).fill(text),
     choose: (label, option) => field(label).selectOption(option),
     tick: (label) => field(label).check(),
