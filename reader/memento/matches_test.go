@@ -32,7 +32,11 @@ func TestTraceListsTheActionsThatMatch(t *testing.T) {
 		opened, err := readertest.OpenReader(c.source, reader.Request(values))
 		must(t, err)
 		presented, _, _ := opened.Matcher().Present(start.End, start.End, slices.Clone(live))
-		own := readertest.Subscribe(t, c.source, request).Drain().Messages
+		_, err = opened.Start(t.Context())
+		must(t, err)
+		batch, err := opened.Read(t.Context(), start.End, 1<<20)
+		must(t, err)
+		own := batch.Events
 		if gjson.GetBytes(own[0].JSON, "matches").Raw != want || gjson.GetBytes(presented[0].JSON, "matches").Raw != want {
 			t.Errorf("%s gets %.100s by itself and %.100s from a tail, want the matches %s", request, own[0].JSON, presented[0].JSON, want)
 		}

@@ -45,7 +45,11 @@ type Follower struct {
 	LastLoss atomic.Value
 	Stop     func()
 
+	// away is locked to keep it from connecting.
+	away sync.Mutex
+
 	mu     sync.Mutex
+	hangUp context.CancelFunc
 	Ledger ledger.Ledger
 	Live   bool
 	// Reason is that of the stall in the last progress.
@@ -81,6 +85,13 @@ func (f *Follower) Start(seed uint64) *Follower {
 }
 
 func (f *Follower) connect(ctx context.Context, random *rand.Rand) (again bool) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	f.away.Lock()
+	f.mu.Lock()
+	f.hangUp = hangUp
+	f.mu.Unlock()
+	f.away.Unlock()
 	request := maps.Clone(f.Request)
 	// No other goroutine writes the ledger.
 	if cursor := f.Ledger.Cursor; cursor != "" {
@@ -149,6 +160,17 @@ func (f *Follower) Stall() (resume func()) {
 	resume = sync.OnceFunc(f.gate.Unlock)
 	f.T.Cleanup(resume)
 	return resume
+}
+
+// Leave drops the client's connection, and makes no other until comeBack is called.
+func (f *Follower) Leave() (comeBack func()) {
+	f.away.Lock()
+	comeBack = sync.OnceFunc(f.away.Unlock)
+	f.T.Cleanup(comeBack)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.hangUp()
+	return comeBack
 }
 
 // Await waits until a check of the client passes.

@@ -31,6 +31,11 @@ func NewClientBridge(t *testing.T) ClientBridge {
 
 func javaScriptClient(t *testing.T) Dialer { return NewClientBridge(t).Dialer(nil) }
 
+// SharedSocketClient puts all the streams of one server on one WebSocket.
+func SharedSocketClient(t *testing.T) Dialer {
+	return NewClientBridge(t).Dialer(object{"transport": "websocket"})
+}
+
 func (b ClientBridge) Dialer(options object) Dialer {
 	return func(ctx context.Context, base string, request url.Values) Stream {
 		return streamOf(func(emit func([]byte) error) error {
@@ -100,4 +105,5 @@ func (l ClientLoop) Do(t *testing.T, method, event string) json.RawMessage {
 type MirrorState struct {
 	Rows    map[string]object
 	Rebuilt bool
+	Changed []string
 }

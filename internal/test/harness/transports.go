@@ -48,6 +48,7 @@ var Transports = []Transport{
 	{Name: "pages", Prepare: needsNothing(DialPages), Buffered: true},
 	{Name: "go client", Prepare: needsNothing(DialClient)},
 	{Name: "javascript client", Prepare: javaScriptClient, NeedsNode: true},
+	{Name: "javascript client on a shared socket", Prepare: SharedSocketClient, Buffered: true, NeedsNode: true},
 	{Name: "socket.io by hand", Prepare: needsNothing(DialSocketIO), OnlyMemento: true},
 	{Name: "socket.io-client", Prepare: stockSocketIO, OnlyMemento: true, Buffered: true, NeedsNode: true},
 	{Name: "graphql-transport-ws by hand", Prepare: needsNothing(DialGraphQL("graphql-transport-ws", "subscribe"))},

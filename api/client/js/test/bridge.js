@@ -10,9 +10,9 @@ import { WebSocket } from "ws";
 /** @type {Record<string, {open: (url: string, options: any) => AsyncGenerator<any>, show: (value: any) => unknown}>} */
 const loops = {
   stream: { open: stream, show: (message) => message.json },
-  mirror: { open: mirror, show: ({ rows, rebuilt }) => ({ rows: Object.fromEntries(rows), rebuilt }) },
+  mirror: { open: mirror, show: ({ rows, rebuilt, changed }) => ({ rows: Object.fromEntries(rows), rebuilt, changed }) },
   watch: {
-    open: (url, options) => watch(url, { ...options, WebSocket }),
+    open: watch,
     show: (batch) => batch.items.map((/** @type {import("pgfeed").Item} */ item) => item.json),
   },
 };
@@ -33,7 +33,8 @@ async function serve(test) {
     try {
       if (!loop || !iterator) {
         loop = loops[command.loop];
-        iterator = loop.open(command.url, { ...command.options, signal: stop.signal, onRetry });
+        const needsSocket = command.loop === "watch" || command.options?.transport === "websocket";
+        iterator = loop.open(command.url, { ...command.options, ...(needsSocket && { WebSocket }), signal: stop.signal, onRetry });
       } else if (command === "next") {
         current = (await iterator.next()).value;
         report(current ? "value" : "done", current && loop.show(current));

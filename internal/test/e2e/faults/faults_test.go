@@ -26,6 +26,8 @@ type cluster struct {
 	source string
 	world  harness.World
 	db     *pgtest.Database
+	// feedURL leads the servers' role to whichever Postgres is the primary.
+	feedURL string
 	// writing is held for each step, and while the database cannot take one.
 	writing sync.Mutex
 
@@ -41,6 +43,8 @@ type cluster struct {
 	steady *harness.Follower
 	// backlog is what a worker has had of a queue of everything.
 	backlog *backlog
+	// capture is that of tables.
+	capture string
 }
 
 // clusterOptions is how a cluster is built.
@@ -49,11 +53,16 @@ type clusterOptions struct {
 	flags      [][]string
 	dropChance float64
 	isSoak     bool
+	// settings are those of Postgres.
+	settings []string
 }
 
 func newCluster(t *testing.T, source string, random *rand.Rand, setting clusterOptions) *cluster {
 	// A restart would otherwise remove WAL that the standby has yet to fetch.
-	s := &cluster{t: t, source: source, primary: pgtest.Own(t, "wal_keep_size=512MB")}
+	s := &cluster{t: t, source: source, primary: pgtest.Own(t, append(setting.settings, "wal_keep_size=512MB")...), capture: "triggers"}
+	if pgtest.CapturesWAL() {
+		s.capture = "wal"
+	}
 	first := pgtest.NewIn(t, s.primary)
 	first.Do("CREATE ROLE feed LOGIN REPLICATION PASSWORD 'feed'")
 	s.standby = pgtest.Standby(t, s.primary)
@@ -80,6 +89,7 @@ func newCluster(t *testing.T, source string, random *rand.Rand, setting clusterO
 	s.db.Do(grantAll)
 
 	feed := url.UserPassword("feed", "feed")
+	s.feedURL = either(direct, feed)
 	var bases []string
 	for i, flags := range setting.flags {
 		hosts := [][]string{direct, linked, direct}[i]
@@ -207,14 +217,24 @@ func (s *cluster) restartInTurn() {
 	eventually(s.t, "the steady client is back", func() bool { return s.steady.GreetedOn.Load() > old })
 }
 
+var otherCapture = map[string]string{"wal": "triggers", "triggers": "wal"}
+
+func (s *cluster) migration() []string {
+	return []string{"migrate", "--source", "table", "--capture", s.capture, "--database-url", s.primary.URL(s.db.Config().ConnConfig.Database)}
+}
+
+func (s *cluster) useCapture(capture string) {
+	if s.source == "table" && s.capture != capture {
+		s.capture = capture
+		harness.MustRun(s.t, s.migration()...)
+	}
+}
+
 // switchCapture goes to the other capture and back, each time after a migrate that is killed.
 func (s *cluster) switchCapture(random *rand.Rand) {
-	captures := []string{"wal", "triggers"}
-	if pgtest.CapturesWAL() {
-		slices.Reverse(captures)
-	}
-	for _, capture := range captures {
-		args := []string{"migrate", "--source", "table", "--capture", capture, "--database-url", s.db.On(s.primary).URL}
+	for range 2 {
+		s.capture = otherCapture[s.capture]
+		args := s.migration()
 		killed := harness.Background(s.t, harness.Pgfeed(s.t, args...))
 		for range random.IntN(40) {
 			s.step()
@@ -228,9 +248,7 @@ func (s *cluster) switchCapture(random *rand.Rand) {
 
 func (s *cluster) promoteStandby() {
 	// The standby has no copy of a slot, which would be a loss.
-	if s.source == "table" && pgtest.CapturesWAL() {
-		harness.MustRun(s.t, "migrate", "--source", "table", "--capture", "triggers", "--database-url", s.db.On(s.primary).URL)
-	}
+	s.useCapture("triggers")
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	standby := s.db.On(s.standby)

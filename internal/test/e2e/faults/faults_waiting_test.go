@@ -22,15 +22,17 @@ import (
 const grantAll = `GRANT USAGE ON SCHEMA pgfeed TO feed; GRANT ALL ON ALL TABLES IN SCHEMA public, pgfeed TO feed;
 	GRANT ALL ON ALL FUNCTIONS IN SCHEMA pgfeed TO feed`
 
-// backlog is the queue "work", with a Go worker on each instance, and a JavaScript one on the last.
+// backlog is what has come out of a queue of everything.
 type backlog struct {
+	queue string
 	whole *harness.Subscription
 	mu    sync.Mutex
 	items map[int64]ledger.Entry
 }
 
+// newBacklog makes the queue "work", with a Go worker on each instance, and a JavaScript one on the last.
 func newBacklog(whole *harness.Subscription, instances ...*harness.Server) *backlog {
-	b := &backlog{whole: whole, items: map[int64]ledger.Entry{}}
+	b := &backlog{queue: "work", whole: whole, items: map[int64]ledger.Entry{}}
 	instances[0].Manage(201, "PUT", "/work?ack_timeout=2s&"+whole.Request, "")
 	for _, s := range instances {
 		pgtest.Run(s.T, func(ctx context.Context) error {
@@ -99,7 +101,7 @@ func (b *backlog) verify(s *harness.Server, folds bool) int {
 	s.T.Helper()
 	want := len(b.whole.Events())
 	eventually(s.T, "the workers have had every item", func() bool { return b.count() >= want })
-	s.AwaitDepth("work", 0)
+	s.AwaitDepth(b.queue, 0)
 
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -7,7 +7,7 @@ import (
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
-// Even the rehearsal must notice each of these, although the first three strike only now and then.
+// Even the rehearsal must notice each of these, although most strike only now and then.
 func TestPlantedBugsFailTheSoak(t *testing.T) {
 	if os.Getenv("PGFEED_TEST_SOAK") != "bugs" {
 		t.Skip("set PGFEED_TEST_SOAK=bugs to build the server and run a short soak once for each bug")
@@ -26,6 +26,10 @@ func TestPlantedBugsFailTheSoak(t *testing.T) {
 			New: fit + "\nif len(items) > 0 && end.Cursor.Block%4 == 0 { items = items[1:] }", Test: "TestSoak",
 		},
 		{Name: "a filter hides forks", File: "../../../../internal/hub/buffer.go", Old: "keys, b.forks)", New: "keys, nil)", Test: "TestSoak"},
-		{Name: "goroutines leak", File: follow, Old: take, New: take + "\ngo func() { select {} }()", Test: "TestSoak"},
+		{Name: "goroutines leak", File: follow, Old: take, New: take + sometimes + "{ go func() { select {} }() }", Test: "TestSoak"},
+		{
+			Name: "a removed member stays", File: "../../../../reader/changelog/guard.go",
+			Old: "(stored.Tx == to.openTx || g.isChangedBy(stored))", New: "stored.Tx == to.openTx", Test: "TestSoak",
+		},
 	})
 }

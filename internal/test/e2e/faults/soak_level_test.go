@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -10,17 +11,36 @@ import (
 // level is what the lasting instance and the database hold at the end of a round.
 type level map[string]float64
 
-// A reading may exceed the highest earlier one by a quarter, and by this much.
-var levelSlack = level{"goroutines": 10, "files": 10, "memory MiB": 16, "connections": 5, "tables MiB": 4}
+// A reading may exceed the highest of the first half by a quarter, and by this much.
+var levelSlack = level{"files": 10, "memory MiB": 16, "connections": 5, "tables MiB": 4}
 
+// Goroutines have nothing to fill, so they must stay this close to their very first reading.
+const goroutineSlack = 10
+
+// measure sends the clients away for a while, since their own goroutines would hide a leak.
 func (s *soak) measure() level {
 	const mebibyte = 1 << 20
-	lasting := s.lasting()
-	// Clients roam, and each has a socket and at most two goroutines.
-	clients := lasting.Metric("pgfeed_places_taken")
+	for _, f := range s.clients.Followers {
+		defer f.Leave()()
+	}
+	lasting, most := s.lasting(), math.Inf(1)
+	if s.levels != nil {
+		most = s.levels[0]["goroutines"] + goroutineSlack
+	}
+	var goroutines float64
+	defer func() {
+		if goroutines > most {
+			s.t.Logf("it has %v goroutines, and began with %v", goroutines, s.levels[0]["goroutines"])
+		}
+	}()
+	eventually(s.t, "only the queues' fillers are subscribed, and the goroutines are at their first level", func() bool {
+		isIdle := lasting.Metric("pgfeed_subscribers") <= 2
+		goroutines = lasting.Metric("go_goroutines")
+		return isIdle && goroutines <= most
+	})
 	return level{
-		"goroutines":  max(0, lasting.Metric("go_goroutines")-2*clients),
-		"files":       lasting.Metric("process_open_fds") - clients,
+		"goroutines":  goroutines,
+		"files":       lasting.Metric("process_open_fds"),
 		"memory MiB":  float64(int(lasting.Metric("process_resident_memory_bytes")) / mebibyte),
 		"connections": float64(s.db.Count("SELECT count(*) FROM pg_stat_activity WHERE usename = 'feed'")),
 		"tables MiB": float64(s.db.Count(
@@ -40,19 +60,6 @@ func wantLevel(t *testing.T, levels []level) {
 			t.Errorf("%s did not stay level", name)
 		}
 	}
-}
-
-// wantNoGoroutineLeft finds a leak that is too small to show beside the clients' own goroutines.
-func (s *soak) wantNoGoroutineLeft() {
-	s.clients.Stop()
-	var left float64
-	defer func() {
-		s.t.Logf("goroutines: %v before the groups came, and %v after the clients have left", s.firstGoroutines, left)
-	}()
-	eventually(s.t, "the goroutines are back at their first level", func() bool {
-		left = s.lasting().Metric("go_goroutines")
-		return left <= s.firstGoroutines+levelSlack["goroutines"]
-	})
 }
 
 func (s *soak) lasting() *harness.Server { return s.instances[len(s.instances)-1] }

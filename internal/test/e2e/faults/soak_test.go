@@ -3,8 +3,11 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strconv"
@@ -13,8 +16,10 @@ import (
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
+	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
+	"github.com/tidwall/gjson"
 )
 
 // soakPlan is the size of a soak.
@@ -36,24 +41,28 @@ func planSoak() soakPlan {
 			}))
 		}}
 	}
-	return soakPlan{[]string{"memento"}, 3, 4, 3, func(s *cluster, _ *rand.Rand) []func() { return []func(){s.killInstance} }}
+	return soakPlan{[]string{"memento", "table"}, 3, 4, 3, func(s *cluster, _ *rand.Rand) []func() { return []func(){s.killInstance} }}
 }
 
 // totals is what a soak has checked.
-type totals struct{ deliveries, events, faults, statements int64 }
+type totals struct{ deliveries, events, faults, statements, mirrors, sums int64 }
 
 // soak is a cluster whose writer never rests. Its last instance is never ended, so that a leak adds up.
 type soak struct {
 	*cluster
-	plan   soakPlan
-	random *rand.Rand
-	groups [][]*harness.Follower
+	plan    soakPlan
+	random  *rand.Rand
+	groups  [][]*harness.Follower
+	dialers []harness.Dialer
+	// forwarded is what the instances' own forwarders have posted.
+	forwarded *backlog
+	// bank is nil unless the source is tables.
+	bank *bank
 	// retired counts the events of clients that were checked and have left.
 	retired int64
 	checked totals
-	levels  []level
-	// firstGoroutines is what the lasting instance had before the groups came.
-	firstGoroutines float64
+	// levels has one from before the groups came, and one after each round.
+	levels []level
 }
 
 const (
@@ -61,18 +70,40 @@ const (
 	soakDropChance = 0.0005
 )
 
-// Clients fall out of the first instance's buffer during most faults. If all were that small, replays would be all that two cores could do.
-var soakFlags = [][]string{soakFlagsWith("4MiB"), soakFlagsWith("24MiB"), soakFlagsWith("24MiB")}
-
-func soakFlagsWith(buffer string) []string {
-	return []string{"--buffer", buffer, "--retain", "8m", "--public"}
-}
+const soakFile = `feeds: [{name: wax, queues: [{name: hooks, forward: {to: %q, batch: 20, concurrency: 4}}]}]`
 
 func newSoak(t *testing.T, source string, random *rand.Rand, plan soakPlan) *soak {
-	s := &soak{plan: plan, random: random}
-	s.cluster = newCluster(t, source, random, clusterOptions{flags: soakFlags, dropChance: soakDropChance, isSoak: true})
+	s := &soak{plan: plan, random: random, forwarded: &backlog{queue: "hooks", items: map[int64]ledger.Entry{}}}
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		// A body that is cut short comes again.
+		body, err := io.ReadAll(r.Body)
+		for _, item := range gjson.ParseBytes(body).Array() {
+			if err == nil {
+				if err := s.forwarded.record([]byte(item.Raw)); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+	}))
+	t.Cleanup(receiver.Close)
+	options, config := clusterOptions{dropChance: soakDropChance, isSoak: true}, harness.NewConfig(t, soakFile, receiver.URL)
+	// Clients fall out of the first instance's buffer during most faults. If all were that small, replays would be all that two cores could do.
+	for _, buffer := range []string{"4MiB", "24MiB", "24MiB"} {
+		options.flags = append(options.flags, []string{"--config", config.Path, "--buffer", buffer, "--retain", "8m", "--public"})
+	}
+	if os.Getenv("PGFEED_TEST_FSYNC") != "" {
+		options.settings = []string{"fsync=on", "full_page_writes=on"}
+	}
+	s.cluster = newCluster(t, source, random, options)
+	s.forwarded.whole = s.world.WholeSubscription()
+	s.near.Manage(http.StatusCreated, http.MethodPut, "/hooks?ack_timeout=2s&"+s.forwarded.whole.Request, "")
+	s.dialers = append(slices.Repeat([]harness.Dialer{harness.DialWebSocket, harness.DialEvents, harness.DialClient}, 2), harness.DialWebSocket)
+	s.dialers = slices.Insert(s.dialers, 1, harness.SharedSocketClient(t))
+	if source == "table" {
+		s.bank = newBank(s.cluster, random)
+	}
 	s.clients.Verify()
-	s.firstGoroutines = s.lasting().Metric("go_goroutines")
+	s.levels = append(s.levels, s.measure())
 	for range plan.groups {
 		s.addGroup()
 	}
@@ -82,10 +113,9 @@ func newSoak(t *testing.T, source string, random *rand.Rand, plan soakPlan) *soa
 func (s *soak) addGroup() {
 	wanted, group := s.world.RandomSubscription(s.random), make([]*harness.Follower, s.plan.groupSize)
 	for i := range group {
-		dial := []harness.Dialer{harness.DialWebSocket, harness.DialEvents, harness.DialWebSocket, harness.DialClient}[i%4]
 		// Each begins at another instance.
 		bases := slices.Concat(s.clients.Bases[i%3:], s.clients.Bases[:i%3])
-		group[i] = s.clients.AddFor(wanted, fmt.Sprint(" ", i, " of a group"), dial, soakDropChance, bases...)
+		group[i] = s.clients.AddFor(wanted, fmt.Sprint(" ", i, " of a group"), s.dialers[i%len(s.dialers)], soakDropChance, bases...)
 	}
 	s.groups = append(s.groups, group)
 }
@@ -127,8 +157,13 @@ func (s *soak) maintain(round int) {
 
 // round runs each fault once, and then checks every client and the queue.
 func (s *soak) round(number int) {
-	stopWriting := pgtest.Run(s.t, s.keepWriting)
-	for _, fault := range s.plan.faults(s.cluster, s.random) {
+	stopWriting, faults := pgtest.Run(s.t, s.keepWriting), s.plan.faults(s.cluster, s.random)
+	s.useCapture([]string{"triggers", "wal"}[number%2])
+	if s.bank != nil {
+		s.bank.open()
+		faults = slices.Insert(faults, s.random.IntN(len(faults)), s.bank.killServer)
+	}
+	for _, fault := range faults {
 		s.write()
 		group := s.groups[s.random.IntN(len(s.groups))]
 		resume := group[s.random.IntN(len(group))].Stall()
@@ -141,10 +176,14 @@ func (s *soak) round(number int) {
 
 	s.checked.deliveries = s.retired + s.clients.Verify()
 	s.checked.events = int64(s.backlog.verify(s.near, true))
+	s.forwarded.verify(s.near, true)
+	if s.bank != nil {
+		s.checked.mirrors, s.checked.sums = s.bank.closeAndVerify()
+	}
 	// Each crash wipes the counts of dead rows, so autovacuum would hardly ever come.
 	s.db.Do("VACUUM")
 	s.levels = append(s.levels, s.measure())
-	s.t.Logf("round %d: %+v %v", number, s.checked, s.levels[number-1])
+	s.t.Logf("round %d: %+v %v", number, s.checked, s.levels[number])
 	s.world.Trim()
 }
 
@@ -170,13 +209,14 @@ func TestSoak(t *testing.T) {
 					s.round(number)
 				}
 				prunePastAReader()
-				wantLevel(t, s.levels)
-				s.wantNoGoroutineLeft()
+				wantLevel(t, s.levels[1:])
 
 				mu.Lock()
 				defer mu.Unlock()
 				c := s.checked
-				total = totals{total.deliveries + c.deliveries, total.events + c.events, total.faults + c.faults, total.statements + c.statements}
+				total = totals{
+					total.deliveries + c.deliveries, total.events + c.events, total.faults + c.faults, total.statements + c.statements, total.mirrors + c.mirrors, total.sums + c.sums,
+				}
 			})
 		})
 	}
