@@ -222,3 +222,49 @@ func TestRenewedTokenEndsOnlyTheSubscriptionsThatItChanges(t *testing.T) {
 	}
 	socket.AwaitClose()
 }
+
+func TestDDLThatChangesAMembershipLetsNoLaterRowThrough(t *testing.T) {
+	t.Parallel()
+	for name, ddl := range map[string]string{
+		"rewrite": "ALTER TABLE members ALTER project_id TYPE int USING project_id + 1",
+		"drop":    "DROP TABLE members",
+		"swap":    "CREATE TABLE fresh (LIKE members INCLUDING ALL); ALTER TABLE members RENAME TO stale; ALTER TABLE fresh RENAME TO members; DROP TABLE stale",
+		"unseen":  "ALTER TABLE members DISABLE TRIGGER ALL; DELETE FROM members",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db, s := serveProjects(t, harness.Options{}, projectRules...)
+			db.Do("INSERT INTO members VALUES ('bob', 1)")
+			bob := signIn(s, "bob")
+			bob.Subscribe("live", tasks)
+			bob.Want("live")
+			db.Do(ddl + ";" + task(1, 1))
+			db.Do(task(2, 1))
+			bob.Want("live", "generation_changed")
+			token := "Bearer " + harness.SignClaims(t, object{"sub": "bob"})
+			if _, page := s.Ask("GET", "/events?tables=tasks&from=snapshot", "", "Authorization", token); strings.Contains(page, `"title"`) {
+				t.Errorf("a page is %s", page)
+			}
+		})
+	}
+}
+
+func TestSubqueryOfAnotherTypeIsRefused(t *testing.T) {
+	t.Parallel()
+	var log harness.Log
+	_, s := serveProjects(t, harness.Options{Log: &log}, fanout.Rule{Table: "tasks", Where: "owner IN (SELECT project_id FROM members)"})
+	if answer := signIn(s, "ann").Ask("a", tasks); answer.Get("code").Str != "forbidden" || !strings.Contains(log.String(), "selects project_id of the type integer") {
+		t.Errorf("the answer is %s, and the log has %s", answer.Raw, log.String())
+	}
+}
+
+func TestCopyThatWasMadeUnderNoGrantDoesNotGoOnUnderOne(t *testing.T) {
+	t.Parallel()
+	_, s := serveProjects(t, harness.Options{}, projectRules...)
+	admin := s.Shared(harness.SignClaims(t, object{"app_metadata": object{"role": "admin"}}))
+	unsealed, _, _ := strings.Cut(admin.Subscribe("a", tasks), ".")
+	admin.Subscribe("b", object{"tables": "tasks", "cursor": unsealed})
+	if answer := admin.Ask("c", object{"tables": "tasks", "from": "snapshot", "cursor": unsealed}); answer.Get("code").Str != "generation_changed" {
+		t.Errorf("a copy gets %s", answer.Raw)
+	}
+}

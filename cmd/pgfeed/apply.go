@@ -8,6 +8,9 @@ import (
 	"log/slog"
 	"os"
 	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -38,34 +41,53 @@ func (c *applyCommand) Run(ctx context.Context, command *kong.Context) error {
 			return feed.blame(err, true)
 		}
 	}
-	unreachable, err := checkSharedLogs(ctx, feeds)
-	if err != nil {
+	databases, failures := identifyDatabases(ctx, feeds)
+	if err := checkSharedLogs(feeds, databases); err != nil {
 		return err
 	}
-	var failures error
-	differences := 0
+	var (
+		names    []string
+		differs  atomic.Bool
+		applying errgroup.Group
+	)
+	for _, feed := range feeds {
+		names = append(names, feed.name())
+	}
+	// A database that fails or waits for a lock holds up no other.
+	applying.SetLimit(databasesAtOnce)
+	for _, database := range slices.Compact(slices.Sorted(slices.Values(databases))) {
+		applying.Go(func() error {
+			for i, feed := range feeds {
+				if databases[i] != database || database == "" {
+					continue
+				}
+				run := &apply.Run{Out: os.Stdout, Name: feed.name(), Names: names, Check: c.Check, Prune: c.Prune}
+				if failures[i] = feed.apply(ctx, run); run.Differences > 0 {
+					differs.Store(true)
+				} else if failures[i] == nil {
+					fmt.Printf("%s: it matches the file.\n", feed.name())
+				}
+			}
+			return nil
+		})
+	}
+	_ = applying.Wait() // None fails.
 	for i, feed := range feeds {
-		run := &apply.Run{Out: os.Stdout, Name: feed.name(), Check: c.Check, Prune: c.Prune}
-		if err = unreachable[i]; err == nil {
-			err = feed.apply(ctx, run)
-		}
-		if err == nil && run.Differences == 0 {
-			fmt.Printf("%s: it matches the file.\n", feed.name())
-		}
-		// One feed's failure holds up no other.
-		failures, differences = errors.Join(failures, feed.blame(err, true)), differences+run.Differences
+		failures[i] = feed.blame(failures[i], true)
 	}
-	if c.Check && differences > 0 {
-		failures = errors.Join(failures, errors.New("the databases differ from the file; nothing has been changed"))
+	if c.Check && differs.Load() {
+		failures = append(failures, errors.New("the databases differ from the file; nothing has been changed"))
 	}
-	return failures
+	return errors.Join(failures...)
 }
 
-// checkSharedLogs refuses feeds that ask different things of one database. Each would serve the other's tables, and undo its work.
-func checkSharedLogs(ctx context.Context, feeds []*feedConfig) (unreachable []error, err error) {
-	databases, unreachable := make([]string, len(feeds)), make([]error, len(feeds))
+const databasesAtOnce = 8
+
+// identifyDatabases returns a text for each feed that is the same for one database, or why that cannot be reached.
+func identifyDatabases(ctx context.Context, feeds []*feedConfig) (databases []string, unreachable []error) {
+	databases, unreachable = make([]string, len(feeds)), make([]error, len(feeds))
 	var asking errgroup.Group
-	asking.SetLimit(8)
+	asking.SetLimit(databasesAtOnce)
 	for i, feed := range feeds {
 		asking.Go(func() error {
 			unreachable[i] = feed.withPool(ctx, func(pool *pgxpool.Pool) error {
@@ -77,19 +99,29 @@ func checkSharedLogs(ctx context.Context, feeds []*feedConfig) (unreachable []er
 		})
 	}
 	_ = asking.Wait() // None fails.
+	return databases, unreachable
+}
+
+// checkSharedLogs refuses feeds that ask different things of one database. Each would serve the other's tables, and undo its work.
+func checkSharedLogs(feeds []*feedConfig, databases []string) error {
+	inOrder := func(tables []apply.Table) []apply.Table {
+		tables = slices.Clone(tables)
+		slices.SortStableFunc(tables, func(a, b apply.Table) int { return strings.Compare(a.Name, b.Name) })
+		return tables
+	}
 	for i, a := range feeds {
 		for j, b := range feeds[:i] {
 			if databases[i] == "" || databases[i] != databases[j] || a.Source != b.Source || !sources[a.Source].hasLog {
 				continue
 			}
-			for key, pair := range map[string][2]any{"tables": {a.tables, b.tables}, "capture": {a.Capture, b.Capture}, "retain": {a.Retain, b.Retain}} {
+			for key, pair := range map[string][2]any{"tables": {inOrder(a.tables), inOrder(b.tables)}, "capture": {a.Capture, b.Capture}, "retain": {a.Retain, b.Retain}} {
 				if !reflect.ValueOf(pair[0]).IsZero() && !reflect.ValueOf(pair[1]).IsZero() && !reflect.DeepEqual(pair[0], pair[1]) {
-					return nil, fmt.Errorf("the feeds %s and %s have one database, and so one log of all its tracked tables, but differ in %s; give that key to one of them", b.name(), a.name(), key)
+					return fmt.Errorf("the feeds %s and %s have one database, and so one log of all its tracked tables, but differ in %s; give that key to one of them", b.name(), a.name(), key)
 				}
 			}
 		}
 	}
-	return unreachable, nil
+	return nil
 }
 
 func (c *feedConfig) apply(ctx context.Context, run *apply.Run) error {

@@ -96,7 +96,8 @@ func readConfig(path string, command *kong.Context, isForApply bool) ([]*feedCon
 	r, shared := &configReader{folder: filepath.Dir(strings.TrimPrefix(path, "@")), isForApply: isForApply}, settings{}
 	flags := keysOf(&shared)
 	for _, flag := range flags {
-		if r.passesOver(flag) {
+		// A variable that was meant for something else must not have apply shorten the retention.
+		if r.passesOver(flag) || isForApply && flag.Name == "retain" {
 			flag.Tag.Envs = nil
 		}
 		if err := flag.Reset(); err != nil {

@@ -75,6 +75,8 @@ type Tabular interface {
 type Answerer interface {
 	// Answer runs a subquery, or shares one that began after since.
 	Answer(ctx context.Context, query filter.Subquery, since time.Time) (Watch, error)
+	// CheckLinks refuses columns whose values cannot be compared by their texts.
+	CheckLinks(ctx context.Context, links []filter.Link) error
 	// ExamineRead returns what "pgfeed doctor" says of a rule that reads a table, which is named as a TableFinder does, by the outline of a condition.
 	ExamineRead(ctx context.Context, table string, where *filter.Condition) ([]string, error)
 }
@@ -82,9 +84,12 @@ type Answerer interface {
 // Watch is the answer to a subquery. A stream that has it ends with [ErrAccessChanged] before any transaction that changes the answer.
 type Watch interface{ Answer() filter.Answer }
 
+// FieldToken tells a client that a position is lost because its access has changed, so that it may have rows which it should not show.
+const FieldToken = "token"
+
 // ErrAccessChanged ends a stream whose grant is no longer what the rules give.
 var ErrAccessChanged = &reader.Error{
-	Code:    reader.CodeGenerationChanged,
+	Code: reader.CodeGenerationChanged, Field: FieldToken,
 	Message: "your access has changed; if you keep a copy, drop it and start again with from=snapshot, and otherwise subscribe again without a cursor",
 }
 

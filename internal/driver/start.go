@@ -21,6 +21,8 @@ type Start struct {
 	Digest   []byte
 	// Generation, unless it is empty, is the one that the client knows.
 	Generation string
+	// IsOfCopy says that a cursor came with from=snapshot, so its client keeps the rows that it has had.
+	IsOfCopy bool
 }
 
 // StartKind is a way to say where a stream begins.
@@ -135,7 +137,9 @@ func (s Syntax) parseCursor(values params.Values, q *Query) error {
 	if err == nil && cursor.Source != s.CursorSource {
 		err = params.BadRequest(nameCursor, "it comes from another kind of source")
 	}
+	from, _ := s.parseFrom(values) // Beside a cursor, a wrong one counts for nothing.
 	q.Start = After(cursor)
+	q.Start.IsOfCopy = from.Kind == Snapshot
 	return err
 }
 

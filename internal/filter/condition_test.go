@@ -49,6 +49,7 @@ func TestConditionsAreRefusedWithTheirPlaceAndARemedy(t *testing.T) {
 		"a = 'b":                             `at character 5: "'" cannot stand here; a text needs a second quote`,
 		"a == 1":                             "write =",
 		"a NOT LIKE 'b%'":                    "patterns cannot be matched",
+		"due < current_date":                 "cannot call a function",
 		"due < now()":                        "cannot call a function",
 		"due < '2024-01-01'::date":           "leave the cast out",
 		"due < DATE '2024-01-01'":            "needs no type",
@@ -86,7 +87,7 @@ func TestIndexFindsEachAlternative(t *testing.T) {
 }
 
 func TestTemplatesTakeClaimsAsValues(t *testing.T) {
-	const claims = `{"sub":"x' OR 'x'='x","level":3,"ok":true,"teams":["b",7],"none":[],"nulls":["a",null],"meta":{"role":"admin"},"https://x/org":"o","nothing":null}`
+	const claims = `{"sub":"x' OR 'x'='x","level":3,"ok":true,"teams":["b",7],"none":[],"nulls":["a",null],"meta":{"role":"admin"},"https://x/org":"o","nothing":null,"nan":"NaN"}`
 	for typed, want := range map[string]string{
 		"owner = :sub": "owner = 'x'' OR ''x''=''x'",
 		`org = :"https://x/org" AND team IN :teams`:                  "org = 'o' AND team IN ('7', 'b')",
@@ -97,6 +98,7 @@ func TestTemplatesTakeClaimsAsValues(t *testing.T) {
 		"a NOT IN :missing OR a NOT IN :nulls OR a = :teams":         "FALSE",
 		"a <> :meta OR :missing <> 'x' OR :sub > 1":                  "FALSE",
 		":missing IS NULL AND :nothing IS NULL AND a NOT IN :none":   "TRUE",
+		"NOT :sub OR NOT :level OR :nan >= 3 OR :sub <> 3":           "FALSE",
 		"a IN (SELECT b FROM c WHERE d = :missing)":                  "FALSE",
 		"a NOT IN (SELECT t.b FROM s.c AS t WHERE d = :level AND e)": "a <> 'SELECT b FROM s.c WHERE d = ''3'' AND e = true'",
 		":level IN (SELECT id FROM admins) AND a":                    "a = true",
@@ -114,6 +116,8 @@ func TestTemplatesTakeClaimsAsValues(t *testing.T) {
 	for typed, want := range map[string]string{
 		"active": "no column such as", ":role > 'a'": "only as a number", "EXISTS (SELECT FROM m WHERE m.a = 1 AND tasks.b = 1)": "only to its own table",
 		"EXISTS (SELECT FROM m JOIN n ON true)": "reads one table", ":sub IN (SELECT * FROM m)": "one column",
+		"EXISTS (SELECT FROM m WHERE m.a = tasks.a)": "only to its own table", "auth.uid() = 'x'": "the user's id is :sub",
+		":sub = (SELECT a FROM m)": "only IN or EXISTS", ":role = admin": "single quotes",
 	} {
 		if _, err := filter.ParseWhen(typed); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gets %v, want %q", typed, err, want)

@@ -21,6 +21,8 @@ func (p *parser) operand() (o operand) {
 	switch o.token = p.next; {
 	case o.isName():
 		return operand{token: p.column()}
+	case o.is("(") && strings.HasPrefix(LowerASCII(strings.TrimSpace(p.rest)), "select"):
+		p.fail(o.token, "a subquery can follow only IN or EXISTS")
 	case o.kind == claimToken && !p.inRule:
 		p.fail(o.token, "only an access rule can use a claim; %s", noPlaceholders)
 	case o.kind == numberToken && !wholeNumber.MatchString(o.text):
@@ -48,19 +50,45 @@ func (p *parser) name(wanted string) token {
 func (p *parser) column() token {
 	column := p.name("a column")
 	switch {
-	case p.next.is("("):
-		p.fail(column, "a condition cannot call a function such as %s; give its value, or add a generated column", column)
+	case p.next.is("("), column.kind == wordToken && slices.Contains(bareFunctions, column.text):
+		p.refuseFunction(column)
 	case p.next.kind == textToken:
 		p.fail(column, "an operator must follow %s; a value needs no type before it, since it is read as its column's", column)
 	case p.accept("."):
-		if p.scope == nil {
-			p.fail(column, "name the column alone, without its table; a part of a column cannot be compared")
-			return column
-		}
-		p.scope.qualifiers = append(p.scope.qualifiers, column)
-		return p.name("a column")
+		return p.qualified(column)
 	}
 	return column
+}
+
+// qualified reads the name that follows another and a dot.
+func (p *parser) qualified(qualifier token) token {
+	name := p.next
+	p.take()
+	switch {
+	case p.next.is("("):
+		p.refuseFunction(name)
+	case p.scope == nil:
+		p.fail(qualifier, "name the column alone, without its table; a part of a column cannot be compared")
+	case !name.isName() || len(name.text) > longestName:
+		p.fail(name, "a column must come here, and not %s", name)
+	case qualifier.text != p.scope.name && p.scope.name != "":
+		p.fail(qualifier, onlyOwnTable)
+	default:
+		p.scope.qualifiers = append(p.scope.qualifiers, qualifier)
+	}
+	return name
+}
+
+const onlyOwnTable = "a subquery can refer only to its own table; write COLUMN IN (SELECT ...) in place of a join"
+
+// bareFunctions are those that SQL calls without parentheses.
+var bareFunctions = []string{"current_date", "current_time", "current_timestamp", "current_user", "localtime", "localtimestamp", "session_user"}
+
+func (p *parser) refuseFunction(name token) {
+	if p.inRule {
+		p.fail(name, "a rule cannot call a function such as %s; the user's id is :sub, and any other claim has a colon too", name)
+	}
+	p.fail(name, "a condition cannot call a function such as %s; give its value, or add a generated column", name)
 }
 
 // test returns the leaf for a column or a claim.
@@ -89,7 +117,7 @@ func (p *parser) test(subject operand, op Op, values ...operand) truth {
 	case subject.isValue():
 		p.fail(subject.token, "a comparison needs a column; for every row, write TRUE")
 	case subject.isName() && p.scope == nil && p.field == fieldWhen:
-		p.fail(subject.token, "it holds for a user and not for a row, so it can have no column such as %s; a claim begins with a colon", subject.token)
+		p.fail(subject.token, "it holds for a user and not for a row, so it can have no column such as %s; a claim begins with a colon, and a value has single quotes", subject.token)
 	case subject.kind == claimToken && op.Orders() && t.Bare != Number && claims == nil:
 		p.fail(subject.token, "a claim can be ordered only as a number")
 	}
@@ -120,6 +148,8 @@ func leafOf(t *Test, hasNull bool) *Condition {
 
 // scope is the table of a subquery.
 type scope struct {
+	// name is empty until it has been read.
+	name string
 	// qualifiers stand before its columns.
 	qualifiers []token
 }
@@ -180,13 +210,13 @@ func (p *parser) subquery() *subquery {
 	if p.accept("as") || p.next.isName() && !slices.Contains(strings.Fields("join inner left cross limit order group union"), p.next.text) {
 		table = p.name("a name")
 	}
-	if p.accept("where") {
-		query.where = p.disjunction().yes
-	}
 	for _, qualifier := range p.scope.qualifiers {
 		if qualifier.text != table.text {
-			p.fail(qualifier, "a subquery can refer only to its own table; write COLUMN IN (SELECT ...) in place of a join")
+			p.fail(qualifier, onlyOwnTable)
 		}
+	}
+	if p.scope.name = table.text; p.accept("where") {
+		query.where = p.disjunction().yes
 	}
 	return query
 }

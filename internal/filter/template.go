@@ -140,7 +140,19 @@ func (b *blank) fill(claims string, answer Answer) *Condition {
 		return leaf
 	}
 	t.Order = Floats
-	return constant(t.holdsFor(gjson.Get(claims, b.claim)))
+	value := gjson.Get(claims, b.claim)
+	return constant(t.holdsFor(value) && (t.Op == HasElement || t.Bare.fits(value.String())))
+}
+
+// fits reports whether a claim can be compared with such a value. If not, it counts as NULL.
+func (b Bare) fits(claim string) bool {
+	switch b {
+	case Boolean:
+		return claim == "true" || claim == "false"
+	case Number:
+		return wholeNumber.MatchString(claim)
+	}
+	return true
 }
 
 // Claims returns the paths, as gjson takes them, of all the claims that it uses.
@@ -176,6 +188,22 @@ func (t Template) Outline() (where *Condition, subqueries []Subquery) {
 		}
 	})
 	return t.root.outline(), subqueries
+}
+
+// Link is a column that is compared with the one that a subquery selects. The tables are as they were written.
+type Link struct{ Table, Column, InnerTable, InnerColumn string }
+
+// Links returns all that it has, if it is about a table.
+func (t Template) Links(table string) (links []Link) {
+	if b := t.root.blank; b != nil && b.query != nil {
+		if links = (Template{b.query.where}).Links(b.query.table); b.test != nil {
+			links = append(links, Link{table, b.test.List.Path, b.query.table, b.query.column.text})
+		}
+	}
+	for _, part := range t.root.Parts {
+		links = append(links, Template{part}.Links(table)...)
+	}
+	return links
 }
 
 // outline takes a leaf that is about no column to decide nothing.

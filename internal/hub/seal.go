@@ -17,12 +17,12 @@ import (
 
 var (
 	errOtherGrant = &reader.Error{
-		Code: reader.CodeGenerationChanged,
+		Code: reader.CodeGenerationChanged, Field: driver.FieldToken,
 		Message: "the cursor was given under another grant, which may have shown other rows; " +
 			"if you keep a copy, drop it and start again with from=snapshot",
 	}
 	errUnsealed = &reader.Error{
-		Code: reader.CodeGenerationChanged,
+		Code: reader.CodeGenerationChanged, Field: driver.FieldToken,
 		Message: "the cursor was given under no grant, and this one does not allow history; " +
 			"if you keep a copy, drop it and start again with from=snapshot",
 	}
@@ -57,8 +57,10 @@ func (s *sealer) seal(start int64) string {
 func (s *sealer) check(begins driver.Start) error {
 	cursor := begins.Cursor
 	switch {
-	case !begins.Resumes() || cursor.Seal == "" && s.allowsHistory:
+	case !begins.Resumes() || cursor.Seal == "" && s.allowsHistory && !begins.IsOfCopy:
 		return nil
+	case cursor.Seal == "" && s.allowsHistory:
+		return errOtherGrant
 	case cursor.Seal == "":
 		return errUnsealed
 	}

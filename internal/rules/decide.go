@@ -108,6 +108,9 @@ func (d *Decision) decide(ctx context.Context, list []rule, fits [][]string, tab
 		if len(fits[i]) > 1 {
 			return &Misfit{table, i + 1, "its table could be " + strings.Join(fits[i], " or ") + "; give its schema"}
 		}
+		if err := one.checkLinks(ctx, d.source); err != nil {
+			return misfit(table, i+1, err)
+		}
 		when, err := one.when.Fill(claims, ask)
 		if err == nil && !when.IsAlways() {
 			continue

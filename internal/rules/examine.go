@@ -44,6 +44,9 @@ func (r *Rules) Examine(ctx context.Context, source driver.Source) (findings []d
 				}
 			}
 		}
+		if err := one.checkLinks(ctx, source); err != nil {
+			findings = append(findings, driver.Finding{Check: check, Err: misfit(one.table, i+1, err)})
+		}
 		if j := slices.IndexFunc(r.list[:i], func(earlier rule) bool { return earlier.hides(one, find) }); j >= 0 {
 			text := fmt.Sprintf("rule %d never applies, since rule %d is for the same table and has no when; put it first", i+1, j+1)
 			findings = append(findings, driver.Finding{Check: check, Text: text, IsWarning: true})

@@ -3,6 +3,7 @@ package rules
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,6 +36,7 @@ type rule struct {
 	// columns is empty, or has that node.
 	columns filter.Filter
 	allowed driver.Allowance
+	links   []filter.Link
 }
 
 // Error is a mistake in one rule.
@@ -78,7 +80,17 @@ func parse(typed Rule) (parsed rule, err error) {
 	case typed.Columns != nil:
 		parsed.columns, err = filter.OfRows().Parse(params.Lists{filter.NameColumns: typed.Columns})
 	}
-	return parsed, cmp.Or(err, badWhen, badWhere, badAllow)
+	if err = cmp.Or(err, badWhen, badWhere, badAllow); err == nil {
+		parsed.links = append(parsed.when.Links(parsed.table), parsed.where.Links(parsed.table)...)
+	}
+	return parsed, err
+}
+
+func (r rule) checkLinks(ctx context.Context, source driver.Source) error {
+	if r.links == nil {
+		return nil
+	}
+	return source.(driver.Answerer).CheckLinks(ctx, r.links)
 }
 
 // TreatAlike reports whether two sets of claims are the same in all that the rules use.

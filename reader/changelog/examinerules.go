@@ -7,7 +7,31 @@ import (
 	"strings"
 
 	"github.com/pgfeed/pgfeed/internal/filter"
+	"github.com/pgfeed/pgfeed/internal/params"
+	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
 )
+
+// CheckLinks implements [driver.Answerer]. It leaves a name that is not known to the check that has a better message.
+func (s *source) CheckLinks(ctx context.Context, links []filter.Link) error {
+	state, err := s.log.Recent(ctx, catalogAge)
+	if err != nil {
+		return s.explain(ctx, err)
+	}
+	find := func(table, column string) *store.Column {
+		if meant := s.lookUp(state).meanings().find(table, (&subscriber{}).narrowMeant); len(meant) == 1 && meant[0].Present != nil {
+			return meant[0].Present.Named(column)
+		}
+		return nil
+	}
+	for _, link := range links {
+		outer, inner := find(link.Table, link.Column), find(link.InnerTable, link.InnerColumn)
+		if outer != nil && inner != nil && !outer.IsComparableTo(inner) {
+			return params.BadRequest(params.NameCondition, "%s is of the type %s, but its subquery selects %s of the type %s; give both one type",
+				filter.QuoteName(outer.Name), outer.Type, filter.QuoteName(inner.Name), inner.Type)
+		}
+	}
+	return nil
+}
 
 // ExamineRead implements [driver.Answerer].
 func (s *source) ExamineRead(ctx context.Context, table string, where *filter.Condition) (warnings []string, err error) {

@@ -58,7 +58,7 @@ func (s *subscriber) presentShared(from, to reader.Cursor, picked []*driver.Even
 	// This source has made both cursors.
 	before, _ := decodePosition(from)
 	after, _ := decodePosition(to)
-	if from != s.presented && !s.canJoin(state.Catalog, before) || !s.guard.follow(picked, after) {
+	if from != s.presented && !s.canJoin(state.Catalog, before) || !s.guard.follow(s.source, picked, after) {
 		return nil, from, false
 	}
 	p := s.newPresenter(state, before)

@@ -1,6 +1,7 @@
 package changelog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -24,10 +25,16 @@ type guard struct {
 	isChanged bool
 	// isBehind says that its last look did not reach the head.
 	isBehind bool
+	// checked is the last catalog in which no DDL had outdated an answer.
+	checked *store.Catalog
 }
 
 var errBehindGuard = &reader.Error{
 	Code: reader.CodeUnavailable, Retry: true, Message: "this server's database has not reached the cursor, so your access is not known; try again later",
+}
+
+var errUnvouched = &reader.Error{
+	Code: reader.CodeUnavailable, Retry: true, Message: "your access is not known while the change log catches up with a change of schema; try again",
 }
 
 func newGuard(query driver.Query) *guard {
@@ -75,6 +82,23 @@ func (g *guard) isChangedBy(stored *segment.Entry) bool {
 	return slices.ContainsFunc(g.watches, func(w *watch) bool { return w.isChangedBy(stored, stored.At <= g.startedAt) })
 }
 
+// isOutdated reports whether DDL may have changed an answer. Its notice can lie after changes that it came before, so the stream must end at once.
+func (g *guard) isOutdated(catalog *store.Catalog) bool {
+	if catalog != g.checked && slices.ContainsFunc(g.watches, func(w *watch) bool { return w.isOutdated(catalog) }) {
+		return true
+	}
+	g.checked = catalog
+	return false
+}
+
+// vouch is [source.vouch] for the stream's own tables, and fails if an answer is outdated.
+func (s *subscriber) vouch(ctx context.Context, state *store.State, since time.Time) (isVouched bool, err error) {
+	if isVouched, err = s.source.vouch(ctx, state, since, s.guard.tables()); s.guard.isOutdated(s.source.log.Known().Catalog) {
+		return false, driver.ErrAccessChanged
+	}
+	return isVouched, err
+}
+
 // startGuard fails unless the answers hold at the head. A stream that resumes may then have to show that they have held since its cursor.
 func (s *subscriber) startGuard(ctx context.Context, state *store.State, at position) error {
 	g := s.guard
@@ -87,6 +111,9 @@ func (s *subscriber) startGuard(ctx context.Context, state *store.State, at posi
 			return driver.ErrAccessChanged
 		}
 	}
+	if isVouched, err := s.vouch(ctx, state, s.askedAt); !isVouched {
+		return cmp.Or(err, error(errUnvouched))
+	}
 	if err := s.clearAll(ctx, state); err != nil {
 		return err
 	}
@@ -96,18 +123,26 @@ func (s *subscriber) startGuard(ctx context.Context, state *store.State, at posi
 	return nil
 }
 
-// clear moves the guard towards the head, and reports whether it has got far enough for the stream to read on from a position.
-func (s *subscriber) clear(ctx context.Context, state *store.State, from position) (isClear bool, err error) {
+// clear moves the guard towards the head. Unless it has got far enough for the stream to read on from a position, it returns a batch that stays there.
+func (s *subscriber) clear(ctx context.Context, state *store.State, from position) (stay *driver.Batch, err error) {
 	g := s.guard
 	if g == nil {
-		return true, nil
+		return nil, nil
+	}
+	stay = &driver.Batch{End: from.cursor(state.Head.Seq), Status: statusOf(state), FromLog: from.snapshot == nil}
+	if isVouched, err := s.vouch(ctx, state, time.Time{}); !isVouched {
+		stay.State = driver.Pending
+		return stay, err
 	}
 	err = s.look(ctx, state)
 	// Only a stream that was live gets what came before the change. A snapshot's rows are those of now.
 	if err == nil && g.isChanged && (from.snapshot != nil || from.micros < g.startedAt) {
 		err = driver.ErrAccessChanged
 	}
-	return !g.isBehind, err
+	if err != nil || g.isBehind {
+		return stay, err
+	}
+	return nil, nil
 }
 
 // clearAll fails unless nothing up to the head changes the answers.
@@ -153,12 +188,17 @@ func (s *subscriber) look(ctx context.Context, state *store.State) error {
 }
 
 // follow moves the guard over what has been picked from a tail. It reports false if the stream must read that by itself.
-func (g *guard) follow(picked []*driver.Event, to position) (isClear bool) {
+func (g *guard) follow(source *source, picked []*driver.Event, to position) (isClear bool) {
 	if g == nil {
 		return true
 	}
+	// The catalog must be no older than what has been vouched for.
+	through := source.vouched.Load().through
+	if g.isOutdated(source.log.Known().Catalog) {
+		return false
+	}
 	for _, event := range picked {
-		if stored := storedOf(event); stored != nil && stored.At > g.seenAt && (stored.Tx == to.openTx || g.isChangedBy(stored)) {
+		if stored := storedOf(event); stored != nil && (stored.At > through || stored.At > g.seenAt && (stored.Tx == to.openTx || g.isChangedBy(stored))) {
 			return false
 		}
 	}

@@ -1,6 +1,7 @@
 package changelog
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -32,10 +33,12 @@ func (s *subscriber) readSnapshot(ctx context.Context, state *store.State, start
 		return s.batch(state, r.messages, s.own(r.at)), nil
 	}
 	// The stream must not be live before the log has every transaction that these rows show. A primary sees to that if this does not.
-	isLeft, _ := s.source.settle(ctx, time.Now(), startPatience)
+	readAt := time.Now()
+	isLeft, _ := s.source.settle(ctx, readAt, startPatience)
 	if s.guard != nil {
 		// Nor may it get rows that show a transaction which has changed its access.
-		if err := s.clearAll(ctx, s.source.log.Known()); err != nil || isLeft {
+		isVouched, err := s.vouch(ctx, state, readAt)
+		if err = cmp.Or(err, s.clearAll(ctx, s.source.log.Known())); err != nil || isLeft || !isVouched {
 			return driver.Batch{End: s.own(from).cursor(state.Head.Seq), Status: statusOf(state), State: driver.Pending}, err
 		}
 	}

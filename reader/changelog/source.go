@@ -47,6 +47,7 @@ type source struct {
 	log     *store.Log
 	*sequencer
 	*auditor
+	*voucher
 	lookups atomic.Pointer[lookups]
 	// lockedTables has a [failure] for each table whose snapshot has not got its lock.
 	lockedTables sync.Map
@@ -63,7 +64,8 @@ func newSource(pool *pgxpool.Pool, options Options) *source {
 	options.HistoryRows = cmp.Or(options.HistoryRows, 1000)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	log := store.New(pool, cmp.Or(options.CacheBytes, 64<<20))
-	return &source{pool: pool, options: options, log: log, sequencer: newSequencer(wal.New(log, options.SlotConfig, options.Logger)), auditor: newAuditor(log)}
+	capture := wal.New(log, options.SlotConfig, options.Logger)
+	return &source{pool: pool, options: options, log: log, sequencer: newSequencer(capture), auditor: newAuditor(log), voucher: newVoucher()}
 }
 
 func (s *source) Kind() string { return "table" }

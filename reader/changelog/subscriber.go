@@ -99,8 +99,8 @@ func (s *subscriber) Read(ctx context.Context, after reader.Cursor, maxBytes int
 		if err != nil {
 			return driver.Batch{}, err
 		}
-		if isClear, err := s.clear(ctx, state, from); err != nil || !isClear {
-			return driver.Batch{End: after, Status: statusOf(state), FromLog: true}, err
+		if stay, err := s.clear(ctx, state, from); stay != nil {
+			return *stay, err
 		}
 		if from.snapshot != nil {
 			return s.readSnapshot(ctx, state, start, from, maxBytes)

@@ -55,6 +55,10 @@ func (t *tail) Read(ctx context.Context, after reader.Cursor, maxBytes int) (dri
 			}
 			return i, i == to
 		})
+		if len(events) > 0 {
+			// Without this a guard leaves the batch to its stream's own read, which meets the error.
+			_, _ = t.source.vouch(ctx, state, time.Time{}, nil)
+		}
 		at := positionOf(end)
 		if ended := from.openTx; ended != 0 && ended != at.openTx {
 			// A subscriber may wait for this commit although nothing else in the batch concerns it.

@@ -69,6 +69,11 @@ func (w *watch) isChangedBy(stored *segment.Entry, isUnknown bool) bool {
 	return was != is && (isUnknown || was.isGiven && w.has(was) || is.isGiven && !w.has(is))
 }
 
+func (w *watch) isOutdated(catalog *store.Catalog) bool {
+	t := catalog.Table(w.rows.table.Name)
+	return t == nil || t.LostAt > w.askedAfter || slices.ContainsFunc(t.Shapes, func(s store.Shape) bool { return s.At > w.askedAfter && s.ChangedRows })
+}
+
 // answers lets the streams of one user share a subquery. A guard finds out whether an earlier answer still holds.
 type answers struct {
 	mu      sync.Mutex

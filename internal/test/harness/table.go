@@ -111,7 +111,8 @@ func (w *tableWorld) Trim() {
 }
 
 func (*tableWorld) Maintenance(round int) []string {
-	return slices.Concat(rewritingDDL("docs", "revision"), rewritingDDL("notes", "revision"), MaintenanceOfVisits(round))
+	// Only visits is altered. An ALTER and a VACUUM FULL between two audits look like a rewrite, which ends a copy.
+	return slices.Concat(rewritingDDL("docs", "revision")[1:], rewritingDDL("notes", "revision")[1:], MaintenanceOfVisits(round))
 }
 
 const BankSQL = `

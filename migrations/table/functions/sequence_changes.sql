@@ -23,6 +23,8 @@ BEGIN
         result := pgfeed.probe_slot((arguments ->> 'fence_after')::numeric);
     ELSIF action = 'measure' THEN
         result := pgfeed.measure_backlog();
+    ELSIF action = 'audit_state' THEN
+        result := pgfeed.audit_state(arguments);
     ELSIF pg_is_in_recovery() THEN
         result := NULL;
     ELSIF action = 'find' THEN

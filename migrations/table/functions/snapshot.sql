@@ -25,6 +25,9 @@ BEGIN
     PERFORM set_config('lc_monetary', t.lc_monetary, true);
     -- Children by inheritance have no triggers, so their rows are left out.
     source := (SELECT CASE relkind WHEN 'p' THEN '' ELSE 'ONLY ' END || t.relation FROM pg_class WHERE oid = t.relation);
+    IF source IS NULL THEN
+        RAISE 'it was dropped';
+    END IF;
     -- To a snapshot from before its lock, a table that was rewritten looks empty.
     EXECUTE format('LOCK %s IN ACCESS SHARE MODE', source);
     d := coalesce(pgfeed.describe_once(t.relation, t.column_numbers, t.installation, t.key_numbers),

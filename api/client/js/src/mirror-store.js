@@ -1,3 +1,4 @@
+import { PgfeedError } from "./error.js";
 import { mirror } from "./mirror.js";
 
 /** @typedef {Pick<Storage, "getItem" | "setItem" | "removeItem">} Shelf */
@@ -14,6 +15,8 @@ import { mirror } from "./mirror.js";
 // Each state has a copy of the rows, so a run of transactions shares one.
 const GATHER_MS = 8;
 
+const hasExpired = (/** @type {unknown} */ error) => error instanceof PgfeedError && error.code === "token_expired";
+
 /**
  * Runs a mirror while somebody subscribes, and shows it as states that never change.
  * @template Row
@@ -26,6 +29,11 @@ export class MirrorStore {
   #state = { rows: new Map(), status: "loading", error: undefined, synced: () => this.#synced() };
   /** @type {{copies: import("./mirror.js").Mirror<Row>, stop: AbortController, publish: () => void} | undefined} */
   #run;
+  #onSubscribed = () => {};
+  /** A child's effect runs before React subscribes for its parent. */
+  #subscribed = new Promise((resolve) => (this.#onSubscribed = () => resolve(undefined)));
+  /** Tells a mirror whose token has expired that there is another. */
+  renew = () => {};
 
   /**
    * @param {string | URL | null | undefined} url
@@ -45,7 +53,8 @@ export class MirrorStore {
     const stop = new AbortController();
     const { storage } = this.#options();
     const save = () => this.#save(storage, stop);
-    if (this.#url) this.#follow(this.#url, stop, onChange).finally(save);
+    if (this.#url) this.#follow(this.#url, stop, onChange, this.#load(storage)).finally(save);
+    this.#onSubscribed();
     // A phone may end a page that is hidden without another event.
     for (const type of ["pagehide", "visibilitychange"]) globalThis.addEventListener?.(type, save, { signal: stop.signal, capture: true });
     return () => {
@@ -58,9 +67,13 @@ export class MirrorStore {
    * @param {string | URL} url
    * @param {AbortController} stop
    * @param {() => void} onChange
+   * @param {import("./mirror.js").SavedMirror | null} saved
+   * @returns {Promise<void>}
    */
-  async #follow(url, stop, onChange) {
-    const { storage, token, ...options } = this.#options();
+  async #follow(url, stop, onChange, saved) {
+    const { token, ...options } = this.#options();
+    delete options.storage;
+    let lastToken = token;
     /** @type {ReturnType<typeof setTimeout> | undefined} */
     let timer;
     /** @type {Partial<MirrorState<Row>>} */
@@ -81,10 +94,11 @@ export class MirrorStore {
       /** @type {import("./mirror.js").Mirror<Row>} */
       const copies = mirror(url, {
         ...options,
-        saved: this.#load(storage),
+        saved,
         signal: stop.signal,
-        token: token && ((signal) => this.#token(signal)),
+        token: token && ((signal) => (typeof (lastToken = this.#options().token ?? "") === "function" ? lastToken(signal) : lastToken)),
         onRetry: (error, pauseMs) => {
+          if (hasExpired(error) && typeof lastToken === "string" && lastToken === this.#options().token) throw error;
           note({ status: (news.status ?? this.#state.status) === "loading" ? "loading" : "reconnecting", error });
           this.#options().onRetry?.(error, pauseMs);
         },
@@ -94,17 +108,15 @@ export class MirrorStore {
     } catch (error) {
       note({ status: "failed", error: /** @type {Error} */ (error) });
       publish();
+      if (!hasExpired(error) || stop.signal.aborted) return;
+      await new Promise((resolve) => (this.renew = () => resolve(undefined)));
+      if (!stop.signal.aborted) await this.#follow(url, stop, onChange, this.#run?.copies.save() ?? saved);
     }
-  }
-
-  /** @param {AbortSignal} signal */
-  #token(signal) {
-    const { token = "" } = this.#options();
-    return typeof token === "function" ? token(signal) : token;
   }
 
   /** A component that has gone has nothing left to wait for. */
   async #synced() {
+    await this.#subscribed;
     const run = this.#run;
     try {
       await run?.copies.synced();

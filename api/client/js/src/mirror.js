@@ -70,6 +70,8 @@ class Copier {
   #steps;
   /** The rows are those at this cursor. It is empty while they are of no use to a later mirror. */
   #cursor = "";
+  /** The rows are from before a change of access, so they stay only while their successors are on the way. */
+  #isRevoked = false;
   /** @type {Copy<Row> | undefined} What the loop has yet to get. */
   #unseen;
   /** @type {Promise<void> | undefined} The step under way. It stays if that has failed. */
@@ -138,17 +140,26 @@ class Copier {
       try {
         yield* this.#copyFrom(saved);
       } catch (error) {
-        const isRefused = error instanceof PgfeedError && ["forbidden", "unauthorized"].includes(error.code);
-        if (isRefused || isLostPosition(error)) this.#cursor = "";
-        if (isRefused && this.#rows.size > 0) {
-          this.#rows.clear();
-          yield { rows: this.rows, rebuilt: true, changed: [] };
-        }
-        if (!isLostPosition(error)) throw error;
-        error.retry = true;
+        if (!(error instanceof PgfeedError)) throw error;
+        const isRefused = ["forbidden", "unauthorized"].includes(error.code);
+        const isLost = isLostPosition(error);
+        const wasRevoked = this.#isRevoked;
+        if (isRefused || isLost) this.#cursor = "";
+        if (isRefused || (wasRevoked && !isLost)) yield* this.#empty();
+        if (!isLost && !wasRevoked) throw error;
+        this.#isRevoked ||= isLost && error.field === "token" && this.#rows.size > 0;
+        error.retry ||= isLost;
         await this.#follower.dialer.recover(error);
       }
     }
+  }
+
+  /** @returns {Generator<Copy<Row>, void, void>} */
+  *#empty() {
+    this.#isRevoked = false;
+    if (this.#rows.size === 0) return;
+    this.#rows.clear();
+    yield { rows: this.rows, rebuilt: true, changed: [] };
   }
 
   /**
@@ -167,7 +178,7 @@ class Copier {
     let synced = 0;
     // A snapshot that is cut short again and again must not be retaken at full speed.
     const isHeadway = (/** @type {Message} */ message) => message.type === "commit" || (message.type === "progress" && message.live);
-    for await (const message of this.#follower.follow(saved?.cursor, isHeadway)) {
+    for await (const message of this.#follower.follow(saved?.cursor, isHeadway, () => !this.#isRevoked)) {
       switch (message.type) {
         case "subscribed":
           isLive = false;
@@ -184,9 +195,11 @@ class Copier {
           yield { rows, rebuilt: false, changed: moveRows(pending, rows) };
           break;
         case "progress":
+          if (message.stalled && this.#isRevoked) yield* this.#empty();
           dialer.noteStall(message.stalled ? stalled(`the stream is stalled: ${message.reason}`) : null);
           // A snapshot's rows may be newer than its position, so they agree only once the stream is live.
           if (message.live && !isWhole) {
+            this.#isRevoked = false;
             rows.clear();
             moveRows(pending, rows);
           }
@@ -234,12 +247,8 @@ function keyOf({ key }) {
   return values.length === 1 ? values[0] : JSON.stringify(values);
 }
 
-/**
- * @param {unknown} error
- * @returns {error is PgfeedError}
- */
+/** @param {PgfeedError} error */
 function isLostPosition(error) {
-  if (!(error instanceof PgfeedError)) return false;
   const isRefusedCursor = error.code === "bad_request" && error.field === "cursor";
   return isRefusedCursor || error.code === "history_unavailable" || error.code === "generation_changed";
 }

@@ -1,6 +1,6 @@
 "use client";
 
-import { useInsertionEffect, useMemo, useRef, useSyncExternalStore } from "react";
+import { useEffect, useInsertionEffect, useMemo, useRef, useSyncExternalStore } from "react";
 import { holderOf } from "./claims.js";
 import { MirrorStore } from "./mirror-store.js";
 
@@ -26,5 +26,6 @@ export function useMirror(url, options = {}) {
   const holder = typeof token === "string" ? holderOf(token) : typeof token;
   // Nothing runs before React subscribes, so a render that is thrown away leaves nothing behind.
   const store = useMemo(() => new MirrorStore(url, key, () => latest.current), [key, holder, transport]);
+  useEffect(() => store.renew(), [store, token]);
   return useSyncExternalStore(store.subscribe, store.read, store.read);
 }

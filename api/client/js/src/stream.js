@@ -72,9 +72,10 @@ export class Follower {
    * @param {string | null} [cursor]
    * @param {(message: Message) => boolean} [isHeadway] Which messages start the pauses short again.
    *   A stream that fails right after it begins must not retry at full speed.
+   * @param {() => boolean} [mayRetry] While it is false, a passing failure is thrown too.
    * @returns {AsyncGenerator<Message | {type: "synced", id: number}, void, void>}
    */
-  async *follow(cursor, isHeadway = ({ type }) => type !== "subscribed") {
+  async *follow(cursor, isHeadway = ({ type }) => type !== "subscribed", mayRetry = () => true) {
     const { dialer } = this;
     const names = new Map(this.#names);
     if (cursor) names.set("cursor", [cursor]);
@@ -114,6 +115,7 @@ export class Follower {
         this.syncs.sendThrough(() => {});
       }
       isReplacement = !failure;
+      if (failure && !mayRetry()) throw failure.error;
       if (failure) await dialer.recover(failure.error);
     }
   }

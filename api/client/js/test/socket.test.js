@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { condition, mirror, stream } from "pgfeed";
 import { WebSocket, WebSocketServer } from "ws";
+import { MirrorStore } from "../src/mirror-store.js";
 import { hold, mock, retryLog, trace } from "./mock.js";
 
 /**
@@ -122,6 +123,40 @@ test("a saved mirror resumes, shows nothing that the server refuses, and empties
     await fresh.return();
   }
   assert.deepEqual(heard.flat().filter(({ type }) => type === "subscribe").map(({ cursor }) => cursor?.[0]), [undefined, "saved", "saved", undefined, undefined]);
+});
+
+test("a mirror that cannot start again after a change of access empties itself", async (t) => {
+  const changed = { type: "error", code: "generation_changed", field: "token", message: "changed", retry: false };
+  const away = { type: "error", code: "unavailable", message: "away", retry: true };
+  const answers = [[subscribed, change(1), live("1"), changed], [subscribed, change(2), live("2"), changed], [away], [subscribed, change(3), live("3")]];
+  const { base } = await mockSockets(t, ({ type }, reply) => type === "subscribe" && reply(...(answers.shift() ?? [])));
+  const copy = mirror(base, { WebSocket });
+  for (const keys of [["1"], ["2"], [], ["3"]]) assert.deepEqual([...((await copy.next()).value?.rows.keys() ?? ["ended"])], keys);
+  await copy.return();
+});
+
+test("a store waits to be subscribed before it syncs, fails on an expired token, and resumes with the next", async (t) => {
+  const expired = { type: "error", code: "token_expired", message: "expired", retry: true };
+  const { base, heard } = await mockSockets(t, ({ type, id, cursor }, reply) => {
+    if (type === "subscribe") reply(subscribed, change(cursor ? 2 : 1), live(cursor ? "2" : "1"));
+    if (type === "sync") reply({ type: "synced", id }, expired);
+  });
+  let token = "first";
+  const store = new MirrorStore(base, "key", () => ({ token, WebSocket }));
+  const states = new EventTarget();
+  const becomes = async (/** @type {string} */ status) => {
+    while (store.read().status !== status) await once(states, "change");
+  };
+  const synced = store.read().synced();
+  t.after(store.subscribe(() => states.dispatchEvent(new Event("change"))));
+  await synced;
+  assert.equal(store.read().rows.size, 1);
+  await becomes("failed");
+  token = "second";
+  store.renew();
+  await becomes("live");
+  assert.deepEqual([...store.read().rows.keys()], ["1", "2"]);
+  assert.equal(heard.flat().filter(({ type }) => type === "subscribe").length, 2);
 });
 
 test("a condition keeps its values values", () => {

@@ -37,12 +37,15 @@ type Feed struct {
 type Run struct {
 	Out  io.Writer
 	Name string
+	// Names are those of all the file's feeds.
+	Names []string
 	// Check only prints the steps. Prune adds those that remove what is not listed.
 	Check, Prune bool
 	// Differences counts the steps so far.
 	Differences int
 
-	feed Feed
+	feed   Feed
+	queues *queue.Store
 	// isBare says that pgfeed's objects have yet to be installed, and so nothing can be compared.
 	isBare bool
 }
@@ -94,6 +97,9 @@ func (r *Run) Apply(ctx context.Context, feed Feed) error {
 	if err := errors.Join(badTables, badQueues, r.checkRules(ctx)); err != nil {
 		return err
 	}
+	if err := r.checkUnneeded(ctx, unlistedTables); err != nil {
+		return err
+	}
 	return r.remove(append(unlistedQueues, unlistedTables...))
 }
 
@@ -113,6 +119,8 @@ func (r *Run) checkRules(ctx context.Context) (failures error) {
 // removal is a step that only Prune takes.
 type removal struct {
 	what, step string
+	// table is empty for a queue.
+	table string
 	// key is that of the list which would have it, and isOpen says that there is no such list.
 	key    string
 	isOpen bool

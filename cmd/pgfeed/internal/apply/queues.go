@@ -10,6 +10,7 @@ import (
 
 	"github.com/pgfeed/pgfeed/fanout"
 	"github.com/pgfeed/pgfeed/fanout/queue"
+	"github.com/pgfeed/pgfeed/internal/filter"
 	"github.com/pgfeed/pgfeed/reader"
 )
 
@@ -26,11 +27,11 @@ func (r *Run) alignQueues(ctx context.Context) (removals []removal, failures err
 	}
 	options := r.feed.QueueOptions
 	options.Logger = slog.New(slog.DiscardHandler)
-	store := queue.New(r.feed.State, fanout.New(r.feed.Pool, r.feed.Source, fanout.Options{Logger: options.Logger}), options)
+	r.queues = queue.New(r.feed.State, fanout.New(r.feed.Pool, r.feed.Source, fanout.Options{Logger: options.Logger}), options)
 	var existing []queue.Status
 	if !r.isBare {
 		var err error
-		if existing, err = store.List(ctx); err != nil && r.feed.Queues != nil {
+		if existing, err = r.queues.List(ctx); err != nil && r.feed.Queues != nil {
 			return nil, err
 		}
 	}
@@ -41,7 +42,7 @@ func (r *Run) alignQueues(ctx context.Context) (removals []removal, failures err
 		if i := slices.IndexFunc(existing, func(q queue.Status) bool { return q.ID == wanted.Name }); i >= 0 {
 			found = &existing[i]
 		}
-		if err := r.alignQueue(ctx, store, wanted, found, isBehind); err != nil {
+		if err := r.alignQueue(ctx, wanted, found, isBehind); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("queue %s: %w", wanted.Name, err))
 		}
 	}
@@ -49,14 +50,14 @@ func (r *Run) alignQueues(ctx context.Context) (removals []removal, failures err
 		if !q.Anonymous && !slices.ContainsFunc(r.feed.Queues, func(wanted Queue) bool { return wanted.Name == q.ID }) {
 			removals = append(removals, removal{
 				what: "the queue " + q.ID, step: fmt.Sprintf("delete the queue %s, with its items (%d)", q.ID, q.Depth+q.Parked), key: "queues", isOpen: r.feed.Queues == nil,
-				work: func() error { return store.Delete(ctx, q.ID) },
+				work: func() error { return r.queues.Delete(ctx, q.ID) },
 			})
 		}
 	}
 	return removals, failures
 }
 
-func (r *Run) alignQueue(ctx context.Context, store *queue.Store, wanted Queue, found *queue.Status, isBehind bool) error {
+func (r *Run) alignQueue(ctx context.Context, wanted Queue, found *queue.Status, isBehind bool) error {
 	if found != nil && found.Error != nil && !found.Stalled {
 		r.say("the queue %s gets no items until `pgfeed queue resume`: %s", wanted.Name, found.Error.Message)
 	}
@@ -66,15 +67,16 @@ func (r *Run) alignQueue(ctx context.Context, store *queue.Store, wanted Queue, 
 	case wanted.Request == nil:
 		return nil
 	case found == nil:
+		r.noteNamesake(ctx, wanted.Name)
 		return r.Do(func() error {
-			_, err := store.Create(ctx, wanted.Name, wanted.Request)
+			_, err := r.queues.Create(ctx, wanted.Name, wanted.Request)
 			if refusal, ok := errors.AsType[*reader.Error](err); ok && refusal.Same {
 				return nil
 			}
 			return err
 		}, "make the queue "+wanted.Name)
 	}
-	differences, change, err := store.Compare(ctx, wanted.Name, wanted.Request)
+	differences, change, err := r.queues.Compare(ctx, wanted.Name, wanted.Request)
 	if refusal, ok := errors.AsType[*reader.Error](err); ok && isBehind && refusal.Code == reader.CodeBadRequest {
 		return r.Do(nil, fmt.Sprintf("change the queue %s, if the steps above mend this: %s", wanted.Name, refusal.Message))
 	} else if err != nil {
@@ -84,7 +86,44 @@ func (r *Run) alignQueue(ctx context.Context, store *queue.Store, wanted Queue, 
 	for _, difference := range differences {
 		steps = append(steps, fmt.Sprintf("in the queue %s, %s", wanted.Name, describe(difference)))
 	}
-	return r.Do(func() error { return store.Change(ctx, wanted.Name, change) }, steps...)
+	return r.Do(func() error { return r.queues.Change(ctx, wanted.Name, change) }, steps...)
+}
+
+// noteNamesake tells of a queue that stays behind when its feed is given another name.
+func (r *Run) noteNamesake(ctx context.Context, name string) {
+	feeds, _ := queue.Inspect(ctx, r.feed.State, r.feed.Source.Kind()) // Before the first install there are none.
+	for _, feed := range feeds {
+		for _, q := range feed.Queues {
+			if q.ID == name && !slices.Contains(r.Names, feed.Name) {
+				r.say("the feed %s, which the file lacks, has a queue %s too; that one keeps its items (%d), and only a feed of that name delivers them", feed.Name, name, q.Depth+q.Parked)
+			}
+		}
+	}
+}
+
+// checkUnneeded refuses to prune a table that a queue which stays has in its filter. That would end the queue.
+func (r *Run) checkUnneeded(ctx context.Context, tables []removal) error {
+	if !r.Prune || r.isBare || len(tables) == 0 || tables[0].isOpen {
+		return nil
+	}
+	existing, err := r.queues.List(ctx)
+	if r.feed.Queues == nil && err != nil {
+		// The feed keeps no queues.
+		return nil
+	}
+	for _, q := range existing {
+		i := slices.IndexFunc(r.feed.Queues, func(wanted Queue) bool { return wanted.Name == q.ID })
+		// A check has not given a queue its new request.
+		if q.Anonymous || i < 0 && r.feed.Queues != nil || i >= 0 && r.Check && r.Differences > 0 {
+			continue
+		}
+		for _, one := range tables {
+			if q.Filter != nil && slices.Contains((*q.Filter)[filter.NameTables], one.table) {
+				return fmt.Errorf("nothing is pruned, since the queue %s needs the table %s; list the table, or take it out of the queue", q.ID, one.table)
+			}
+		}
+	}
+	return err
 }
 
 func describe(d queue.Difference) string {

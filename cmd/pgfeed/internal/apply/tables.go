@@ -40,24 +40,28 @@ type choice struct {
 
 // merge takes the columns from the entries that give any, so that a broader one cannot show more. Those that name the table come first.
 func (c choice) merge() (merged Table, err error) {
-	for _, entries := range [][]Table{c.matched, c.named} {
-		var own Table
+	shown, badColumns := c.pick(func(t Table) Table { return Table{Columns: t.Columns, AllColumns: t.AllColumns} })
+	keyed, badKey := c.pick(func(t Table) Table { return Table{Key: t.Key} })
+	shown.Key = keyed.Key
+	return shown, cmp.Or(badColumns, badKey)
+}
+
+// pick returns one part of the entries, on which those that give it must agree.
+func (c choice) pick(partOf func(Table) Table) (picked Table, err error) {
+	for _, entries := range [][]Table{c.named, c.matched} {
 		for _, entry := range entries {
-			if entry.Name = ""; reflect.ValueOf(entry).IsZero() {
-				continue
-			} else if !reflect.ValueOf(own).IsZero() && !reflect.DeepEqual(own, entry) {
-				err = errors.New("two entries give it different columns or keys; give it one of its own")
+			switch part := partOf(entry); {
+			case reflect.ValueOf(picked).IsZero():
+				picked = part
+			case !reflect.ValueOf(part).IsZero() && !reflect.DeepEqual(picked, part):
+				return picked, errors.New("two entries give it different columns or keys; give it one of its own")
 			}
-			own = entry
 		}
-		if own.Columns != nil || own.AllColumns {
-			merged.Columns, merged.AllColumns = own.Columns, own.AllColumns
-		}
-		if own.Key != nil {
-			merged.Key = own.Key
+		if !reflect.ValueOf(picked).IsZero() {
+			break
 		}
 	}
-	return merged, err
+	return picked, nil
 }
 
 // alignTables returns the removals of the tables that are not listed.
@@ -73,20 +77,26 @@ func (r *Run) alignTables(ctx context.Context) (removals []removal, failures err
 	if err != nil {
 		return nil, err
 	}
-	choices, failures := r.choose(present, known)
+	choices, unmatched, misnamed := r.choose(present, known)
+	failures = misnamed
 	tracked := map[string]*changelog.Table{}
 	for i, table := range known {
 		tracked[table.PresentName] = &known[i]
 	}
 	for _, table := range present.relations {
-		if choice := choices[table.Name]; choice != nil && ctx.Err() == nil {
+		// The entry that is misspelled may have been meant to hide columns of a table that a pattern matches.
+		if choice := choices[table.Name]; choice != nil && ctx.Err() == nil && (misnamed == nil || choice.named != nil) {
 			failures = errors.Join(failures, r.alignTable(ctx, table, *choice, tracked[table.Name]))
 		}
 	}
 	for _, table := range known {
 		if choices[table.PresentName] == nil {
+			if unmatched != "" && r.Prune {
+				failures = cmp.Or(failures, fmt.Errorf("nothing is pruned while %s matches no table; correct it or leave it out", unmatched))
+			}
 			removals = append(removals, removal{
-				what: "the table " + table.Name, step: "stop tracking " + table.Name, key: "tables", isOpen: r.feed.Log.Tables == nil,
+				table: table.Name,
+				what:  "the table " + table.Name, step: "stop tracking " + table.Name, key: "tables", isOpen: r.feed.Log.Tables == nil,
 				work: func() error {
 					_, err := changelog.Untrack(ctx, r.feed.Pool, table.Name)
 					return err
@@ -97,8 +107,8 @@ func (r *Run) alignTables(ctx context.Context) (removals []removal, failures err
 	return removals, cmp.Or(ctx.Err(), failures)
 }
 
-// choose returns the entries of each table by its present name.
-func (r *Run) choose(present catalog, known []changelog.Table) (choices map[string]*choice, failures error) {
+// choose returns the entries of each table by its present name, and a pattern that matches none.
+func (r *Run) choose(present catalog, known []changelog.Table) (choices map[string]*choice, unmatched string, failures error) {
 	// A table that has been renamed can still be listed by its name in the log.
 	var renamed []*relation
 	for _, table := range known {
@@ -115,6 +125,7 @@ func (r *Run) choose(present catalog, known []changelog.Table) (choices map[stri
 		found := present.find(entry.Name, present.relations)
 		if entry.isPattern() {
 			if found = slices.DeleteFunc(found, func(table *relation) bool { return !table.IsPlain }); len(found) == 0 {
+				unmatched = entry.Name
 				r.say("no table matches %s", entry.Name)
 			}
 			for _, table := range found {
@@ -126,7 +137,7 @@ func (r *Run) choose(present catalog, known []changelog.Table) (choices map[stri
 			failures = errors.Join(failures, fmt.Errorf("there is no table %s; %s", entry.Name, quotingHint))
 		}
 	}
-	return choices, failures
+	return choices, unmatched, failures
 }
 
 // alignTable takes nil for a table that is not tracked.

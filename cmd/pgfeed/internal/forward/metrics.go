@@ -3,6 +3,7 @@ package forward
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/pgfeed/pgfeed/reader"
 )
 

@@ -116,7 +116,7 @@ func (v Value) child(node *yaml.Node, key string, line int) Value {
 	return Value{v.file, cmp.Or(node.Alias, node), key, line}
 }
 
-// Pairs returns all the values of a mapping.
+// Pairs returns all the values of a mapping. Its keys may be secrets too, so the values' mistakes have the mapping's name.
 func (v Value) Pairs() map[string]Value {
 	if !v.HasKeys() {
 		v.Fail("%s must have keys, each as in \"name: value\"", v.key)
@@ -135,7 +135,7 @@ func (v Value) Pairs() map[string]Value {
 				line = pair[0].Line
 			}
 		}
-		values[key] = v.child(&node, key, line)
+		values[key] = v.child(&node, v.key, line)
 	}
 	return values
 }
@@ -146,10 +146,11 @@ var word = regexp.MustCompile(`^[A-Za-z _.-]{1,40}$`)
 func (v Value) Keys(known ...string) map[string]Value {
 	values := v.Pairs()
 	for _, key := range slices.Collect(maps.Keys(values)) {
+		value, name := values[key], key
 		if slices.Contains(known, key) {
+			values[key] = value.child(value.node, key, value.Line)
 			continue
 		}
-		value, name := values[key], key
 		delete(values, key)
 		if strings.HasPrefix(key, "x-") {
 			continue
@@ -158,6 +159,9 @@ func (v Value) Keys(known ...string) map[string]Value {
 		switch {
 		case hasColon && slices.Contains(known, before):
 			value.Fail("%s needs a space after its colon", before)
+			continue
+		case v.node.Style == yaml.FlowStyle && value.node.ShortTag() == "!!null":
+			value.Fail("between braces, a comma ends a value and a colon needs a space; put the value in double quotes")
 			continue
 		case !word.MatchString(key):
 			name = "this"

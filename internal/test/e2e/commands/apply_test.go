@@ -95,6 +95,12 @@ func TestApplyRemovesAndWidensOnlyWhenTold(t *testing.T) {
 
 	file.Write(shopFeed, db.URL, "tables: [users, outbx], queues: []")
 	file.FailToApply("there is no table outbx", "--prune")
+	file.Write(shopFeed, db.URL, "tables: [users, outbox, tennant_*.*]")
+	file.FailToApply("tennant_*.* matches no table", "--prune")
+	file.Write(shopFeed, db.URL, "tables: [users], queues: [hooks]")
+	file.FailToApply("the queue hooks needs the table public.outbox", "--prune")
+	file.Write(strings.Replace(shopFeed, "wax", "renamed", 1), db.URL, "queues: [{name: hooks, request: tables=outbox}]")
+	file.FailToApply("the feed wax, which the file lacks, has a queue hooks too", "--check")
 	file.Write(shopFeed, db.URL, "tables: [users], queues: []")
 	harness.WantLines(t, file.Apply(), "wax: the queue hooks is not in the file, and stays")
 	file.FailToApply("delete the queue hooks, with its items (1)", "--prune", "--check")
@@ -110,6 +116,10 @@ func TestBroaderEntryShowsNoMoreColumns(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
 	file := newShop(t, db, "tables: ['*.*', tenant_1.orders, {name: '*.orders', columns: id}, {name: tenant_2.orders, columns: card}]")
+	misspelled := harness.NewConfig(t, shopFeed, db.URL, "tables: ['*', {name: usres, columns: name}]")
+	if output := misspelled.FailToApply("there is no table usres"); strings.Contains(output, "track public.users") {
+		t.Errorf("a pattern has tracked all columns:\n%s", output)
+	}
 	harness.WantLines(t, file.Apply(), "wax: track tenant_1.orders, with only its key and id", "wax: track tenant_2.orders, with only its key and card")
 	db.Do("ALTER TABLE outbox RENAME TO sent")
 	for keys, mentions := range map[string]string{
@@ -123,6 +133,8 @@ func TestBroaderEntryShowsNoMoreColumns(t *testing.T) {
 		file.Write(shopFeed, db.URL, keys)
 		file.FailToApply(mentions)
 	}
+	file.Write(shopFeed, db.URL, "tables: [{name: tenant_1.*, columns: id}, {name: tenant_1.o*, columns: card}, {name: tenant_1.orders, columns: id}]")
+	wantSame(t, file)
 	file.Write(shopFeed, db.URL, "tables: [outbox, users, '*.orders']")
 	wantSame(t, file, "--prune")
 }

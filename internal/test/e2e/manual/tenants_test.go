@@ -111,7 +111,7 @@ func (u *user) signIn(name string, g *guide) {
 	own.folder, own.address, own.site = u.t.TempDir(), u.tap.address, u.site
 	own.write("env.sh", g.read("env.sh"))
 	// The test has no registry, so it takes the other packages from where CI has put them.
-	own.shell(own.block("install.sh", " react react-dom vite pg", "") + "ln -s '" + harness.NodeFolder + "'/node_modules/react '" + harness.NodeFolder +
+	own.shell(own.block("install.sh", " react react-dom vite pg", "", "npm ci ", ": ") + "ln -s '" + harness.NodeFolder + "'/node_modules/react '" + harness.NodeFolder +
 		"'/node_modules/react-dom '" + harness.NodeFolder + "'/node_modules/vite '" + harness.NodeFolder + "'/node_modules/pg node_modules/")
 	for _, file := range []string{"backend.mjs", "index.html", "page.jsx"} {
 		own.save(file)

@@ -48,6 +48,19 @@ type Column struct {
 	IsFilled bool `json:"is_filled,omitempty"`
 }
 
+func (c *Column) isText() bool {
+	return c.Base == "pg_catalog.text" || c.Base == `pg_catalog."varchar"`
+}
+
+func (c *Column) isInteger() bool {
+	return slices.Contains([]string{"pg_catalog.int2", "pg_catalog.int4", "pg_catalog.int8"}, c.Base)
+}
+
+// IsComparableTo reports whether another column's value means the same when its text is read as this one's.
+func (c *Column) IsComparableTo(other *Column) bool {
+	return (c.IsLoose || !other.IsLoose) && (c.Base == other.Base || c.isText() && other.isText() || c.isInteger() && other.isInteger())
+}
+
 // KeyColumn is a column of the key.
 type KeyColumn struct {
 	Name string `json:"name"`
@@ -117,13 +130,12 @@ func (s *Shape) readsLike(next *Shape) bool {
 
 // keepsRows reports whether a row of this shape reads the same in the next, but for new columns that are NULL.
 func (s *Shape) keepsRows(next *Shape) bool {
-	isText := func(c *Column) bool { return c.Base == "pg_catalog.text" || c.Base == `pg_catalog."varchar"` }
 	for _, was := range s.Columns {
 		now := next.Named(was.Name)
 		if now == nil || s.Lineage == next.Lineage && now.Number != was.Number || now.Expression != was.Expression {
 			return false
 		}
-		if isSpelledAlike := now.Base == was.Base || isText(now) && isText(&was) || now.IsEnum && was.IsEnum; !isSpelledAlike {
+		if isSpelledAlike := now.Base == was.Base || now.isText() && was.isText() || now.IsEnum && was.IsEnum; !isSpelledAlike {
 			return false
 		}
 	}
