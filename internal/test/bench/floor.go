@@ -18,6 +18,8 @@ type floorCommand struct {
 	DatabaseURL string `required:"" placeholder:"URL" help:"A migrated Memento database."`
 	Listen      string `required:"" help:"Where clients connect."`
 	Indexer     bool   `help:"Read the table logs of an indexer in its place."`
+	TLSCert     string `name:"tls-cert" help:"A certificate, with which it serves TLS."`
+	TLSKey      string `name:"tls-key" help:"Its key."`
 	Chunked     bool   `help:"Relay history in bounded reads, and check its JSON."`
 }
 
@@ -49,7 +51,12 @@ func (c *floorCommand) Run(interrupted context.Context) error {
 	web := &http.Server{Addr: c.Listen, Handler: mux, ReadHeaderTimeout: time.Minute}
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
 
-	group.Go(web.ListenAndServe)
+	group.Go(func() error {
+		if c.TLSCert != "" {
+			return web.ListenAndServeTLS(c.TLSCert, c.TLSKey)
+		}
+		return web.ListenAndServe()
+	})
 	group.Go(func() error { return relayCommits(ctx, conn, next, lastSeq, sockets) })
 	if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, context.Canceled) {
 		return err

@@ -31,6 +31,8 @@ type protocol struct {
 	ping, pong  string
 	deflate     bool
 	subprotocol string
+	// isSSE takes server-sent events in place of a WebSocket.
+	isSSE, isTLS bool
 }
 
 var nativeProtocol = protocol{
@@ -39,6 +41,12 @@ var nativeProtocol = protocol{
 		return "/memento/stream", []string{r.json()}
 	},
 	subscribed: `"type":"subscribed"`,
+}
+
+var sseProtocol = protocol{
+	open:       func(r request) (string, []string) { return "/memento/stream?accounts=" + r.Accounts[0], nil },
+	subscribed: nativeProtocol.subscribed,
+	isSSE:      true,
 }
 
 var tableProtocol = tableStream("tables=docs")

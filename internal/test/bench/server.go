@@ -80,7 +80,12 @@ func (b *bench) measureServer(ctx context.Context, kind serverKind, db *database
 		return nil, err
 	}
 	defer func() { _ = process.End(syscall.SIGTERM) }()
-	if err := process.AwaitHTTP(ctx, "http://"+address+kind.readyPath); err != nil {
+	if kind.protocol.isTLS {
+		err = awaitTLS(ctx, "https://"+address+kind.readyPath)
+	} else {
+		err = process.AwaitHTTP(ctx, "http://"+address+kind.readyPath)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the server did not start: %w", err)
 	}
 

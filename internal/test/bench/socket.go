@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/flate"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +28,9 @@ type socket struct {
 	// release stops watching the context.
 	release func() bool
 
+	// events is nil unless it reads server-sent events.
+	events *bufio.Reader
+
 	fragments []byte
 	inflater  io.ReadCloser
 	inflated  bytes.Buffer
@@ -41,12 +45,30 @@ func dial(ctx context.Context, address, path string, p protocol) (*socket, error
 	// Thousands of closed sockets would otherwise hold their ports through the next runs.
 	_ = conn.(*net.TCPConn).SetLinger(0)
 	s := &socket{conn: conn, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	if p.isTLS {
+		s.conn = tls.Client(conn, trustingTLS)
+	}
 	s.in = bufio.NewReaderSize(s, readBufferBytes)
-	if err := s.upgrade(address, path, p); err != nil {
+	open := s.upgrade
+	if p.isSSE {
+		open = s.askForEvents
+	}
+	if err := open(address, path, p); err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *socket) askForEvents(address, path string, _ protocol) error {
+	if _, err := io.WriteString(s.conn, "GET "+path+" HTTP/1.1\r\nHost: "+address+"\r\n\r\n"); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(s.in, nil) //nolint:bodyclose // The body ends with the connection.
+	if err == nil {
+		s.events = bufio.NewReaderSize(response.Body, readBufferBytes)
+	}
+	return err
 }
 
 func (s *socket) upgrade(address, path string, p protocol) error {
@@ -84,6 +106,9 @@ func (s *socket) Read(buffer []byte) (int, error) {
 
 // next returns a message, which lasts until the next call.
 func (s *socket) next() ([]byte, error) {
+	if s.events != nil {
+		return s.events.ReadSlice('\n')
+	}
 	s.fragments = s.fragments[:0]
 	for compressed := false; ; {
 		first, payload, err := readFrame(s.in)

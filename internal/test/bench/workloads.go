@@ -24,6 +24,8 @@ var standardWorkloads = []workload{
 var workloads = slices.Concat(standardWorkloads, []workload{
 	{"idle", idleWorkload},
 	{"graphql", graphQLWorkload},
+	{"tls", tlsWorkload},
+	{"interfaces", interfacesWorkload},
 	{"subscribers", subscribersWorkload},
 	{"accounts", accountsWorkload},
 	{"history", historyWorkload},
