@@ -2,10 +2,11 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/segmentio/encoding/json"
 
 	"github.com/pgfeed/pgfeed/reader"
 )

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,6 +23,8 @@ type link struct {
 	ctx     context.Context
 	end     context.CancelCauseFunc
 	silence time.Duration
+	// piece belongs to the one call that reads.
+	piece [32 << 10]byte
 
 	mu sync.Mutex
 	// watch runs while any call waits.
@@ -58,6 +59,7 @@ func (d *dialer) dial(ctx context.Context) (*link, error) {
 		return nil, err
 	}
 	conn.SetReadLimit(maxMessageBytes)
+	context.AfterFunc(l.ctx, func() { _ = conn.CloseNow() })
 	l.conn, d.connected = conn, true
 	return l, nil
 }
@@ -117,19 +119,23 @@ func (l *link) receive() ([]byte, error) {
 }
 
 func (l *link) read() ([]byte, error) {
-	_, source, err := l.conn.Reader(l.ctx)
+	// The connection ends with the link, which costs less than a context for each message.
+	_, source, err := l.conn.Reader(context.Background())
 	if err != nil {
 		return nil, l.cause(err)
 	}
-	var message bytes.Buffer
+	var message []byte
 	for {
-		// A large message over a slow link is not silence.
-		l.noteBytes()
-		const pieceBytes = 32 << 10
-		if _, err := io.CopyN(&message, source, pieceBytes); err == io.EOF { //nolint:errorlint // A wrapped EOF is a cut connection.
-			return message.Bytes(), nil
+		count, err := source.Read(l.piece[:])
+		// A wrapped EOF is a cut connection.
+		if message = append(message, l.piece[:count]...); err == io.EOF {
+			return message, nil
 		} else if err != nil {
 			return nil, l.cause(err)
+		}
+		if len(message) >= len(l.piece) {
+			// A large message over a slow link is not silence.
+			l.noteBytes()
 		}
 	}
 }

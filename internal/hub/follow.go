@@ -144,12 +144,6 @@ func (t *tail) stopAwaitingPass(s *Subscription) {
 	delete(t.awaitingPass, s)
 }
 
-func (t *tail) hasBookmarks() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.bookmarks.all) > 0
-}
-
 func (t *tail) isFailing() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()

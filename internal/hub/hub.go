@@ -66,6 +66,7 @@ type Hub struct {
 	visitors visitors
 	// turns lets subscribers read for themselves, and starts lets sessions subscribe.
 	turns, starts *turns.Turns
+	pacer         pacer
 	// subscribedAt is when the last subscription began, in Unix nanoseconds.
 	subscribedAt atomic.Int64
 	// replicaBackAt is when History may be asked again, in Unix nanoseconds.

@@ -3,7 +3,6 @@ package hub
 import (
 	"context"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/pgfeed/pgfeed/internal/driver"
@@ -75,16 +74,16 @@ func (h *Hub) beginRead(visitor string, kind queryKind, onDone func(), query fun
 	return read
 }
 
-// pauseForLive says how long a turn should stay idle after a read. When replays
-// queue for turns they would take every core, so while somebody is live, only
-// one read runs for every two cores.
+// pauseForLive says how long a turn should stay idle after a read. When replays queue for turns they
+// would take every core. At the most restraint, only one read runs for every two cores.
 func (h *Hub) pauseForLive(events int, took time.Duration) time.Duration {
 	// A read that is short of events, or long in time, was not bound by the processor.
 	const bulkEvents, longestPause = 16, 100 * time.Millisecond
-	if events < bulkEvents || !h.turns.IsContended() || !slices.ContainsFunc(h.tails(), (*tail).hasBookmarks) {
+	if events < bulkEvents || !h.turns.IsContended() {
 		return 0
 	}
-	return min(longestPause, took*time.Duration(2*h.options.CatchUpReads)/time.Duration(runtime.GOMAXPROCS(0))-took)
+	most := min(longestPause, took*time.Duration(2*h.options.CatchUpReads)/time.Duration(runtime.GOMAXPROCS(0))-took)
+	return time.Duration(h.pacer.restraintAt(time.Now()) * float64(most))
 }
 
 // query bounds and measures one call of a reader.

@@ -74,7 +74,8 @@ func (t *tail) removeUser() {
 
 // pass reads what is new, publishes it, and wakes whom it concerns.
 func (t *tail) pass(ctx context.Context, committedAt time.Time) (more bool, err error) {
-	defer t.wakeConcerned()
+	var indexed *batch
+	defer func() { t.wakeConcerned(indexed) }()
 	if t.users.Load() == 0 {
 		t.stop()
 		t.watchdog.End(nil)
@@ -106,7 +107,6 @@ func (t *tail) pass(ctx context.Context, committedAt time.Time) (more bool, err 
 		return staysBehind, err
 	}
 
-	var indexed *batch
 	if len(read.Events) > 0 {
 		indexed = newBatch(from, read.Events, committedAt, t.indexesInUse()...)
 		indexed.addForms(read.Forms)
@@ -180,8 +180,12 @@ func (t *tail) endPass() {
 	clear(t.awaitingPass)
 }
 
-func (t *tail) wakeConcerned() {
-	wakeAll(t.woken)
+// wakeConcerned takes the pass's batch, or nil.
+func (t *tail) wakeConcerned(sent *batch) {
+	if wakeAll(t.woken); sent != nil && len(t.woken) > 0 && !sent.committedAt.IsZero() {
+		now := time.Now()
+		t.hub.pacer.observe(now.Sub(sent.committedAt), now)
+	}
 	clear(t.woken)
 	t.woken = t.woken[:0]
 }

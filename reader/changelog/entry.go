@@ -182,7 +182,7 @@ func (e *entry) encode(f form) *driver.Event {
 		at.openTx = change.Tx
 	}
 	event := driver.NewEvent(typeChange, at.cursor(e.head), change, fields, orNull(data))
-	if f == 0 {
+	if f == 0 && e.op != opSnapshot {
 		// A tail has this form. Its buffer keeps the stored change too.
 		event.Keys, event.ValueBytes = filter.Sorted([]string{s.Table, e.op}), entryBytes+s.Size()
 	}

@@ -111,7 +111,7 @@ func (s *subscriber) startGuard(ctx context.Context, state *store.State, at posi
 			return driver.ErrAccessChanged
 		}
 	}
-	if isVouched, err := s.vouch(ctx, state, s.askedAt); !isVouched {
+	if isVouched, err := s.vouch(ctx, state, time.Time{}); !isVouched {
 		return cmp.Or(err, error(errUnvouched))
 	}
 	if err := s.clearAll(ctx, state); err != nil {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/pgfeed/pgfeed/internal/driver"
 	"github.com/pgfeed/pgfeed/internal/segment"
 	"github.com/pgfeed/pgfeed/reader/changelog/internal/store"
@@ -15,10 +17,8 @@ import (
 type snapshotRead struct {
 	*presenter
 	start segment.Position
-	rows  int
-	// hasPaused says that it has looked through as many rows as one read may, and
-	// endsOnOthersRow that its position is a row that the stream does not get.
-	hasPaused, endsOnOthersRow bool
+	// endsOnOthersRow says that its position is a row that the stream does not get.
+	endsOnOthersRow bool
 }
 
 func (s *subscriber) readSnapshot(ctx context.Context, state *store.State, start segment.Position, from position, maxBytes int) (driver.Batch, error) {
@@ -56,10 +56,6 @@ func (s *subscriber) readSnapshot(ctx context.Context, state *store.State, start
 	return s.batch(s.source.log.Known(), r.messages, s.own(r.at)), nil
 }
 
-func (r *snapshotRead) isFull() bool {
-	return r.room <= 0 || r.rows >= r.stream.source.options.HistoryRows || r.hasPaused
-}
-
 func (r *snapshotRead) readTables(ctx context.Context) (isDone bool, err error) {
 	const longestRead = time.Second
 	from, began := *r.at.snapshot, time.Now()
@@ -77,43 +73,70 @@ func (r *snapshotRead) readTables(ctx context.Context) (isDone bool, err error) 
 			r.at.snapshot = &snapshotPosition{rows: r.at.snapshot.rows + 1, table: table.Name}
 			return false, nil
 		}
-		if err := r.readTable(ctx, table, after); err != nil || r.isFull() {
+		if isDone, err := r.readTable(ctx, table, after); !isDone {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (r *snapshotRead) readTable(ctx context.Context, table *store.Table, after []byte) (err error) {
+// readTable has Postgres find each page while the one before it is encoded.
+func (r *snapshotRead) readTable(ctx context.Context, table *store.Table, after []byte) (isDone bool, err error) {
 	s := r.stream
-	read := tableRead{table: table, after: after, most: s.source.options.HistoryRows - r.rows, bytes: r.room, span: &s.span}
+	read := tableRead{table: table, after: after, span: &s.span}
+	read.most, read.bytes = s.pageFor(r.room)
 	if s.rows != nil {
 		if read.rows, err = s.rows.bindPresent(ctx, s.source.lookUp(r.state), table); err != nil || !read.rows.mayPass {
-			return err
+			return err == nil, err
 		}
 	}
-	err = s.source.readRows(ctx, r.state, read, func(row tableRow) { r.addRow(row, table.Name, read.rows) })
+	page, err := s.source.readRows(ctx, r.state, read)
+	// The first reads of a stream are small, and have one page.
+	for pagesLeft := r.room / pageBytes; err == nil; pagesLeft-- {
+		found, room := page, r.room-page.bytes
+		if found.rows != nil {
+			s.rowBytes = found.bytes / len(found.rows)
+		}
+		var ahead errgroup.Group
+		goesOn := found.isCut && found.last().data != nil && room > 0 && pagesLeft > 1
+		if goesOn {
+			read.after = found.last().storedKey
+			read.most, read.bytes = s.pageFor(room)
+			ahead.Go(func() (err error) {
+				page, err = s.source.readRows(ctx, r.state, read)
+				return err
+			})
+		}
+		for _, row := range found.rows {
+			r.addRow(row, table.Name, read.rows)
+		}
+		if r.room, err = max(min(r.room, room), 0), ahead.Wait(); !goesOn {
+			isDone = !found.isCut && r.room > 0
+			break
+		}
+	}
 	if r.endsOnOthersRow {
 		at := *r.at.snapshot
 		at.key, r.at.snapshot, r.endsOnOthersRow = cursorSecret(r.state.Secret).seal(at.table, at.key), &at, false
 	}
-	return err
+	return isDone, err
 }
 
-// addRow counts no fewer bytes than SQL has, so a result that SQL has cut short leaves the read full. The binding may be nil.
+// pageFor asks for about as many rows as fit. Postgres spells them 50 at a time, and would throw away those beyond the bytes.
+func (s *subscriber) pageFor(room int) (most, bytes int) {
+	bytes = min(room, pageBytes)
+	return min(bytes/max(s.rowBytes, 1)+1, s.source.options.HistoryRows), bytes
+}
+
+// addRow takes nil for the binding of a stream without a filter.
 func (r *snapshotRead) addRow(row tableRow, table string, bound *binding) {
-	if r.isFull() {
-		return
-	}
 	r.at.snapshot = &snapshotPosition{rows: r.at.snapshot.rows + 1, table: table, key: string(row.storedKey)}
-	r.rows, r.hasPaused = r.rows+1, row.data == nil
-	room := r.room - row.bytes
 	if r.endsOnOthersRow = row.data == nil || bound != nil && !bound.passes(row.data); !r.endsOnOthersRow {
-		stored := &segment.Entry{Seq: r.start.Seq, At: r.start.At, Generation: r.start.Generation, Table: table, Key: segment.AppendKey(nil, row.key), Data: row.data}
+		key := segment.AppendKey(make([]byte, 0, len(row.key)), row.key)
+		stored := &segment.Entry{Seq: r.start.Seq, At: r.start.At, Generation: r.start.Generation, Table: table, Key: key, Data: row.data}
 		if bound != nil && bound.shown != nil {
 			stored.Data, _ = bound.shown.Project(row.data)
 		}
 		r.add((&entry{stored: stored, op: opSnapshot, head: r.state.Head.Seq, snapshot: r.at.snapshot}).encode(r.stream.form()))
 	}
-	r.room = min(r.room, room)
 }

@@ -35,6 +35,8 @@ type subscriber struct {
 	presented reader.Cursor
 	// span is how many rows a read of a filtered snapshot looks through.
 	span pgread.Span
+	// rowBytes is the mean of its snapshot's last page.
+	rowBytes int
 }
 
 func (s *source) Open(query driver.Query) (driver.Reader, error) {

@@ -20,6 +20,8 @@ var tableReads = pgtx.NewKind("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", 
 const (
 	// maxScan is the most rows that one read with a filter looks through.
 	maxScan = 50_000
+	// pageBytes is the most in one read.
+	pageBytes = 512 << 10
 	// lockedPause is how long the reads of a table wait after one has not got its lock, so that they cannot take every turn.
 	lockedPause = 500 * time.Millisecond
 )
@@ -38,50 +40,58 @@ type tableRead struct {
 type tableRow struct {
 	// data is nil for the row at which a read has looked through its span.
 	storedKey, key, data []byte
-	bytes                int
-	// isLast says that it has used up the read's bytes.
-	isLast bool
 }
 
-func (s *source) readRows(ctx context.Context, state *store.State, read tableRead, visit func(tableRow)) error {
+// tablePage is what one read has found.
+type tablePage struct {
+	rows []tableRow
+	// bytes is about what their messages take.
+	bytes int
+	// isCut says that more rows may follow.
+	isCut bool
+}
+
+func (p tablePage) last() tableRow { return p.rows[len(p.rows)-1] }
+
+func (s *source) readRows(ctx context.Context, state *store.State, read tableRead) (page tablePage, err error) {
 	if locked, wasLocked := s.lockedTables.Load(read.table.Name); wasLocked && time.Since(locked.(failure).at) < lockedPause {
-		return locked.(failure).err
+		return page, locked.(failure).err
 	}
 	wanted := wantedRows{}
 	if read.rows != nil {
 		if len(read.rows.nodes.Branches()) == 0 {
-			return nil
+			return page, nil
 		}
 		wanted = wantedOf(read.rows.nodes)
 	}
 	wantedJSON, _ := json.Marshal(wanted) // Strings always marshal.
-	encoding, began, row := state.Encoding, time.Now(), tableRow{}
-	err := tableReads.Fetch(ctx, s.pool, pgtx.Query{
+	encoding, began := state.Encoding, time.Now()
+	err = tableReads.Fetch(ctx, s.pool, pgtx.Query{
 		SQL: `SELECT ` + encoding.Stored("key") + `, ` + encoding.Key("key") + `, ` + encoding.Value("data") + `, bytes
 			FROM pgfeed.snapshot($1, convert_from($2, getdatabaseencoding())::json, $3, $4, $5::text::jsonb, $6)`,
 		Arguments: []any{read.table.Name, read.after, read.most, read.bytes, string(wantedJSON), min(max(read.span.Width(), int64(read.most)), maxScan)},
 		Read: func(rows pgx.Rows) error {
-			_, err := pgx.ForEachRow(rows, []any{&row.storedKey, &row.key, &row.data, &row.bytes}, func() error {
-				read.bytes -= row.bytes
-				row.isLast = read.bytes <= 0
-				visit(row)
+			var row tableRow
+			_, err := pgx.ForEachRow(rows, []any{&row.storedKey, &row.key, &row.data, &page.bytes}, func() error {
+				page.rows = append(page.rows, row)
 				return nil
 			})
 			return err
 		},
 	})
-	if row.key != nil && row.data == nil {
+	if page.isCut = len(page.rows) >= read.most || page.rows != nil && page.bytes >= read.bytes; page.rows != nil && page.last().data == nil {
+		page.isCut = true
 		read.span.Exhausted(time.Since(began))
 	}
 	switch {
 	case pgcode.Is(err, pgcode.LockNotAvailable):
 		s.lockedTables.Store(read.table.Name, failure{err, time.Now()})
 	case read.after != nil && pgcode.Is(err, pgcode.DataException):
-		return pgread.ErrDamagedCursor
+		return page, pgread.ErrDamagedCursor
 	case pgcode.Is(err, pgcode.Raised):
-		return pgread.Blocked("%s can have no snapshot now: %s", read.table.Name, pgcode.Message(err))
+		return page, pgread.Blocked("%s can have no snapshot now: %s", read.table.Name, pgcode.Message(err))
 	}
-	return err
+	return page, err
 }
 
 // wantedRows is a condition as pgfeed.spell_condition takes it. The zero value wants every row.

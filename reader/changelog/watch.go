@@ -142,22 +142,24 @@ func (s *source) ask(ctx context.Context, query filter.Subquery, since time.Time
 		return nil, remedies.Explain(err)
 	}
 	values, span := map[given]bool{}, pgread.NewSpan(maxScan)
-	for after, isDone := []byte(nil), false; !isDone; {
-		most, count, hasPaused := s.options.HistoryRows, 0, false
-		err := s.readRows(ctx, state, tableRead{w.rows.table, w.rows, after, most, answerReadBytes, &span}, func(row tableRow) {
-			after, count, hasPaused = append([]byte(nil), row.storedKey...), count+1, row.data == nil || row.isLast
+	for read := (tableRead{w.rows.table, w.rows, nil, s.options.HistoryRows, pageBytes, &span}); ; {
+		page, err := s.readRows(ctx, state, read)
+		if err != nil {
+			return nil, s.explain(ctx, err)
+		}
+		for _, row := range page.rows {
 			if found := w.givenBy(row.data); found.isGiven {
 				found.value = strings.Clone(found.value)
 				values[found] = true
 			}
-		})
-		switch {
-		case err != nil:
-			return nil, s.explain(ctx, err)
-		case len(values) > maxAnswerValues:
+		}
+		if len(values) > maxAnswerValues {
 			return nil, params.BadRequest(params.NameCondition, "the subquery on %s gives more than %d values", w.rows.table.Name, maxAnswerValues)
 		}
-		isDone = count < most && !hasPaused || query.Column == "" && len(values) > 0
+		if !page.isCut || query.Column == "" && len(values) > 0 {
+			break
+		}
+		read.after = page.last().storedKey
 	}
 	for found := range values {
 		if w.answer.HasNull = w.answer.HasNull || found.isNull; !found.isNull {
@@ -168,8 +170,6 @@ func (s *source) ask(ctx context.Context, query filter.Subquery, since time.Time
 	w.answeredAt = time.Now()
 	return w, nil
 }
-
-const answerReadBytes = 2 << 20
 
 // bindSubquery returns the filter for the rows of its table as they are now.
 func (s *source) bindSubquery(ctx context.Context, state *store.State, query filter.Subquery) (*binding, error) {

@@ -1,6 +1,6 @@
 -- Returns the rows that follow a key, spelled as the triggers spell them.
 --
--- It stops at "most" rows, or at the one that fills the budget of bytes.
+-- It stops at "most" rows, or at the one that fills the budget. "bytes" is about what the messages so far take.
 -- With a filter it looks through at most the span's rows. If more may follow, it ends with the last one's key and no data.
 CREATE OR REPLACE FUNCTION pgfeed.snapshot(table_name text, after json, most integer, budget bigint, wanted jsonb, span bigint) RETURNS TABLE (key json, data json, bytes integer)
 LANGUAGE plpgsql SECURITY DEFINER
@@ -17,6 +17,7 @@ DECLARE
     key_list text;
     conditions text[];
     condition text;
+    found_rows integer := 0;
 BEGIN
     SELECT * INTO STRICT t FROM pgfeed.tracked WHERE name = table_name AND relation IS NOT NULL;
     IF row_security_active(t.relation) THEN
@@ -50,6 +51,8 @@ BEGIN
                WITH ORDINALITY parts (name, type, is_equal, is_greater, given_name, value, position)
           WHERE name IS NOT NULL) ranges;
 
+    bytes := 0;
+    <<each_range>>
     FOREACH condition IN ARRAY CASE WHEN after IS NULL THEN '{true}' ELSE conditions END LOOP
         -- The rows and the end of the span come from one statement, since another might see other rows.
         FOR key, data IN EXECUTE format(CASE WHEN matches IS NULL THEN 'SELECT %1$s, %2$s FROM %3$s r WHERE %4$s ORDER BY %5$s LIMIT %6$s' ELSE '
@@ -57,16 +60,12 @@ BEGIN
                 UNION ALL
                 SELECT %1$s, NULL FROM (SELECT %5$s FROM %3$s r WHERE %4$s ORDER BY %5$s OFFSET %7$s - 1 LIMIT 1) r
                 LIMIT %6$s' END,
-            pgfeed.spell_key(d, 'r'), pgfeed.spell_row(d, 'r'), source, condition, key_list, most, span, matches)
+            pgfeed.spell_key(d, 'r'), pgfeed.spell_row(d, 'r'), source, condition, key_list, most - found_rows, span, matches)
         LOOP
-            -- That is about what its message takes.
-            bytes := 300 + pg_column_size(key) + coalesce(pg_column_size(data), 0);
+            bytes := bytes + 300 + pg_column_size(key) + coalesce(pg_column_size(data), 0);
             RETURN NEXT;
-            most := most - 1;
-            budget := budget - bytes;
-            IF data IS NULL OR budget <= 0 THEN
-                RETURN;
-            END IF;
+            found_rows := found_rows + 1;
+            EXIT each_range WHEN data IS NULL OR bytes >= budget;
         END LOOP;
     END LOOP;
 END
