@@ -1,4 +1,4 @@
-# docs/troubleshooting.md says what to do about each alert, under its name.
+# docs/troubleshooting.md says what to do about each alert.
 groups:
   - name: pgfeed
     rules:

@@ -48,13 +48,11 @@ func TestPromtoolAcceptsTheAlerts(t *testing.T) {
 	promtool(t, "test", "rules", "alerts_test.yml")
 }
 
-func TestEveryAlertIsTestedAndDocumented(t *testing.T) {
+func TestEveryAlertIsTested(t *testing.T) {
 	t.Parallel()
 	alerts := harness.Captures(t, `- alert: (\w+)`, harness.RepositoryFile(t, harness.AlertsFile))
-	for path, pattern := range map[string]string{"deploy/prometheus/alerts_test.yml": `- alertname: (\w+)`, "docs/deploy.md": "\\| `(Pgfeed\\w+)`"} {
-		if named := slices.Compact(harness.Captures(t, pattern, harness.RepositoryFile(t, path))); !slices.Equal(named, alerts) {
-			t.Errorf("%s has %v, want %v", path, named, alerts)
-		}
+	if tested := slices.Compact(harness.Captures(t, `- alertname: (\w+)`, harness.RepositoryFile(t, "deploy/prometheus/alerts_test.yml"))); !slices.Equal(tested, alerts) {
+		t.Errorf("the tests have %v, want %v", tested, alerts)
 	}
 }
 

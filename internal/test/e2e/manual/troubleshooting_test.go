@@ -23,8 +23,7 @@ func TestTroubleshootingHasEveryAlertAndErrorCode(t *testing.T) {
 		harness.Captures(t, `\bCode\w+ +(?:Code )?= "(\w+)"`, harness.RepositoryFile(t, "reader/errors.go")),
 		harness.Captures(t, `\bcode: "(\w+)"`, javaScript.String()))
 
-	// A heading counts only if some text follows it.
-	described := harness.Captures(t, "(?m)^### `?(\\w+)`?\n\n[^#\n]", harness.RepositoryFile(t, "docs/troubleshooting.md"))
+	described := harness.Captures(t, "(?m)^\\| `(\\w+)` \\| \\w", harness.RepositoryFile(t, "docs/troubleshooting.md"))
 	for _, name := range existing {
 		if !slices.Contains(described, name) {
 			t.Errorf("docs/troubleshooting.md does not say what to do about %s", name)
