@@ -222,3 +222,18 @@ func TestErrorsOfAHubAreClassifiedAsTheManualSays(t *testing.T) {
 	_, err = s.hub.Subscribe(t.Context(), request("from=oldest"))
 	wantClass(err, reader.Transient)
 }
+
+func TestClaimsAreHeldToTheRules(t *testing.T) {
+	t.Parallel()
+	rules, err := fanout.ParseRules([]fanout.Rule{{Table: "users", Where: "tenant = :tenant", Columns: []string{"name"}}})
+	must(t, err)
+	s := newShopIn(t, pgtest.New(t), fanout.Options{Access: rules})
+	for want, claims := range map[string]map[string]any{`snapshot {"name":"bob"}`: {"tenant": 8}, "": {"sub": "ann"}} {
+		if got, _, err := s.read(fanout.WithClaims(pgtest.Context(t), claims), "from=snapshot"); err != nil || strings.TrimSpace(got) != want {
+			t.Errorf("%v gets %q, %v", claims, got, err)
+		}
+	}
+	if _, _, err := s.read(fanout.WithClaims(pgtest.Context(t), map[string]any{"tenant": t.Error}), "from=snapshot"); reader.Classify(err) != reader.Blocked {
+		t.Errorf("claims that are not JSON get %v", err)
+	}
+}

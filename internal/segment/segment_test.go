@@ -66,3 +66,16 @@ func TestKeyIsCompactAndStaysDistinct(t *testing.T) {
 		}
 	}
 }
+
+func FuzzSegment(f *testing.F) {
+	s := sample(rand.New(rand.NewPCG(5, 6)), 2)
+	row := s.Row(1, nil)
+	f.Add(row.Entries)
+	f.Fuzz(func(t *testing.T, entries []byte) {
+		damaged := row
+		damaged.Entries = entries
+		if opened, err := damaged.Open(); err == nil && (opened.Last != s.Last || len(opened.Entries) == 0) {
+			t.Errorf("it opens as %+v", opened)
+		}
+	})
+}

@@ -163,10 +163,3 @@ func WithinBytes(columns, query, order, budget string) string {
 		SELECT *, sum(` + bytes + `) OVER (ORDER BY ` + order + ` ROWS UNBOUNDED PRECEDING) - ` + bytes + ` AS before FROM (` + query + `) found
 	) sized WHERE before < ` + budget + ` ORDER BY ` + order
 }
-
-// IfSmall makes a query like that of [WithinBytes] return no rows at all unless
-// they are a small result. It then needs no cursor, and its plan can be kept.
-func IfSmall(columns, query, order string) string {
-	return `SELECT ` + columns + ` FROM (SELECT *, sum(bytes) OVER () AS total FROM (` + query + `) found) sized
-		WHERE total <= ` + strconv.Itoa(SmallResultBytes) + ` ORDER BY ` + order
-}

@@ -23,7 +23,7 @@ func TestConsoleListHoldsStillAndOutlastsARefusal(t *testing.T) {
 	page.do("choose", "Start", "With a snapshot")
 	page.do("click", "Subscribe")
 	page.see("#stream-state", "Live")
-	const newest = `events.querySelector(".detail").textContent`
+	const newest = `events.querySelector(".detail")?.textContent ?? ""`
 	page.await(newest, "id: 60")
 
 	page.do("press", "#events", "Home")

@@ -110,8 +110,8 @@ func (u *user) signIn(name string, g *guide) {
 	own := *g
 	own.folder, own.address, own.site = u.t.TempDir(), u.tap.address, u.site
 	own.write("env.sh", g.read("env.sh"))
-	// The test has no registry, so it takes the other packages from where CI has put them.
-	own.shell(own.block("install.sh", " react react-dom vite pg", "", "npm ci ", ": ") + "ln -s '" + harness.NodeFolder + "'/node_modules/react '" + harness.NodeFolder +
+	// The test has no registry, so it takes the other packages from where CI has put them. It needs no types.
+	own.shell(own.block("install.sh", " react react-dom vite pg", "", "npm ci ", ": ", "npm pack", "npm pack --ignore-scripts") + "ln -s '" + harness.NodeFolder + "'/node_modules/react '" + harness.NodeFolder +
 		"'/node_modules/react-dom '" + harness.NodeFolder + "'/node_modules/vite '" + harness.NodeFolder + "'/node_modules/pg node_modules/")
 	for _, file := range []string{"backend.mjs", "index.html", "page.jsx"} {
 		own.save(file)
