@@ -69,8 +69,8 @@ func lacksOldValues(through int64) error {
 }
 
 func notLogged(table, problem string) *reader.Error {
-	err := pgread.Blocked("changes to %s are not being logged, because %s; mend that, run `pgfeed track` or `pgfeed untrack` on it, "+
-		"or leave it out, for a queue with `pgfeed queue update --remove tables=%[1]s`", table, problem)
+	err := pgread.Blocked("changes to %s are not being logged, because %s; mend that and run `pgfeed track` on it, or else `pgfeed untrack`, "+
+		"and leave it out: delete a queue that has only this table, and give any other `pgfeed queue update --remove tables=%[1]s`", table, problem)
 	err.Field = "tables"
 	return err
 }

@@ -207,7 +207,7 @@ func TestTableThatIsNotLoggedIsNotServed(t *testing.T) {
 	wantError(t, s.refusal("tables=docs"), reader.CodeUnavailable, "because it was dropped")
 	s.subscribe("from=snapshot").Drain()
 
-	_, err := changelog.Untrack(t.Context(), s.Pool, "public.docs")
+	_, err := changelog.Untrack(t.Context(), s.Pool, "docs")
 	must(t, err)
 	wantError(t, s.refusal("tables=docs"), reader.CodeBadRequest, "not tracked")
 }

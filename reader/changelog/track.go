@@ -34,8 +34,9 @@ func TrackAllColumns(ctx context.Context, pool *pgxpool.Pool, table string) (nam
 	return Track(ctx, pool, table, []string{"*"})
 }
 
-// namedSQL finds a table by its name in the log, or by its present one.
-const namedSQL = `(SELECT name FROM pgfeed.tracked WHERE name = $1 OR relation = to_regclass($1) ORDER BY relation IS NULL LIMIT 1) named`
+// namedSQL finds a table by its name in the log, or by its present one. One that was dropped needs no schema either.
+const namedSQL = `(SELECT name FROM pgfeed.tracked WHERE name = $1 OR relation = to_regclass($1)
+	OR relation IS NULL AND is_wanted AND name IN (SELECT quote_ident(path) || '.' || $1 FROM unnest(current_schemas(false)) path) ORDER BY relation IS NULL LIMIT 1) named`
 
 // Untrack undoes [Track], which is a loss of that table. It returns the table's name in the log.
 func Untrack(ctx context.Context, pool *pgxpool.Pool, table string) (name string, err error) {

@@ -101,9 +101,24 @@ function fields(json, old, rank = () => 0) {
   const before = new Map(members(old));
   const described = members(json).map(([name, value]) => {
     const was = before.get(name) ?? value;
-    return { rank: rank(name, was !== value), text: `${name}: ${was === value ? "" : `${fieldText(was)} → `}${fieldText(value)}` };
+    const text = `${name}: ${was === value ? fieldText(value) : changeText(was, value)}`;
+    return { rank: rank(name, was !== value), length: was === value ? 0 : text.length, text };
   });
-  return phrase(...described.sort((a, b) => a.rank - b.rank).map(({ text }) => text));
+  return phrase(...described.sort((a, b) => a.rank - b.rank || a.length - b.length).map(({ text }) => text));
+}
+
+/**
+ * Long values begin shortly before their first difference.
+ * @param {string} was
+ * @param {string} now
+ */
+function changeText(was, now) {
+  const context = 16;
+  const texts = [was, now].map(textOf);
+  let same = 0;
+  while (same < texts[0].length && texts[0][same] === texts[1][same]) same++;
+  const isHidden = same > 2 * context && texts.some((text) => text.length > MAX_VALUE_CHARACTERS);
+  return (isHidden ? texts.map((text) => JSON.stringify(`…${text.slice(same - context)}`)) : [was, now]).map(fieldText).join(" → ");
 }
 
 /**

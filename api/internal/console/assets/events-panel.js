@@ -185,7 +185,7 @@ export class EventsPanel {
     const isOver = name === "Stopped" || name === "Ended";
     const heldBack = this.#list.paint(entries);
     if (heldBack > 0) this.#paintSoon();
-    const shown = heldBack > 0 ? ", held still while you choose one" : hasDropped ? `, the latest ${entries.length} shown` : "";
+    const shown = heldBack > 0 ? ", held still while you choose one, or until Escape" : hasDropped ? `, the latest ${entries.length} shown` : "";
     setText(byId("event-count"), `${formatCount(received)} received${this.#isLogOld && received > 0 ? " by the last subscription" : shown}`);
     setText(byId("no-events"), isOver ? "No events came." : "No events yet.");
 

@@ -15,7 +15,7 @@ import (
 // If it finds the destination unavailable, it pauses before it gives up its slot.
 func (p *pipeline) deliver(ctx, leased context.Context, items []Item, outcomes chan<- outcome) (areDelivered bool) {
 	results, took := p.send(leased, items)
-	if !p.limits.IsAtomic || len(items) == 1 || results[0] == nil || !destination.FailureOf(results[0]).IsRejected {
+	if !p.limits.IsAtomic || len(items) == 1 || results[0] == nil || leased.Err() != nil || !destination.FailureOf(results[0]).IsRejected {
 		return p.conclude(ctx, leased, items, results, took, nil, outcomes)
 	}
 	p.itemLog.Do(func() {

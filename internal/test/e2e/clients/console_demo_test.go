@@ -3,6 +3,7 @@ package clients_test
 import (
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/pgfeed/pgfeed/internal/test/harness"
@@ -49,6 +50,9 @@ func checkTableRows(db *pgtest.Database, s *harness.Server, page consolePage) {
 	page.see("#events .detail", "id: 1 · shop: 7 · price: 19.90"+rest)
 	page.see("#events .detail", "id: 1 · price: 19.90 → 20.00 · shop: 7"+rest)
 	page.awaitRows("title", "insert public.prices", "update public.prices", "commit")
+	page.expect(`import("/wax/console/describe.js").then(({ summarize }) => summarize(JSON.stringify(
+		{ type: "change", key: {}, old: { a: "x".repeat(90) + "no", b: 1 }, data: { a: "x".repeat(90) + "yes", b: 2 } }))[1])`,
+		"b: 1 → 2 · a: …"+strings.Repeat("x", 16)+"no → …"+strings.Repeat("x", 16)+"yes")
 	tx := page.do("evaluate", `events.lastChild.querySelector(".position").textContent`)
 	page.awaitRows("standing", "tx "+tx, "tx "+tx, "")
 	page.see("#events .detail", "Transaction "+tx+" is complete")

@@ -253,7 +253,10 @@ func (s *cluster) promoteStandby() {
 	defer s.writing.Unlock()
 	standby := s.db.On(s.standby)
 	defer standby.Close()
-	// With asynchronous replication, a promotion could otherwise lose what the model has.
+	// With asynchronous replication, a promotion could otherwise lose what the model has, or what a server numbers late.
+	eventually(s.t, "all that has committed is numbered", func() bool {
+		return s.source != "table" || s.db.Count("SELECT count(*) FROM pgfeed.inbox") == 0
+	})
 	s.db.AwaitReplay(standby)
 	s.outageAtRest(s.primary.Crash, func() { standby.Do("SELECT pg_promote()") })
 	if s.db.Count("SELECT inet_server_port()") != int64(s.standby.Port) {

@@ -33,7 +33,7 @@ const (
 feeds:
   - name: wax
     jwt-secret: ` + harness.SigningSecret + `
-    history-rows: 4
+    history-rows: 8
     access:
       - table: wallets
         where: branch IN (SELECT branch FROM postings WHERE teller = :sub)
@@ -75,7 +75,7 @@ func newBank(c *cluster, random *rand.Rand) *bank {
 		b.copies = append(b.copies, held)
 		pgtest.Run(c.t, func(ctx context.Context) (err error) {
 			for err == nil {
-				err = b.follow(ctx, held, b.servers[own.IntN(2)], token, 1+own.IntN(200))
+				err = b.follow(ctx, held, b.servers[own.IntN(2)], token, 1+own.IntN(300))
 			}
 			if ctx.Err() == nil {
 				c.t.Errorf("teller %d: %v", held.teller, err)
@@ -125,10 +125,10 @@ func checkBank(state harness.MirrorState, teller int) error {
 func (b *bank) open() {
 	b.isOpen.Store(true)
 	b.stopWriting = pgtest.Run(b.t, func(ctx context.Context) error {
-		for pace := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-pace {
+		for pace := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-pace {
 			branch, amount, pair := b.random.IntN(branches), 1+b.random.IntN(100), b.random.Perm(walletsOfABranch)
 			sql := fmt.Sprintf(paySQL, -amount, branch*walletsOfABranch+pair[0]) + fmt.Sprintf(paySQL, amount, branch*walletsOfABranch+pair[1])
-			if b.random.IntN(25) == 0 {
+			if b.random.IntN(20) == 0 {
 				sql = fmt.Sprintf(repostSQL, b.random.IntN(tellers), branch) + sql
 			}
 			b.commit(ctx, sql)
