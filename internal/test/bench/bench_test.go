@@ -56,6 +56,7 @@ func TestChangeLogWorkloadsMeasureEveryTarget(t *testing.T) {
 	binary, err := launch.BuildOnce(t.Context())
 	pgtest.Must(t, err)
 	b := &bench{postgres: pgtest.Shared(t), folder: t.TempDir(), runs: 1, scale: 0.005, log: t.Output(), pgfeedPath: binary, earlierPath: binary}
+	pgtest.Must(t, b.prepare(t.Context()))
 	chosen, err := chooseWorkloads([]string{"memory", "receipt", "drain", "bulk", "resume", "statements", "dormant", "feeds", "members", "tls", "interfaces"})
 	pgtest.Must(t, err)
 	for _, w := range chosen {
