@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -26,23 +25,24 @@ import (
 // soakPlan is the size of a soak.
 type soakPlan struct {
 	sources []string
-	rounds  int
+	// Rounds go on for this long.
+	length time.Duration
 	// Each group of clients shares a subscription.
 	groups, groupSize int
 	faults            func(*cluster, *rand.Rand) []func()
 }
 
-// planSoak takes the number of rounds from PGFEED_TEST_SOAK. Without it, the soak is a rehearsal of a few seconds.
+// planSoak takes its length from PGFEED_TEST_SOAK. Without it, the soak is a rehearsal of a few seconds.
 func planSoak() soakPlan {
-	if rounds, err := strconv.Atoi(os.Getenv("PGFEED_TEST_SOAK")); err == nil {
-		return soakPlan{slices.Sorted(maps.Keys(harness.Worlds)), rounds, 12, 16, func(s *cluster, random *rand.Rand) []func() {
+	if length, err := time.ParseDuration(os.Getenv("PGFEED_TEST_SOAK")); err == nil {
+		return soakPlan{slices.Sorted(maps.Keys(harness.Worlds)), length, 12, 16, func(s *cluster, random *rand.Rand) []func() {
 			return append(s.matrix(random), s.survives(func() {
 				s.promoteStandby()
 				must(s.t, s.standby.Follow(s.t.Context(), s.primary))
 			}))
 		}}
 	}
-	return soakPlan{[]string{"memento", "table"}, 3, 4, 3, func(s *cluster, _ *rand.Rand) []func() { return []func(){s.killInstance} }}
+	return soakPlan{[]string{"memento", "table"}, 0, 4, 3, func(s *cluster, _ *rand.Rand) []func() { return []func(){s.killInstance} }}
 }
 
 // totals is what a soak has checked.
@@ -67,8 +67,9 @@ type soak struct {
 }
 
 const (
-	soakStepPause  = 100 * time.Millisecond
-	soakDropChance = 0.0005
+	soakLeastRounds = 3
+	soakStepPause   = 100 * time.Millisecond
+	soakDropChance  = 0.0005
 )
 
 const soakFile = `feeds: [{name: wax, queues: [{name: hooks, forward: {to: %q, batch: 20, concurrency: 4}}]}]`
@@ -203,7 +204,7 @@ func TestSoak(t *testing.T) {
 			pgtest.Seeds(t, 1, func(t *testing.T, random *rand.Rand) {
 				s := newSoak(t, source, random, plan)
 				prunePastAReader := s.overtake()
-				for number := 1; number <= plan.rounds; number++ {
+				for number, began := 1, time.Now(); number <= soakLeastRounds || time.Since(began) < plan.length; number++ {
 					if number > 1 {
 						s.replaceGroup()
 					}
