@@ -11,6 +11,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/tidwall/gjson"
+
+	"github.com/pgfeed/pgfeed/internal/test/pgtest"
 )
 
 // SignClaims makes a token as an identity provider would. It lasts an hour, unless the claims have exp.
@@ -38,8 +40,10 @@ func (s *Server) Shared(token string) *Shared {
 	return shared
 }
 
+// Send gives the answer its own patience, since one socket may carry hundreds of requests.
 func (s *Shared) Send(message object) {
 	s.T.Helper()
+	s.Ctx = pgtest.Context(s.T)
 	text, err := json.Marshal(message)
 	must(s.T, err)
 	s.WriteText(string(text))
