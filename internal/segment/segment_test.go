@@ -74,8 +74,17 @@ func FuzzSegment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, entries []byte) {
 		damaged := row
 		damaged.Entries = entries
-		if opened, err := damaged.Open(); err == nil && (opened.Last != s.Last || len(opened.Entries) == 0) {
+		opened, err := damaged.Open()
+		if err != nil {
+			return
+		}
+		// Another letter in a value is another valid segment, so only the span must stay.
+		if opened.Last.Seq != s.Last.Seq || opened.Last.At != s.Last.At || len(opened.Entries) == 0 {
 			t.Errorf("it opens as %+v", opened)
+		}
+		again := opened.Row(1, nil)
+		if reopened, err := again.Open(); err != nil || reopened.Last != opened.Last || len(reopened.Entries) != len(opened.Entries) {
+			t.Errorf("%+v is stored as %+v, with %v", opened, reopened, err)
 		}
 	})
 }
