@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/pgfeed/pgfeed/internal/driver"
 	sim "github.com/pgfeed/pgfeed/internal/sim/indexersim"
 	"github.com/pgfeed/pgfeed/internal/test/pgtest"
@@ -193,6 +195,39 @@ func TestChangeOfColumnsEndsNoCursor(t *testing.T) {
 
 	c.db.Do("ALTER TABLE transfers ADD fee int; DELETE FROM transfers WHERE block_number = 1012 AND log_index = 1")
 	wantError(t, moved.Reconnect(), reader.CodeGenerationChanged, "which was final")
+}
+
+func TestChangeOfColumnsThatAReadWaitsForEndsNoCursor(t *testing.T) {
+	t.Parallel()
+	c := newChain(t, sim.Subsquid)
+	c.source = open(t, pgtest.Open(t, c.db.URL).Pool, c.Style.File(), indexer.Options{})
+	c.write(twentyBlocks)
+	holder := c.subscribe("from=oldest&irreversible=true").Drain()
+
+	// After this, Postgres parses the read anew, and meets the lock in the midst of that.
+	c.db.Do("CREATE INDEX ON approvals (sender)")
+	altering, err := c.db.Begin(t.Context())
+	must(t, err)
+	_, err = altering.Exec(t.Context(), "ALTER TABLE transfers ADD fee int DEFAULT 7")
+	must(t, err)
+	var reading errgroup.Group
+	reading.Go(func() (err error) {
+		for err = holder.TryDrain(); err != nil && t.Context().Err() == nil && strings.Contains(err.Error(), "lock"); {
+			err = holder.TryDrain()
+		}
+		return err
+	})
+	pgtest.Eventually(t, "the read waits", func() bool {
+		return c.db.Count("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'") > 0
+	})
+	must(t, altering.Commit(t.Context()))
+	must(t, reading.Wait())
+
+	c.write(twentyBlocks)
+	holder.Drain()
+	c.db.Do("ALTER TABLE transfers DROP fee")
+	holder.Source = c.anotherInstance()
+	holder.Resume()
 }
 
 func TestChangeOfColumnsEndsNoCursorWhileFinalIsMovedBack(t *testing.T) {

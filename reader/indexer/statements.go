@@ -103,9 +103,10 @@ func (c *catalog) writeStatements(status string) statements {
 			) s LIMIT 2) s) s) s OFFSET 0) status`
 	// No range has rows while the snapshot is the one in which the window was made.
 	ifChanged := func(through string) string { return "CASE WHEN status.snapshot <> $1 THEN least(" + through + ") END" }
-	// The star is spelled out whenever Postgres plans the statement, as it does after DDL.
+	// The star is spelled out whenever Postgres plans the statement, as it does after DDL. The join locks the table first,
+	// so that an ALTER cannot commit between these names and the digests.
 	columnNames := c.each(" || ", func(_ int, t *table) string {
-		return "(SELECT to_json(r.*)::text FROM (SELECT (NULL::" + t.sqlName() + ").*) r)"
+		return "(SELECT to_json(r.*)::text FROM (SELECT t.* FROM (SELECT) one LEFT JOIN " + t.sqlName() + " t ON false) r)"
 	})
 	look := `
 		SELECT status.fields, status.head, status.reported, status.kept, status.final, hashtext(` + columnNames + `),

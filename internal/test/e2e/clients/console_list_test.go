@@ -44,8 +44,8 @@ func TestConsoleListHoldsStillAndOutlastsARefusal(t *testing.T) {
 	page.expect(`events.scrollTop`, "0")
 
 	j.DB.Do("ALTER TABLE jobs ALTER body TYPE text USING upper(body)")
-	j.DB.Do("INSERT INTO jobs VALUES (61)")
 	page.see("#stream-state", "Stopped")
+	j.DB.Do("INSERT INTO jobs VALUES (61)")
 	page.awaitTexts("#events li:first-child .standing", "stale")
 	page.do("click", "Go on past it")
 	page.await(newest, "id: 61 · body: null")
