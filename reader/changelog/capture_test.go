@@ -83,7 +83,7 @@ func TestRowPutBackIsNoticedInATransactionThatOnlyDeleted(t *testing.T) {
 func TestKeyThatChangesOnlyItsCaseIsAnotherKey(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
-	if db.Count("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'") == 0 {
+	if !db.HasICU() {
 		t.Skip("this Postgres lacks ICU")
 	}
 	s := newStoreIn(t, db, `CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);

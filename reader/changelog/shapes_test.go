@@ -212,7 +212,7 @@ func TestCitextAndCollationsAreComparedAsPostgresDoes(t *testing.T) {
 		for _, start := range []string{"oldest", "snapshot"} {
 			must(t, s.subscribe("where.who=%C3%A9mile&from="+start).Drain().Rows.Differs(s.RowsWhere("who = 'émile'", "public.docs", "id")))
 		}
-		if s.Count("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'") > 0 {
+		if s.HasICU() {
 			s.Do("CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false); ALTER TABLE docs ADD mail text COLLATE caseless")
 			wantError(t, s.refusal("where.mail=ann"), reader.CodeBadRequest, "collation is not deterministic")
 		}

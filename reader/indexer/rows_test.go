@@ -78,7 +78,11 @@ func TestAddressMatchesWhateverItsCase(t *testing.T) {
 		for _, index := range []string{"block", "payee", "payee, block", "lower(payee)"} {
 			t.Run(column+" by "+index, func(t *testing.T) {
 				t.Parallel()
-				checkAddresses(t, pgtest.New(t), column, index)
+				db := pgtest.New(t)
+				if strings.Contains(column, "icu") && !db.HasICU() {
+					t.Skip("this Postgres lacks ICU")
+				}
+				checkAddresses(t, db, column, index)
 			})
 		}
 	}

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -42,9 +43,16 @@ func (b ClientBridge) Dialer(options object) Dialer {
 			connection, hangUp := context.WithCancel(ctx)
 			defer hangUp()
 			loop, err := b.Begin(connection, "stream", base+"?"+request.Encode(), options)
-			for err == nil {
+			for taken := 0; err == nil; taken++ {
+				// With a round trip for each message, this client could not keep up with a soak's writer.
+				const ahead = 64
+				if taken%ahead == 0 {
+					if _, err := loop.Write(bytes.Repeat([]byte("\"next\"\n"), ahead)); err != nil {
+						return err
+					}
+				}
 				var seen ClientEvent
-				if seen, err = loop.Call("next"); err != nil || seen.Event == "done" {
+				if seen, err = loop.Next(); err != nil || seen.Event == "done" {
 					break
 				}
 				if seen.Event == "error" {

@@ -208,6 +208,11 @@ func Open(t testing.TB, databaseURL string) *Database {
 	return &Database{Pool: pool, URL: databaseURL, t: t}
 }
 
+// HasICU is false for some builds of Postgres.
+func (d *Database) HasICU() bool {
+	return d.Count("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'") > 0
+}
+
 // Do runs SQL that must succeed.
 func (d *Database) Do(sql string, args ...any) {
 	d.t.Helper()

@@ -21,8 +21,13 @@ const loops = {
 async function serve(test) {
   const stop = new AbortController();
   test.on("error", () => {}).on("close", () => stop.abort());
-  /** @type {(event: string, value?: unknown) => boolean} */
-  const report = (event, value) => test.write(`${JSON.stringify({ event, value })}\n`);
+  /** @type {(event: string, value?: unknown) => void} */
+  const report = (event, value) => {
+    // The answers that are ready go in one write.
+    test.cork();
+    process.nextTick(() => test.uncork());
+    test.write(`${JSON.stringify({ event, value })}\n`);
+  };
   /** @type {string[]} */
   const retries = [];
   const onRetry = (/** @type {import("pgfeed").PgfeedError} */ error) => retries.push(error.code);
