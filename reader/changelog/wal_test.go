@@ -261,11 +261,16 @@ func TestRestoreOfTheWALsTablesIsALoss(t *testing.T) {
 		wantTranscript(t, plain.subscribe("from=oldest&include=resets"), "insert 1, reset public.docs, insert 4")
 	})
 	t.Run("of the schema alone", func(t *testing.T) {
+		// No audit would give so many their triggers back in one go.
+		for id := 200; id < 500; id++ {
+			s.Do(fmt.Sprintf("CREATE TABLE part%d PARTITION OF docs FOR VALUES FROM (%[1]d) TO (%[1]d + 1)", id))
+		}
+		must(t, changelog.CaptureFromWAL(t.Context(), s.Pool, changelog.CaptureOptions{}))
 		empty := s.restoredIn(pgtest.Alone(t), "--schema-only")
 		must(t, migrations.Up(t.Context(), empty.Pool, migrations.Table))
-		empty.write("INSERT INTO docs VALUES (4)")
-		if wantTranscript(t, empty.subscribe("from=oldest"), "insert 4"); empty.text(identitiesSQL) != "ddd" {
-			t.Errorf("the identities are %s", empty.text(identitiesSQL))
+		empty.write("INSERT INTO docs SELECT generate_series(1, 499)")
+		if got, identities := len(empty.subscribe("from=oldest").Drain().Messages), empty.text(identitiesSQL); got != 499 || strings.Trim(identities, "d") != "" {
+			t.Errorf("%d of 499 changes came, and the identities are %s", got, identities)
 		}
 	})
 }

@@ -25,6 +25,8 @@ BEGIN
         END IF;
         INSERT INTO pgfeed.tracked (name, relation, is_wanted, columns, layout, key_names, lc_monetary)
         VALUES (arguments[1], own.tgrelid, true, t.columns, t.layout, t.key_names, current_setting('lc_monetary')) ON CONFLICT DO NOTHING;
+        -- Such a dump has no slot either, so a table that was in the WAL is logged only once it has its trigger back.
+        PERFORM pgfeed.leave_wal(arguments[1]);
     END LOOP;
 END
 $$;
