@@ -68,8 +68,14 @@ func TestInstanceFrozenInAReadHoldsUpNoWriter(t *testing.T) {
 			db, socketURL := pgtest.OverUnixSocket(t)
 			tc.fill(t, db)
 			s := harness.Serve(t, tc.source, socketURL+" application_name=frozen", "--public")
+			want := rows
 			stop := pgtest.Run(t, func(ctx context.Context) error {
 				for ctx.Err() == nil {
+					// A server keeps what it has read of the log, so only a new row makes it read again.
+					if name == "log" {
+						want++
+						db.Do("INSERT INTO jobs SELECT $1, body FROM jobs WHERE id = 1", want)
+					}
 					_, _, _ = launch.Get(ctx, "http://"+s.Base()+"/events?"+tc.request)
 				}
 				return nil
@@ -78,8 +84,8 @@ func TestInstanceFrozenInAReadHoldsUpNoWriter(t *testing.T) {
 			mustNotWait(t, db, "ALTER TABLE "+tc.table+" ADD later int", "CREATE TABLE other (id int)", "CREATE INDEX CONCURRENTLY ON other (id)")
 			stop()
 			thaw()
-			if got := len(harness.Follow(s, harness.DialWebSocket, tc.request).AwaitLive().Held().Entries); got != rows {
-				t.Errorf("afterwards %d events of %d came", got, rows)
+			if got := len(harness.Follow(s, harness.DialWebSocket, tc.request).AwaitLive().Held().Entries); got != want {
+				t.Errorf("afterwards %d events of %d came", got, want)
 			}
 		})
 	}
