@@ -93,8 +93,10 @@ func newSoak(t *testing.T, source string, random *rand.Rand, plan soakPlan) *soa
 	for _, buffer := range []string{"4MiB", "24MiB", "24MiB"} {
 		options.flags = append(options.flags, []string{"--config", config.Path, "--buffer", buffer, "--retain", "8m", "--public"})
 	}
+	// After a crash or a promotion, Postgres finds no free space until it has vacuumed. Here those come more often than its usual minute.
+	options.settings = []string{"autovacuum_naptime=5s"}
 	if os.Getenv("PGFEED_TEST_FSYNC") != "" {
-		options.settings = []string{"fsync=on", "full_page_writes=on"}
+		options.settings = append(options.settings, "fsync=on", "full_page_writes=on")
 	}
 	s.cluster = newCluster(t, source, random, options)
 	s.forwarded.whole = s.world.WholeSubscription()
