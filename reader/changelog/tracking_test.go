@@ -181,7 +181,7 @@ func TestSwitchoverToALogicalCopyDoublesNothing(t *testing.T) {
 	db := blue.On(pgtest.Standby(t, primary))
 	blue.Do("SELECT pg_create_logical_replication_slot('green', 'pgoutput')")
 	blue.AwaitReplay(db)
-	db.Do("SELECT pg_promote()")
+	db.Promote()
 	db.Do("CREATE SUBSCRIPTION copy CONNECTION '" + blue.URL + "' PUBLICATION everything WITH (create_slot = false, copy_data = false, slot_name = green)")
 	blue.write("INSERT INTO docs VALUES (2), (3); UPDATE docs SET body = 'b' WHERE id = 2")
 	client.Drain()

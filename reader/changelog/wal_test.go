@@ -438,7 +438,7 @@ func TestFailoverIsALossOrIsSurvived(t *testing.T) {
 	s.unread("INSERT INTO docs VALUES (2)")
 	s.AwaitReplay(next.Database)
 	primary.Crash()
-	next.Do("SELECT pg_promote()")
+	next.Promote()
 	next.readOn(client)
 	next.write("INSERT INTO docs VALUES (3)")
 	wantTranscript(t, client, want)

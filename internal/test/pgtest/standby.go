@@ -39,3 +39,10 @@ func (d *Database) AwaitReplay(standby *Database) {
 	written := d.Count("SELECT pg_current_wal_flush_lsn()" + bytes)
 	Eventually(d.t, "the standby has caught up", func() bool { return standby.Count("SELECT pg_last_wal_replay_lsn()"+bytes) >= written })
 }
+
+// Promote makes a standby a primary. Waiting within pg_promote would hold a snapshot, which the replay of a vacuum may have to wait for.
+func (d *Database) Promote() {
+	d.t.Helper()
+	d.Do("SELECT pg_promote(wait => false)")
+	Eventually(d.t, "the standby is promoted", func() bool { return d.Count("SELECT pg_is_in_recovery()::int") == 0 })
+}

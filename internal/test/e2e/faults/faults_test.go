@@ -258,7 +258,7 @@ func (s *cluster) promoteStandby() {
 		return s.source != "table" || s.db.Count("SELECT count(*) FROM pgfeed.inbox") == 0
 	})
 	s.db.AwaitReplay(standby)
-	s.outageAtRest(s.primary.Crash, func() { standby.Do("SELECT pg_promote()") })
+	s.outageAtRest(s.primary.Crash, standby.Promote)
 	if s.db.Count("SELECT inet_server_port()") != int64(s.standby.Port) {
 		s.t.Fatal("the writer is not on the promoted standby")
 	}

@@ -152,7 +152,7 @@ func TestFailoverThatLosesCommitsIsNeverCrossedInSilence(t *testing.T) {
 	worker.Ack(worker.Pull(1).Want("2/1"))
 	worker.WantNothing()
 	primary.Crash()
-	replica.Do("SELECT pg_promote()")
+	replica.Promote()
 	quick.AwaitRefusal("generation_changed")
 
 	newcomer := harness.Follow(s, harness.DialWebSocket, "from=now").AwaitSubscribed()
