@@ -55,7 +55,7 @@ func use(db *pgtest.Database) {
 func catalog(t *testing.T, db *pgtest.Database) []string {
 	dump, err := exec.CommandContext(t.Context(), pgtest.Program(t, "pg_dump"), "--schema-only", db.URL).Output()
 	must(t, err)
-	return strings.Split(regexp.MustCompile(`(?m)^\\.*$|[( ]'\d+'|[0-9a-f]{12,}`).ReplaceAllString(string(dump), ""), "\n")
+	return strings.Split(regexp.MustCompile(`(?m)^\\.*$|[( ]'\d{1,10}'|[0-9a-f]{12,}`).ReplaceAllString(string(dump), ""), "\n")
 }
 
 func TestEveryFormatEndsInTheSameCatalog(t *testing.T) {
