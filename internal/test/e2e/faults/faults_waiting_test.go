@@ -146,15 +146,18 @@ func (s *cluster) sourceStall(mentions string, write bool, end func()) {
 
 	end()
 	s.awaitNoStall()
-	s.near.AwaitReadiness(http.StatusOK)
-	s.near.AwaitMetric(0, "pgfeed_stalled")
-	eventually(s.t, "progress no longer tells of a stall", func() bool { return s.steady.StallReason() == "" })
+	// The last step may have begun a restart, which is a stall of its own until the writer goes on.
+	s.writeUntil("progress, readyz and the metric no longer tell of a stall", func() bool {
+		status, _ := s.near.Get("/readyz")
+		return s.steady.StallReason() == "" && status == http.StatusOK && s.near.Metric("pgfeed_stalled") == 0
+	})
 }
 
 // awaitNoStall goes on writing, since a writer that rests amid a restart leaves the head below the queue's cursor.
 func (s *cluster) awaitNoStall() {
-	s.writeUntil("the queue is no longer stalled", func() bool { return !s.near.QueueState("work").Stalled })
-	s.near.AwaitNoStall("work")
+	s.writeUntil("the queue is no longer stalled", func() bool {
+		return s.near.QueueState("work").Error == nil && s.near.Metric("pgfeed_queue_stalled", `queue="work"`) == 0
+	})
 }
 
 // A chain's writer would wait for the same lock, so only the table's goes on.
