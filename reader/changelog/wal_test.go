@@ -269,8 +269,9 @@ func TestRestoreOfTheWALsTablesIsALoss(t *testing.T) {
 		empty := s.restoredIn(pgtest.Alone(t), "--schema-only")
 		must(t, migrations.Up(t.Context(), empty.Pool, migrations.Table))
 		empty.write("INSERT INTO docs SELECT generate_series(1, 499)")
-		if got, identities := len(empty.subscribe("from=oldest").Drain().Messages), empty.text(identitiesSQL); got != 499 || strings.Trim(identities, "d") != "" {
-			t.Errorf("%d of 499 changes came, and the identities are %s", got, identities)
+		want := empty.text("SELECT string_agg('insert ' || id, ', ' ORDER BY id) FROM docs")
+		if wantTranscript(t, empty.subscribe("from=oldest"), want); empty.text(identitiesSQL) != strings.Repeat("d", 303) {
+			t.Errorf("the identities are %s", empty.text(identitiesSQL))
 		}
 	})
 }

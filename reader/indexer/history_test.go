@@ -200,6 +200,7 @@ func TestChangeOfColumnsEndsNoCursor(t *testing.T) {
 func TestChangeOfColumnsThatAReadWaitsForEndsNoCursor(t *testing.T) {
 	t.Parallel()
 	c := newChain(t, sim.Subsquid)
+	// With a pool of its own, each read has the connection that has parsed it before.
 	c.source = open(t, pgtest.Open(t, c.db.URL).Pool, c.Style.File(), indexer.Options{})
 	c.write(twentyBlocks)
 	holder := c.subscribe("from=oldest&irreversible=true").Drain()
