@@ -152,7 +152,7 @@ func (r *Row) Open() (Segment, error) {
 	if err := s.decode(r); err != nil {
 		return Segment{}, err
 	}
-	if s.Last.OpenTx = r.OpenTx; s.Last.Seq != r.LastSeq || s.Last.At != r.LastAt.UnixMicro() {
+	if s.Last.OpenTx = r.OpenTx; s.Last != (Position{r.LastSeq, r.LastAt.UnixMicro(), r.Generation, r.OpenTx}) {
 		return Segment{}, errDamaged
 	}
 	return s, nil

@@ -78,10 +78,8 @@ func FuzzSegment(f *testing.F) {
 		if err != nil {
 			return
 		}
-		// Another letter in a value is another valid segment, and a loss has the generation as a value.
-		want := s.Last
-		want.Generation = opened.Last.Generation
-		if opened.Last != want || len(opened.Entries) == 0 {
+		// Another letter in a value is another valid segment.
+		if opened.Last != s.Last || len(opened.Entries) == 0 {
 			t.Errorf("it opens as %+v", opened)
 		}
 		again := opened.Row(1, nil)
