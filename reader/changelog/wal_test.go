@@ -73,10 +73,13 @@ func TestWritersOfTheWALLeaveNothingInTheInbox(t *testing.T) {
 	s := newWALStore(t, partitionedDocs, "docs")
 	client := s.subscribe("include=old")
 	s.unread("INSERT INTO docs VALUES (1, 'a'), (101, 'b'); UPDATE high SET body = 'c'; DELETE FROM low")
-	if rows := s.Count("SELECT count(*) FROM pgfeed.inbox"); rows != 0 || s.text(identitiesSQL) != "fff" {
-		t.Errorf("the inbox has %d rows, and the identities are %s", rows, s.text(identitiesSQL))
+	// The slot's reader may have stopped just before a fence, which pgfeed itself writes.
+	left := s.text("SELECT coalesce(string_agg(op, ' '), '') FROM pgfeed.inbox WHERE op <> 'fence'")
+	if left != "" || s.text(identitiesSQL) != "fff" {
+		t.Errorf("the inbox has %q, and the identities are %s", left, s.text(identitiesSQL))
 	}
 	s.readOn(client)
+	s.await("the inbox is empty", "NOT EXISTS (SELECT FROM pgfeed.inbox)")
 	wantTranscript(t, client, "insert 1, insert 101, update 101, delete 1")
 	if first, last := client.Messages[0], client.Messages[3]; !first.WrittenAt.Equal(last.WrittenAt) || string(last.Old) != `{"id":1,"body":"a"}` {
 		t.Errorf("the changes are %+v", client.Messages)
