@@ -89,9 +89,11 @@ func newSoak(t *testing.T, source string, random *rand.Rand, plan soakPlan) *soa
 	}))
 	t.Cleanup(receiver.Close)
 	options, config := clusterOptions{dropChance: soakDropChance, isSoak: true}, harness.NewConfig(t, soakFile, receiver.URL)
+	// A new client starts a round back, and may need another to catch up. The log must also stop growing early in the run.
+	retain := max(8*time.Minute, plan.length/6)
 	// Clients fall out of the first instance's buffer during most faults. If all were that small, replays would be all that two cores could do.
 	for _, buffer := range []string{"4MiB", "24MiB", "24MiB"} {
-		options.flags = append(options.flags, []string{"--config", config.Path, "--buffer", buffer, "--retain", "8m", "--public"})
+		options.flags = append(options.flags, []string{"--config", config.Path, "--buffer", buffer, "--retain", retain.String(), "--public"})
 	}
 	// After a crash or a promotion, Postgres finds no free space until it has vacuumed. Here those come more often than its usual minute.
 	options.settings = []string{"autovacuum_naptime=5s"}
