@@ -129,18 +129,21 @@ func (s *cluster) writeUntil(what string, holds func() bool) {
 // sourceStall checks that a stall shows everywhere, and clears by itself.
 func (s *cluster) sourceStall(mentions string, write bool, end func()) {
 	began := time.Now()
-	shows := func() bool { return strings.Contains(s.steady.StallReason(), mentions) }
-	if write {
-		s.writeUntil("progress tells of the stall", shows)
-	}
-	eventually(s.t, "progress tells of the stall", shows)
-	s.t.Logf("the stall by %s reached a client after %.1f s", mentions, time.Since(began).Seconds())
-	s.near.AwaitReadiness(http.StatusServiceUnavailable)
 	// The reason is the last attempt's, and one that waits for two locks in turn meets this cluster's short query timeout.
-	eventually(s.t, "the status tells of the stall", func() bool {
+	shows := func() bool {
 		_, status := s.near.Get("/wax/status")
 		return strings.Contains(status, mentions)
+	}
+	if write {
+		s.writeUntil("the status tells of the stall", shows)
+	}
+	eventually(s.t, "the status tells of the stall", shows)
+	// A client that is still getting the past hears of the stall only once it has had that.
+	s.steady.Await(func() error {
+		return harness.ErrorUnless(strings.Contains(s.steady.Reason, mentions), "its progress has live=%t and the reason %q", s.steady.Live, s.steady.Reason)
 	})
+	s.t.Logf("the stall by %s reached a client after %.1f s", mentions, time.Since(began).Seconds())
+	s.near.AwaitReadiness(http.StatusServiceUnavailable)
 	s.near.AwaitMetric(1, "pgfeed_stalled")
 	s.near.AwaitStall("work", mentions)
 
