@@ -82,6 +82,8 @@ func TestSlowClientFallsBackAndDelaysNobody(t *testing.T) {
 		s := c.ServeInProcess(harness.Options{Hub: fanout.Options{BufferBytes: 512 << 10}})
 		slow, quick := harness.Follow(s, dial, "accounts=bob&start_block=1000").AwaitEntries(c.From(0)), harness.Follow(s, harness.DialWebSocket, "from=oldest")
 		resume := slow.Stall()
+		// The bridge to the JavaScript client takes some messages ahead, so those must be small ones.
+		c.Pay(harness.MessagesAhead)
 		// Far more than the sockets between the two can hold, a multi-megabyte event among it.
 		c.PayWithMemo(60, 60_000)
 		c.PayWithMemo(1, 1_500_000)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -55,9 +56,12 @@ func TestIdleConnectionsAreBounded(t *testing.T) {
 	if _, response := r.dial(modern, "", nil); response.StatusCode != http.StatusServiceUnavailable {
 		t.Errorf("a fourth connection got %d", response.StatusCode)
 	}
+	// A client that read only after the close would fail on answering the pings before it.
+	var reading sync.WaitGroup
+	reading.Go(func() { finished.closes(websocket.StatusNormalClosure, "--stall-timeout") })
+	reading.Go(func() { unsubscribed.closes(websocket.StatusNormalClosure, "--stall-timeout") })
 	silent.closes(4408, "connection_init")
-	finished.closes(websocket.StatusNormalClosure, "--stall-timeout")
-	unsubscribed.closes(websocket.StatusNormalClosure, "--stall-timeout")
+	reading.Wait()
 	r.connect(modern)
 }
 

@@ -37,6 +37,9 @@ func SharedSocketClient(t *testing.T) Dialer {
 	return NewClientBridge(t).Dialer(object{"transport": "websocket"})
 }
 
+// MessagesAhead is how many messages a dialer asks for at once. With a round trip for each, it could not keep up with a soak's writer.
+const MessagesAhead = 64
+
 func (b ClientBridge) Dialer(options object) Dialer {
 	return func(ctx context.Context, base string, request url.Values) Stream {
 		return streamOf(func(emit func([]byte) error) error {
@@ -44,10 +47,8 @@ func (b ClientBridge) Dialer(options object) Dialer {
 			defer hangUp()
 			loop, err := b.Begin(connection, "stream", base+"?"+request.Encode(), options)
 			for taken := 0; err == nil; taken++ {
-				// With a round trip for each message, this client could not keep up with a soak's writer.
-				const ahead = 64
-				if taken%ahead == 0 {
-					if _, err := loop.Write(bytes.Repeat([]byte("\"next\"\n"), ahead)); err != nil {
+				if taken%MessagesAhead == 0 {
+					if _, err := loop.Write(bytes.Repeat([]byte("\"next\"\n"), MessagesAhead)); err != nil {
 						return err
 					}
 				}
