@@ -18,6 +18,8 @@ const (
 	pausePerAuditTime            = 50
 	// cacheAge is how long a segment that nobody reads stays in memory.
 	cacheAge = 2 * time.Minute
+	// maintainTimeout ends a call on a dead link. Every read waits for a call that is loading the catalog.
+	maintainTimeout = 30 * time.Second
 )
 
 // Maintain audits, prunes and merges beside the sequencer, so that no commit waits for that.
@@ -26,7 +28,9 @@ func (s *source) Maintain(ctx context.Context) {
 	u := upkeep{source: s, merger: store.Merger{Log: s.log}, warnings: rate.Sometimes{Interval: time.Minute}}
 	for {
 		began := time.Now()
-		more, err := s.audit(ctx, nil)
+		auditing, cancel := context.WithTimeout(ctx, maintainTimeout)
+		more, err := s.audit(auditing, nil)
+		cancel()
 		period := min(max(minAuditPause, pausePerAuditTime*time.Since(began)), maxAuditPause)
 		// A failure is left for the sequencer to meet, where it shows as a stall.
 		if err == nil {
@@ -89,6 +93,8 @@ func (u *upkeep) run(ctx context.Context) (more bool) {
 }
 
 func (u *upkeep) next(ctx context.Context) (more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, maintainTimeout)
+	defer cancel()
 	state := u.log.Known()
 	if retain := u.options.Retain; retain != 0 && u.retainedIn != state.Epoch {
 		if err := u.log.Retain(ctx, retain); err != nil {

@@ -24,10 +24,10 @@ const (
 
 	// IdleTimeout ends a transaction whose client has fallen silent between statements.
 	IdleTimeout = 3 * time.Second
-
-	// defaultTimeout bounds a statement whose context has no deadline.
-	defaultTimeout = time.Minute
 )
+
+// defaultTimeout bounds a transaction whose context has no deadline.
+var defaultTimeout = time.Minute
 
 // Kind is one sort of transaction. It is safe for concurrent use.
 type Kind struct {
@@ -90,6 +90,11 @@ func (k Kind) Run(ctx context.Context, pool *pgxpool.Pool, work func(*Tx) error)
 func withConn(ctx context.Context, pool *pgxpool.Pool, work func(*pgx.Conn) error) error {
 	return pool.AcquireFunc(ctx, func(pooled *pgxpool.Conn) error {
 		conn := pooled.Conn()
+		if _, bounded := ctx.Deadline(); !bounded {
+			// Over a dead link, no word of the server's own timeout arrives.
+			socket := conn.PgConn().Conn()
+			defer time.AfterFunc(defaultTimeout*10/9, func() { _ = socket.SetDeadline(time.Now()) }).Stop()
+		}
 		err := work(conn)
 		if err != nil {
 			// After an error, pgx prepares its statements again.

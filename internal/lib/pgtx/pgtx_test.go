@@ -2,6 +2,8 @@ package pgtx_test
 
 import (
 	"context"
+	"errors"
+	"os"
 	"testing"
 	"time"
 
@@ -121,5 +123,24 @@ func TestReaderIsNotGivenTheRowsOfAFailedQuery(t *testing.T) {
 	})
 	if !pgcode.Is(err, pgcode.NoSuchTable) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// It is not parallel, since it changes the package's timeout.
+func TestDeadLinkEndsATransactionThatHasNoDeadline(t *testing.T) {
+	defer func(usual time.Duration) { *pgtx.DefaultTimeout = usual }(*pgtx.DefaultTimeout)
+	*pgtx.DefaultTimeout = time.Second
+	address, link := pgtest.New(t).Via()
+	pool := pgtest.Open(t, address).Pool
+	failure := make(chan error, 1)
+	go func() {
+		failure <- reads.Run(t.Context(), pool, func(tx *pgtx.Tx) error {
+			link.Sever()
+			return tx.QueryRow(t.Context(), "SELECT 1").Scan(nil)
+		})
+	}()
+	pgtest.Eventually(t, "the transaction has ended", func() bool { return len(failure) > 0 })
+	if err := <-failure; !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("it has ended with %v", err)
 	}
 }

@@ -1,0 +1,4 @@
+package pgtx
+
+// DefaultTimeout lets a test shorten it.
+var DefaultTimeout = &defaultTimeout
