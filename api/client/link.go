@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/pgfeed/pgfeed/internal/lib/wscut"
 )
 
 // maxMessageBytes is a little over the largest value that Postgres stores.
@@ -50,9 +52,9 @@ func (d *dialer) dial(ctx context.Context) (*link, error) {
 		l.close()
 		return nil, err
 	}
-	conn, response, err := websocket.Dial(l.ctx, d.to.url, &websocket.DialOptions{
-		HTTPClient: httpClient(d.options), HTTPHeader: d.to.header,
-	})
+	client := httpClient(d.options)
+	client.Transport = wscut.Transport(client.Transport)
+	conn, response, err := websocket.Dial(l.ctx, d.to.url, &websocket.DialOptions{HTTPClient: client, HTTPHeader: d.to.header})
 	if err != nil {
 		err = l.cause(d.failure(response, err))
 		l.close()
@@ -127,7 +129,6 @@ func (l *link) read() ([]byte, error) {
 	var message []byte
 	for {
 		count, err := source.Read(l.piece[:])
-		// A wrapped EOF is a cut connection.
 		if message = append(message, l.piece[:count]...); err == io.EOF {
 			return message, nil
 		} else if err != nil {

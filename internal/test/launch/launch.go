@@ -21,6 +21,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/pgfeed/pgfeed/internal/lib/pgtemp"
+	"github.com/pgfeed/pgfeed/internal/lib/wscut"
 )
 
 const mainPackage = "github.com/pgfeed/pgfeed/cmd/pgfeed"
@@ -139,7 +140,7 @@ func (p *Process) AwaitHTTP(ctx context.Context, url string) error {
 }
 
 // HTTP keeps no connections, so that none is counted against a server.
-var HTTP = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+var HTTP = &http.Client{Transport: wscut.Transport(&http.Transport{DisableKeepAlives: true})}
 
 // Get fetches a URL.
 func Get(ctx context.Context, url string) (status int, body string, err error) {
