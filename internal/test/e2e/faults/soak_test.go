@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/pgfeed/pgfeed/api/client"
 	"github.com/pgfeed/pgfeed/internal/lib/pgcode"
 	"github.com/pgfeed/pgfeed/internal/sim/ledger"
 	"github.com/pgfeed/pgfeed/internal/test/harness"
@@ -213,6 +214,10 @@ func TestSoak(t *testing.T) {
 						s.replaceGroup()
 					}
 					s.round(number)
+				}
+				// The bank has written after the queues' last items, and pruning must not pass a queue that has yet to move over that.
+				for _, queue := range []string{s.backlog.queue, s.forwarded.queue} {
+					s.near.AwaitQueue(queue, "has been filled to the head", func(q client.QueueStatus) bool { return q.Lag == 0 })
 				}
 				prunePastAReader()
 				wantLevel(t, s.levels[1:])
