@@ -48,5 +48,5 @@ func TestWorkInTheBackgroundHasADeadline(t *testing.T) {
 		source.(driver.Maintainer).Maintain(ctx)
 		return nil
 	})()
-	pgtest.Eventually(t, "the log has been audited and pruned", func() bool { return s.Count("SELECT count(*) FROM pgfeed.changes") == 0 })
+	pgtest.Eventually(t, "the log has been audited and pruned", func() bool { return s.Count("SELECT floor FROM pgfeed.log_state") == 1 })
 }
